@@ -1,0 +1,3 @@
+//! One module for each subcommand: its `Args`, and a `run` that returns an `Outcome`.
+
+pub(crate) mod completions;

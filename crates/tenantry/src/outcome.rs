@@ -1,0 +1,39 @@
+//! How a command ends: what it prints, and its exit code.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+/// The result of a command that ran. One that could not run returns an error, and exits 2.
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "the exit codes are fixed before every command that uses them exists")]
+pub(crate) enum Outcome {
+    Fine = 0,
+    /// A finding, or a failure of the job that was asked for.
+    Failed = 1,
+    /// The input cannot settle the question.
+    Depends = 3,
+}
+
+const COULD_NOT_RUN: u8 = 2;
+
+pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
+    match result {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(error) => {
+            // With stderr gone there is nobody left to tell; the exit code still says it.
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::from(COULD_NOT_RUN)
+        }
+    }
+}
+
+/// Writes a result to stdout. A reader that leaves early (`| head`) changes no exit code.
+pub(crate) fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write to standard output"))
+        }
+        _ => Ok(()),
+    }
+}

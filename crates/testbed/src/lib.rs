@@ -1,0 +1,28 @@
+//! Real components for the tests, the benchmarks and the demo.
+//!
+//! Everything listens on loopback, and ends with the process that started it, however that ends.
+
+pub mod programs;
+pub mod skip;
+
+use std::path::{Path, PathBuf};
+
+/// The root of the checkout.
+pub fn workspace_root() -> PathBuf {
+    // Cargo sets this for whatever it runs, which stays right when a built checkout is moved.
+    let start = std::env::var_os("CARGO_MANIFEST_DIR")
+        .map_or_else(|| PathBuf::from(env!("CARGO_MANIFEST_DIR")), PathBuf::from);
+    let root = start.ancestors().find(|folder| folder.join("environment.yml").is_file());
+    root.map_or_else(|| start.clone(), Path::to_path_buf)
+}
+
+/// The folder of other projects' data that `TENANTRY_REFERENCE` names.
+/// Without one, the calling test is reported as skipped and should return.
+pub fn reference() -> Option<PathBuf> {
+    let Some(folder) = std::env::var_os("TENANTRY_REFERENCE") else {
+        return skip::because("no reference data: TENANTRY_REFERENCE is not set");
+    };
+    let folder = workspace_root().join(folder);
+    assert!(folder.is_dir(), "TENANTRY_REFERENCE names no folder: {}", folder.display());
+    Some(folder)
+}

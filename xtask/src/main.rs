@@ -1,0 +1,34 @@
+//! `cargo xtask`: everything a contributor runs that is not `cargo build`.
+#![expect(clippy::print_stdout, reason = "a developer's terminal is the only reader")]
+
+mod cargo;
+mod progress;
+mod setup;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install the pinned programs into .tools/ (the other tasks do this when they need to)
+    Setup,
+    /// Run every test, those on real components too
+    Test(test::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Setup => setup::everything(),
+        Task::Test(args) => test::run(&args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Installs programs into `.tools/`, without root. Each part is a no-op once it is current.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use tenantry_testbed::{programs, workspace_root};
+
+use crate::progress::Step;
+
+/// Programs that conda-forge lacks, and the Debian packages that may hold them.
+const FROM_DEBIAN: &[(&str, &[&str])] =
+    &[("promtool", &["promtool", "prometheus"]), ("victoria-metrics", &["victoria-metrics"])];
+
+pub(crate) fn everything() -> anyhow::Result<()> {
+    conda_environment()?;
+    debian_programs();
+    Ok(())
+}
+
+pub(crate) fn conda_environment() -> anyhow::Result<()> {
+    ensure!(cfg!(target_os = "linux"), "the pinned Kubernetes programs run on Linux only");
+    let pins_file = workspace_root().join("environment.yml");
+    let pins = fs::read_to_string(&pins_file).context("cannot read environment.yml")?;
+    let prefix = programs::conda_prefix();
+    // Written last, so that an interrupted install is done again.
+    let stamp = prefix.join("installed.yml");
+    if fs::read_to_string(&stamp).is_ok_and(|installed| installed == pins) {
+        return Ok(());
+    }
+
+    let client = ["micromamba", "mamba", "conda"].into_iter().find_map(programs::on_path).context(
+        "a conda client is needed to install the pinned programs: put micromamba, mamba or conda on PATH",
+    )?;
+    let step = Step::start("install the programs in environment.yml into .tools/");
+    if prefix.exists() {
+        fs::remove_dir_all(&prefix)
+            .with_context(|| format!("cannot clear {}", prefix.display()))?;
+    }
+    // `create` with package names is the one form that all three clients read alike.
+    let packages = pins.lines().filter_map(|line| line.trim().strip_prefix("- "));
+    run(Command::new(client)
+        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
+        .arg("--prefix")
+        .arg(&prefix)
+        .args(packages.filter(|package| package.contains('='))))?;
+    fs::write(stamp, pins)?;
+    step.done();
+    Ok(())
+}
+
+/// Best effort: the tests that need a program which is still missing report themselves skipped.
+pub(crate) fn debian_programs() {
+    for &(program, packages) in FROM_DEBIAN {
+        if programs::from_debian(program).is_some() {
+            continue;
+        }
+        let step = Step::start(format!("unpack {program} from Debian's packages into .tools/"));
+        if packages.iter().any(|package| unpack(package, program).is_ok()) {
+            step.done();
+        } else {
+            drop(step);
+            eprintln!("  --  `apt-get download` has no {program}; put it on PATH to run its tests");
+        }
+    }
+}
+
+fn unpack(package: &str, program: &str) -> anyhow::Result<()> {
+    fs::create_dir_all(programs::folder())?;
+    let download = tempfile::tempdir_in(programs::folder())?;
+    run(Command::new("apt-get").args(["download", "-qq", package]).current_dir(download.path()))?;
+    let archive = fs::read_dir(download.path())?.next().context("nothing was downloaded")??.path();
+    run(Command::new("dpkg").arg("-x").arg(archive).arg(programs::debian_root()))?;
+    programs::from_debian(program).map(drop).context("the package lacks the program")
+}
+
+/// Runs a command quietly, and shows its output only if it fails.
+pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} failed ({}):\n{}{}",
+        output.status,
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}
