@@ -1,0 +1,10 @@
+//! What the reader refuses, so that no input exhausts its memory or its stack.
+
+/// The size of one file, or of stdin.
+pub const FILE_MEBIBYTES: u64 = 64;
+
+/// Levels of lists and mappings in a document, with its aliases expanded.
+pub const NESTING: usize = 128;
+
+/// Nodes that aliases may add to one file. Long text counts as one node for every 64 bytes.
+pub const ALIAS_NODES: usize = 1_000_000;

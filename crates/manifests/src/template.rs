@@ -1,0 +1,56 @@
+//! Tells a template that is yet to be rendered from a file that is broken.
+//!
+//! `{{` alone does not: alert annotations are Go templates too, and belong in a rendered file.
+
+use std::path::Path;
+
+/// Whether text holds a `{{ ... }}` that only Helm can evaluate.
+pub fn has_helm_action(text: &str) -> bool {
+    const OF_HELM: &[&str] =
+        &[".Values", ".Release.", ".Chart.", ".Capabilities.", ".Files.", "include \"", "toYaml"];
+    actions(text).any(|action| OF_HELM.iter().any(|word| action.contains(word)))
+}
+
+/// Whether templating explains why `text` does not parse at `offset`.
+pub(crate) fn explains_failure(text: &str, offset: usize) -> bool {
+    const OF_ALERTS: &[&str] = &["$labels", "$value", "$external", ".Labels", ".Value"];
+    let offset = text.floor_char_boundary(offset);
+    let start = text[..offset].rfind("\n---").unwrap_or(0);
+    let end = text[offset..].find("\n---").map_or(text.len(), |length| offset + length);
+    let document = &text[start..end];
+    // The parser may notice only on the line after the one that is at fault.
+    let line_end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
+    let mut near = text[start..line_end].lines().rev().take(2);
+    let is_templated = |line: &str| {
+        let unquoted = line.split(['"', '\'']).next().unwrap_or(line);
+        (unquoted.contains("{{") && !OF_ALERTS.iter().any(|word| line.contains(word)))
+            || unquoted.contains("${")
+    };
+    has_helm_action(document)
+        || document
+            .lines()
+            .map(str::trim_start)
+            .any(|line| line.starts_with("{%") || line.starts_with("<%"))
+        || near.any(is_templated)
+}
+
+/// Whether a file is a template by its name, or by standing in a chart's `templates` folder.
+pub(crate) fn is_by_place(path: &Path, text: &str) -> bool {
+    let is_chart_templates = |folder: &Path| {
+        folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file()
+    };
+    has_extension(path, EXTENSIONS)
+        || (path.ancestors().any(is_chart_templates) && text.contains("{{"))
+}
+
+pub(crate) const EXTENSIONS: &[&str] =
+    &["j2", "jinja", "jinja2", "tpl", "tmpl", "gotmpl", "tftpl", "erb", "jsonnet", "libsonnet"];
+
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|own| extensions.iter().any(|other| own.eq_ignore_ascii_case(other)))
+}
+
+fn actions(text: &str) -> impl Iterator<Item = &str> {
+    text.split("{{").skip(1).map(|rest| rest.split_once("}}").map_or(rest, |(action, _)| action))
+}

@@ -1,0 +1,87 @@
+//! Finds the candidate files under a folder.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ignore::{DirEntry, WalkBuilder};
+
+use crate::template::{self, has_extension};
+
+const EXTENSIONS: &[&str] = &["yaml", "yml", "json", "rules", "rule"];
+
+/// A file to read, or a path that could not be listed and why.
+pub(crate) type Found = Result<PathBuf, (PathBuf, String)>;
+
+/// Remembers real paths, so that links and overlapping arguments lead to nothing twice.
+#[derive(Clone, Default)]
+pub(crate) struct Walker {
+    seen: Arc<Mutex<HashSet<PathBuf>>>,
+}
+
+impl Walker {
+    pub(crate) fn is_new(&self, path: &Path) -> bool {
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(real)
+    }
+
+    pub(crate) fn files_under(&self, root: &Path) -> Vec<Found> {
+        let mut found = Vec::new();
+        // Links wait until the rest is done, so that a file goes by its own name if it has one.
+        let mut pending = VecDeque::from([root.to_owned()]);
+        while let Some(path) = pending.pop_front() {
+            match path.metadata() {
+                Ok(target) if target.is_dir() && self.is_new(&path) => {
+                    self.list(&path, &mut found, &mut pending);
+                }
+                Ok(target) if target.is_file() && is_candidate(&path) && self.is_new(&path) => {
+                    found.push(Ok(path));
+                }
+                Err(error) if is_candidate(&path) => found.push(Err((path, error.to_string()))),
+                _ => {}
+            }
+        }
+        found
+    }
+
+    fn list(&self, folder: &Path, found: &mut Vec<Found>, links: &mut VecDeque<PathBuf>) {
+        let in_repository = folder
+            .canonicalize()
+            .is_ok_and(|real| real.ancestors().any(|above| above.join(".git").exists()));
+        let walker = self.clone();
+        let entries = WalkBuilder::new(folder)
+            // Only `.gitignore`: a user's own settings would make the result differ from CI's.
+            .standard_filters(false)
+            .git_ignore(true)
+            .parents(in_repository)
+            .require_git(in_repository)
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(move |entry| {
+                !is_folder(entry) || (entry.file_name() != ".git" && walker.is_new(entry.path()))
+            })
+            .build();
+        for entry in entries {
+            match entry {
+                Ok(entry) if entry.depth() == 0 => {}
+                Ok(entry) if entry.path_is_symlink() => links.push_back(entry.into_path()),
+                Ok(entry) => {
+                    let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+                    if is_file && is_candidate(entry.path()) && self.is_new(entry.path()) {
+                        found.push(Ok(entry.into_path()));
+                    }
+                }
+                Err(error) if error.is_io() => found.push(Err((folder.into(), error.to_string()))),
+                // A malformed ignore pattern hides no file.
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+}
+
+fn is_candidate(path: &Path) -> bool {
+    has_extension(path, EXTENSIONS) || has_extension(path, template::EXTENSIONS)
+}
