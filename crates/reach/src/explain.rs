@@ -1,0 +1,268 @@
+//! From the decisions on a route to an [`Answer`] that a person can check.
+
+use crate::answer::{Answer, Blocker, Hop, Purpose, Reason, Ruling, Verdict};
+use crate::decide::Decision;
+use crate::error::Error;
+use crate::journey::{Journey, Link, passes};
+use crate::nearest_miss::nearest_miss;
+use crate::party::Party;
+use crate::policy::{Direction, Limit};
+use crate::route::Route;
+use crate::settings::Cni;
+use crate::target::Source;
+
+impl Route<'_> {
+    /// Whether a connection from `source` opens, hop by hop.
+    pub fn judge(&self, source: &Source) -> Result<Answer, Error> {
+        let journeys = self.journeys(source)?;
+        let verdict = self.overall(source, &journeys);
+
+        let denied =
+            journeys.iter().filter(|it| verdict == Verdict::Deny && it.verdict() == Verdict::Deny);
+        let mut blocked_by: Vec<_> = denied.flat_map(blockers).collect();
+        blocked_by.sort();
+        blocked_by.dedup();
+        let depends_on =
+            if verdict == Verdict::Depends { self.unknowns(&journeys) } else { Vec::new() };
+        let notes = journeys.iter().flat_map(|journey| self.notes_on(journey));
+        Ok(Answer {
+            verdict,
+            blocked_by,
+            depends_on,
+            from: source.to_string(),
+            to: self.target.clone(),
+            port: self.port,
+            cni: self.world.cni,
+            hops: hops(&journeys),
+            notes: distinct(self.notes.iter().cloned().chain(notes)),
+        })
+    }
+
+    /// The verdict of [`Route::judge`], without the cost of explaining it.
+    pub fn verdict(&self, source: &Source) -> Result<Verdict, Error> {
+        Ok(self.overall(source, &self.journeys(source)?))
+    }
+
+    fn overall(&self, source: &Source, journeys: &[Journey<'_>]) -> Verdict {
+        let newcomer = journeys.first().filter(|_| matches!(source, Source::EveryPod(_)));
+        Verdict::in_series([
+            Verdict::either(journeys.iter().map(Journey::verdict)),
+            newcomer.map_or(Verdict::Allow, Journey::verdict),
+            if self.doubts.is_empty() { Verdict::Allow } else { Verdict::Depends },
+        ])
+    }
+
+    fn unknowns(&self, journeys: &[Journey<'_>]) -> Vec<String> {
+        let mut unknowns = self.doubts.clone();
+        let clients = journeys.iter().map(|journey| (&journey.client, journey.verdict()));
+        unknowns.extend(which("pod connects", "from", clients));
+        for journey in journeys {
+            if journey.lookups.misdirected == Some(Verdict::Depends) {
+                unknowns.push(format!(
+                    "whether the name servers of {} know the cluster's names",
+                    journey.client
+                ));
+            }
+            unknowns.extend(which(
+                "DNS server answers",
+                "for",
+                journey.lookups.links.iter().map(arrival),
+            ));
+            unknowns.extend(which(
+                "backend answers",
+                "for",
+                journey.ways.iter().map(|way| arrival(&way.0)),
+            ));
+            for (first, onward) in &journey.ways {
+                let question = format!("backend {} picks", first.to.party);
+                let blocked =
+                    onward.iter().all(|link| link.verdict() == Verdict::Deny) && !onward.is_empty();
+                unknowns.extend(which(&question, "for", onward.iter().map(arrival)));
+                unknowns.extend(
+                    blocked.then(|| {
+                        format!("which controller answers (blocked for {})", first.to.party)
+                    }),
+                );
+            }
+            unknowns.extend(journey.links().flat_map(Link::unknowns));
+        }
+        distinct(unknowns)
+    }
+
+    fn notes_on(&self, journey: &Journey<'_>) -> Vec<String> {
+        let mut notes = journey.lookups.notes.clone();
+        if journey.lookups.misdirected == Some(Verdict::Deny) {
+            notes.push(format!("by its dnsPolicy, {} asks the node's resolver, which does not know the cluster's names", journey.client));
+        }
+        for link in journey.links() {
+            for party in [&link.from, &link.to.party] {
+                if party.endpoint().is_some_and(|endpoint| endpoint.pod.host_network) {
+                    notes.push(format!("{party} is on the host network, where Kubernetes leaves policy to the CNI; judged as any other pod"));
+                }
+                if self.world.cni == Cni::Kubernetes && matches!(party, Party::Node(_)) {
+                    notes.push(
+                        "an ipBlock is taken to match nodes; under Cilium it does not".to_owned(),
+                    );
+                }
+            }
+            if matches!(link.from, Party::Outside(_)) && link.to.via.is_some() {
+                notes.push("the load balancer is taken to keep the client's address".to_owned());
+            }
+            for decision in link.cases.outcomes().flatten() {
+                let Decision::Allowed { by, limit } = decision else { continue };
+                let what = match limit {
+                    Some(Limit::Other(what)) => Some(*what),
+                    Some(Limit::Lookups(_)) if link.purpose != Purpose::Dns => Some("DNS names"),
+                    _ => None,
+                };
+                let policy = &by.policy.object;
+                notes.extend(what.map(|what| format!("the connection opens, but {policy} lets only the {what} that it lists through")));
+                if by.rule.needs_authentication {
+                    notes.push(format!(
+                        "{policy} requires mutual authentication, which is taken to succeed"
+                    ));
+                }
+            }
+        }
+        notes
+    }
+}
+
+impl Link<'_> {
+    /// What keeps this link from having a sure verdict.
+    pub(crate) fn unknowns(&self) -> Vec<String> {
+        let mut unknowns = self.cases.depends_on(|one, other| !passes(one) && passes(other));
+        if let Some((service, _)) = self.to.via.filter(|_| self.to.is_unseen()) {
+            unknowns.push(format!("the pods of {service}: its selector matches none in the input"));
+        }
+        unknowns
+    }
+}
+
+fn arrival<'a, 'w>(link: &'a Link<'w>) -> (&'a Party<'w>, Verdict) {
+    (&link.to.party, link.verdict())
+}
+
+/// Names the alternatives that are blocked, if others are not.
+fn which<'a>(
+    question: &str,
+    preposition: &str,
+    alternatives: impl Iterator<Item = (&'a Party<'a>, Verdict)>,
+) -> Option<String> {
+    let (blocked, others): (Vec<_>, Vec<_>) = alternatives.partition(|it| it.1 == Verdict::Deny);
+    let names = distinct(blocked.iter().map(|(party, _)| party.to_string()));
+    (!names.is_empty() && !others.is_empty())
+        .then(|| format!("which {question} (blocked {preposition} {})", abridge(&names)))
+}
+
+pub(crate) fn abridge(names: &[String]) -> String {
+    match names {
+        [first, _, _, ..] => format!("{first} and {} more", names.len() - 1),
+        _ => names.join(" and "),
+    }
+}
+
+pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}
+
+fn blockers(journey: &Journey<'_>) -> Vec<Blocker> {
+    let mut blockers =
+        Vec::from_iter((journey.lookups.verdict() == Verdict::Deny).then_some(Blocker::Dns));
+    for link in
+        journey.links().filter(|it| it.purpose != Purpose::Dns && it.verdict() == Verdict::Deny)
+    {
+        let sides = Direction::BOTH.map(|direction| side_verdict(link, direction));
+        // Where the releases disagree on which side blocks, both are named.
+        let worst = Verdict::in_series(sides);
+        let named = [Blocker::Egress, Blocker::Ingress].into_iter().zip(sides);
+        blockers.extend(named.filter(|(_, verdict)| *verdict == worst).map(|(blocker, _)| blocker));
+    }
+    blockers
+}
+
+fn side_verdict(link: &Link<'_>, direction: Direction) -> Verdict {
+    let verdict = Verdict::either(link.decisions(direction).map(|it| Verdict::of(it.passes())));
+    if link.cases.complete { verdict } else { Verdict::Depends }
+}
+
+fn hops(journeys: &[Journey<'_>]) -> Vec<Hop> {
+    let mut hops: Vec<_> = journeys.iter().flat_map(Journey::links).map(hop).collect();
+    hops.sort_by_key(|hop| hop.purpose);
+    let by_sender = merge(hops, |one, other| one.from == other.from);
+    merge(by_sender, |one, other| one.to == other.to)
+}
+
+fn merge(hops: Vec<Hop>, share_an_end: impl Fn(&Hop, &Hop) -> bool) -> Vec<Hop> {
+    let mut merged: Vec<Hop> = Vec::new();
+    for hop in hops {
+        let alike = |kept: &&mut Hop| {
+            (kept.purpose, kept.verdict, kept.port, &kept.via)
+                == (hop.purpose, hop.verdict, hop.port, &hop.via)
+                && (&kept.egress, &kept.ingress) == (&hop.egress, &hop.ingress)
+                && share_an_end(kept, &hop)
+        };
+        match merged.iter_mut().find(alike) {
+            Some(kept) => {
+                kept.from = distinct(kept.from.drain(..).chain(hop.from));
+                kept.to = distinct(kept.to.drain(..).chain(hop.to));
+            }
+            None => merged.push(hop),
+        }
+    }
+    merged
+}
+
+fn hop(link: &Link<'_>) -> Hop {
+    Hop {
+        purpose: link.purpose,
+        verdict: link.verdict(),
+        from: vec![link.from.to_string()],
+        to: vec![link.to.party.to_string()],
+        port: link.to.port,
+        via: link.to.via.map(|(service, port)| format!("{service}, port {}", port.number)),
+        egress: ruling(link, Direction::Egress),
+        ingress: ruling(link, Direction::Ingress),
+    }
+}
+
+fn ruling(link: &Link<'_>, direction: Direction) -> Ruling {
+    let side = link.side(direction);
+    let isolating = side.possible_policies().filter(|policy| side.is_isolated_by(policy));
+    let dropped =
+        link.cases.assumed_when(|both| matches!(both[direction as usize], Decision::Dropped));
+    Ruling {
+        verdict: side_verdict(link, direction),
+        reasons: distinct(link.decisions(direction).map(|decision| reason(decision, side.subject))),
+        isolated_by: distinct(isolating.map(|policy| policy.object.clone())),
+        nearest_miss: dropped.and_then(|mut assumed| nearest_miss(&side, &link.to, &mut assumed)),
+    }
+}
+
+fn reason(decision: &Decision<'_>, subject: &Party<'_>) -> Reason {
+    let (text, rule) = match (*decision, subject) {
+        (Decision::Open, Party::Outside(_)) => ("it is outside the cluster", None),
+        (Decision::Open, Party::Node(_)) => ("pod policies do not apply on the host network", None),
+        (Decision::Open, Party::Pod(_)) => ("no policy isolates it", None),
+        (Decision::OwnNode, _) => ("a pod admits its own node", None),
+        (Decision::Itself, _) => ("a pod always reaches itself", None),
+        (Decision::Allowed { by, .. }, _) => ("allowed by", Some(by)),
+        (Decision::Denied(by), _) => ("denied by", Some(by)),
+        (Decision::Refused(by), _) => ("the name is not among those listed in", Some(by)),
+        (Decision::Dropped, _) => ("no rule allows it", None),
+        (Decision::Unevaluated { policy, .. }, _) => {
+            let object = &policy.object;
+            return Reason {
+                text: format!("{object}{} is not evaluated", object.place()),
+                rule: None,
+            };
+        }
+    };
+    Reason { text: text.to_owned(), rule: rule.map(Into::into) }
+}

@@ -1,0 +1,189 @@
+//! Kubernetes objects in, the little that the engine needs of each out.
+
+mod cilium;
+mod field;
+mod network_policy;
+mod routing;
+mod unevaluated;
+mod workload;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use tenantry_manifests::{Input, Node, Object};
+
+use self::field::{Fields, Read, Warnings, problem};
+use crate::error::Problem;
+use crate::objects::{Ingress, IngressClass, ListedEndpoints, ObjectRef, Pod, Service};
+use crate::policy::Policy;
+use crate::selector::Labels;
+
+/// What the engine keeps of one object. Cheap to clone, and equal as long as nothing that
+/// reachability depends on has changed, so a controller can cache it and skip idle updates.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource(pub(crate) Arc<Reduced>);
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Reduced {
+    pub group: String,
+    pub object: ObjectRef,
+    pub labels: Labels,
+    pub content: Content,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Content {
+    Namespace {
+        is_leaving: bool,
+    },
+    Node(Vec<IpAddr>),
+    Pods(Vec<Arc<Pod>>),
+    Service(Service),
+    Endpoints(Vec<ListedEndpoints>),
+    Ingress(Ingress),
+    IngressClass(IngressClass),
+    BlockGroup(Vec<IpNet>),
+    /// Empty for an invalid policy.
+    Policies(Vec<Policy>),
+}
+
+type Reader = fn(&Node, &ObjectRef, &mut Warnings) -> Read<Content>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Cluster,
+    Namespaced,
+}
+
+fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
+    use Scope::{Cluster, Namespaced};
+    // The group is empty, too, for an object that states no `apiVersion`.
+    let built_in = matches!(
+        group,
+        "" | "apps" | "batch" | "extensions" | "networking.k8s.io" | "discovery.k8s.io"
+    );
+    let in_cilium = matches!(group, "" | "cilium.io");
+    Some(match kind {
+        "Namespace" if built_in => (Cluster, |node, _, _| {
+            Ok(Content::Namespace {
+                is_leaving: node.at(&["metadata", "deletionTimestamp"]).is_some(),
+            })
+        }),
+        "Node" if built_in => (Cluster, |node, _, _| routing::node(node)),
+        "Pod" if built_in => (Namespaced, |node, object, _| workload::pod(node, object)),
+        "Deployment"
+        | "StatefulSet"
+        | "DaemonSet"
+        | "ReplicaSet"
+        | "ReplicationController"
+        | "Job"
+        | "CronJob"
+            if built_in =>
+        {
+            (Namespaced, |node, object, _| workload::template(node, object))
+        }
+        "Service" if built_in => (Namespaced, |node, object, _| routing::service(node, object)),
+        "Endpoints" if built_in => (Namespaced, |node, object, _| routing::endpoints(node, object)),
+        "EndpointSlice" if built_in => (Namespaced, |node, _, _| routing::endpoint_slice(node)),
+        "Ingress" if built_in => (Namespaced, |node, _, _| routing::ingress(node)),
+        "IngressClass" if built_in => (Cluster, |node, _, _| routing::ingress_class(node)),
+        "NetworkPolicy" if built_in => (Namespaced, network_policy::read),
+        "CiliumNetworkPolicy" if in_cilium => (Namespaced, cilium::read),
+        "CiliumClusterwideNetworkPolicy" if in_cilium => (Cluster, cilium::read),
+        "CiliumCIDRGroup" if in_cilium => (Cluster, |node, _, _| cilium::block_group(node)),
+        _ => (unevaluated::scope(group, kind)?, unevaluated::read),
+    })
+}
+
+impl Resource {
+    /// `None` for a kind that has no bearing on reachability.
+    ///
+    /// An invalid policy is no error. It has no effect, as in a cluster, and the world warns of it.
+    pub fn read(source: &Object) -> Result<Option<Self>, Problem> {
+        let (group, kind, node) = (source.group(), source.kind(), source.node());
+        let Some((scope, read)) = reader(group, kind) else { return Ok(None) };
+
+        let metadata = node.mapping(&["metadata"])?;
+        let text = |key| metadata.map_or(Ok(None), |metadata| metadata.text(key));
+        let generated = text("generateName")?.map(|name| name.trim_end_matches('-').to_owned());
+        let name = text("name")?.or(generated);
+        let namespace = text("namespace")?.unwrap_or_else(|| "default".to_owned());
+        let object = ObjectRef {
+            kind: kind.to_owned(),
+            namespace: (scope == Scope::Namespaced).then_some(namespace),
+            name: name.ok_or_else(|| problem(node, format!("a {kind} needs metadata.name")))?,
+            location: source.location(),
+        };
+        let named = |problem: Problem| Problem {
+            message: format!("{object}: {}", problem.message),
+            ..problem
+        };
+
+        let labels =
+            metadata.map(|metadata| metadata.labels("labels")).transpose().map_err(named)?;
+        let mut warnings = Warnings::default();
+        let content = read(node, &object, &mut warnings).map_err(named)?;
+        let warnings = warnings.0.into_iter().map(named).collect();
+        let (group, labels) = (group.to_owned(), labels.unwrap_or_default());
+        Ok(Some(Self(Arc::new(Reduced { group, object, labels, content, warnings }))))
+    }
+
+    /// Everything in an input. What could not be parsed is an error: it might have been a policy.
+    pub fn read_all(input: &Input) -> Result<Vec<Self>, Problem> {
+        if let Some(skipped) = input.skipped.first() {
+            let location = skipped.span.as_ref().map(tenantry_manifests::Span::start);
+            let file =
+                if location.is_some() { String::new() } else { format!("{}: ", skipped.file) };
+            let message = format!("{file}{}; no verdict is safe without it", skipped.reason);
+            return Err(Problem { location, message });
+        }
+        input.objects().filter_map(|object| Self::read(&object).transpose()).collect()
+    }
+
+    /// Whether a file's text could hold an object that [`Resource::read`] keeps.
+    pub fn may_be_in(text: &str) -> bool {
+        const PARTS_OF_KINDS: [&str; 13] = [
+            "Namespace",
+            "Node",
+            "Pod",
+            "Deployment",
+            "Set",
+            "Controller",
+            "Job",
+            "Service",
+            "Endpoint",
+            "Ingress",
+            "Policy",
+            "CIDRGroup",
+            "EgressFirewall",
+        ];
+        text.contains("kind") && PARTS_OF_KINDS.iter().any(|part| text.contains(part))
+    }
+
+    pub fn object(&self) -> &ObjectRef {
+        &self.0.object
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.0.labels.get(key).map(String::as_str)
+    }
+
+    pub fn is_policy(&self) -> bool {
+        matches!(self.0.content, Content::Policies(_))
+    }
+}
+
+/// One invalid part voids a whole policy object.
+fn void_if_invalid(read: Read<Vec<Policy>>, fate: &str, warnings: &mut Warnings) -> Content {
+    Content::Policies(read.unwrap_or_else(|fault| {
+        let message = format!("invalid, so {fate} and it has no effect: {}", fault.message);
+        warnings.0 = vec![Problem { message, ..fault }];
+        Vec::new()
+    }))
+}
+
+fn namespace_of(object: &ObjectRef) -> &str {
+    object.namespace.as_deref().unwrap_or_default()
+}

@@ -1,0 +1,208 @@
+//! From an Ingress host to the controller's pods, and on to the backends.
+
+use super::service::{listed, ports_of};
+use super::{Landing, Resolved, Resolver, Way, choose_port, list_ports};
+use crate::error::Error;
+use crate::objects::{Ingress, IngressPath, ObjectRef, Origin, Pod, PortRef};
+use crate::party::Party;
+use crate::ports::Port;
+use crate::target::Target;
+use crate::world::Backed;
+
+/// One path of one Ingress.
+#[derive(Clone, Copy)]
+struct Claim<'w> {
+    object: &'w ObjectRef,
+    namespace: &'w str,
+    ingress: &'w Ingress,
+    path: &'w IngressPath,
+}
+
+fn covers(pattern: &str, host: &str) -> bool {
+    match pattern.strip_prefix("*.") {
+        Some(parent) => host.split_once('.').is_some_and(|(_, rest)| rest == parent),
+        None => pattern == host,
+    }
+}
+
+/// Keeps those that rank highest. If none has a rank, keeps all.
+fn keep_best<T, R: Ord>(items: &mut Vec<T>, rank: impl Fn(&T) -> Option<R>) {
+    let best = items.iter().map(&rank).max().flatten();
+    items.retain(|item| rank(item) == best);
+}
+
+impl IngressPath {
+    fn rank(&self, path: &str) -> Option<(usize, bool)> {
+        let prefix = self.path.trim_end_matches('/');
+        let below = |rest: &str| rest.is_empty() || rest.starts_with('/');
+        let fits = if self.exact {
+            self.path == path
+        } else {
+            path.strip_prefix(prefix).is_some_and(below)
+        };
+        fits.then_some((prefix.len(), self.exact))
+    }
+}
+
+impl<'w> Resolver<'w, '_> {
+    /// `None` if no trusted Ingress has the host.
+    pub(super) fn by_ingress(&mut self, host: &str, to: &Target) -> Option<Resolved<'w>> {
+        let mut claims = Vec::new();
+        for (object, ingress) in self.world.ingresses() {
+            let namespace = object.namespace.as_deref().unwrap_or_default();
+            for path in ingress.paths.iter().filter(|path| covers(&path.host, host)) {
+                if self.admits("Ingress", namespace, &object.name) {
+                    claims.push(Claim { object, namespace, ingress, path });
+                }
+            }
+        }
+        keep_best(&mut claims, |claim| Some(claim.path.host == host));
+        keep_best(&mut claims, |claim| claim.path.rank(to.path.as_deref()?));
+        (!claims.is_empty()).then(|| self.follow(&claims, host, to))
+    }
+
+    fn follow(&mut self, claims: &[Claim<'w>], host: &str, to: &Target) -> Resolved<'w> {
+        let mut tls_hosts = claims.iter().flat_map(|claim| &claim.ingress.tls_hosts);
+        let usual = Port::tcp(if tls_hosts.any(|it| covers(it, host)) { 443 } else { 80 });
+        let to = Target { default_port: to.default_port.or(Some(usual)), ..to.clone() };
+        let port = choose_port(
+            &to,
+            &host,
+            &[(Some("http"), Port::tcp(80)), (Some("https"), Port::tcp(443))],
+            false,
+        )?;
+
+        let mut ways = Vec::new();
+        for claim in claims {
+            self.notes.push(format!("{} serves {host}", claim.object));
+            let onward = self.backends_of(claim)?;
+            let controllers = self.controllers(claim.ingress, port, &to)?;
+            if controllers.is_empty() {
+                ways.push(Way {
+                    landing: self.unknown_controller(claim, host, port),
+                    onward: Vec::new(),
+                });
+            }
+            ways.extend(
+                controllers.into_iter().map(|landing| Way { landing, onward: onward.clone() }),
+            );
+        }
+        Ok((port, ways))
+    }
+
+    fn backends_of(&mut self, claim: &Claim<'w>) -> Result<Vec<Landing<'w>>, Error> {
+        let Some((name, port)) = &claim.path.backend else {
+            self.doubts
+                .push(format!("where {} sends the request, which is to no Service", claim.object));
+            return Ok(Vec::new());
+        };
+        let backed = self.service(claim.namespace, name)?;
+        let service = &backed.service;
+        if let Some(alias) = &service.external_name {
+            self.doubts
+                .push(format!("whether the controller of {} can reach {alias}", claim.object));
+            return Ok(Vec::new());
+        }
+        let number = match port {
+            PortRef::Number(number) => *number,
+            PortRef::Name(name) => {
+                let named = service.ports.iter().find(|listed| listed.name.as_ref() == Some(name));
+                let unknown = || Error::Unknown {
+                    missing: format!(
+                        "{service} has no port {name}, which {} asks for",
+                        claim.object
+                    ),
+                    nearest: list_ports(&ports_of(service)),
+                };
+                named.ok_or_else(unknown)?.port.number
+            }
+        };
+        self.through(backed, Port::tcp(number))
+    }
+
+    /// By the address in the Ingress's status, or where it has none, by its class.
+    fn controllers(
+        &mut self,
+        ingress: &Ingress,
+        port: Port,
+        to: &Target,
+    ) -> Result<Vec<Landing<'w>>, Error> {
+        let mut services: Vec<_> =
+            ingress.fronts.iter().flat_map(|it| self.services_at(it)).collect();
+        let by_address = !services.is_empty();
+        if !by_address {
+            services = self.services_of_class(ingress);
+            // The controller's webhook and metrics have Services too.
+            services.retain(|backed| listed(&backed.service, port).is_some());
+            keep_best(&mut services, |it| {
+                Some(it.service.load_balancer || !it.service.fronts.is_empty())
+            });
+        }
+        services.sort_by_key(|backed| (&backed.service.namespace, &backed.service.name));
+        services.dedup_by(|one, other| std::ptr::eq(*one, *other));
+        if services.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut landings: Vec<_> =
+            self.by_services(&services, to)?.1.into_iter().map(|way| way.landing).collect();
+        // A Service with another address than the Ingress: something else may stand in front of it.
+        if !by_address
+            && !ingress.fronts.is_empty()
+            && services.iter().all(|it| !it.service.fronts.is_empty())
+        {
+            self.doubts.push(format!(
+                "what answers at {}, which is no Service's address",
+                ingress.fronts.join(" and ")
+            ));
+            for landing in &mut landings {
+                landing.guessed = true;
+            }
+        }
+        Ok(landings)
+    }
+
+    fn services_of_class(&self, ingress: &Ingress) -> Vec<&'w Backed> {
+        const CHART_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernetes.io/instance"];
+        let class = self.world.ingress_classes().find(|(resource, class)| match &ingress.class {
+            Some(name) => resource.object.name == *name,
+            None => class.is_default,
+        });
+        let name = ingress.class.as_ref().or(class.map(|(resource, _)| &resource.object.name));
+        let controller = class.and_then(|(_, class)| class.controller.as_ref());
+        let with_pod = |wanted: &dyn Fn(&Pod) -> bool| {
+            let services = self.world.services().filter(|it| self.trusts(&it.service.namespace));
+            let has_one = |backed: &&Backed| {
+                let mut pods = backed.pods.iter().map(|&id| &self.world.endpoints[id].pod);
+                pods.any(|pod| pod.origin != Origin::StandIn && wanted(pod))
+            };
+            Some(services.filter(has_one).collect::<Vec<_>>()).filter(|found| !found.is_empty())
+        };
+        let claims = |value: Option<&String>| {
+            with_pod(&|pod| pod.serves_ingress.iter().any(|it| Some(it) == value))
+        };
+        // A chart gives its IngressClass and its controller the same labels.
+        let from_same_chart = || {
+            let labels = &class?.0.labels;
+            with_pod(&|pod| {
+                CHART_LABELS
+                    .iter()
+                    .all(|&key| labels.contains_key(key) && labels.get(key) == pod.labels.get(key))
+            })
+        };
+        claims(name).or_else(from_same_chart).or_else(|| claims(controller)).unwrap_or_default()
+    }
+
+    /// Shows the first hop as if the controller were outside, and makes no verdict of it.
+    fn unknown_controller(&mut self, claim: &Claim<'w>, host: &str, port: Port) -> Landing<'w> {
+        let class =
+            claim.ingress.class.as_ref().map_or(String::new(), |class| format!(" (class {class})"));
+        let place =
+            self.trusted.as_ref().map_or("the input".to_owned(), |trusted| trusted.join(" or "));
+        self.doubts.push(format!(
+            "the controller of {}{class}, which is not found in {place}",
+            claim.object
+        ));
+        let party: Party<'w> = self.asked_for(host);
+        Landing { guessed: true, ..Landing::direct(party, port) }
+    }
+}

@@ -1,0 +1,266 @@
+//! Where a target leads: from a name or an address, through Services and Ingresses, to pods.
+//!
+//! A route does not depend on who dials it, so it is resolved once and asked for many sources.
+
+mod ingress;
+mod name;
+mod service;
+
+use std::net::IpAddr;
+
+use crate::error::Error;
+use crate::objects::{ObjectRef, Service};
+use crate::party::Party;
+use crate::ports::{Port, PortChoice};
+use crate::target::{Place, Source, Target};
+use crate::world::World;
+
+/// A target, resolved. Ask it with [`Route::judge`] and [`Route::fix`].
+pub struct Route<'w> {
+    pub(crate) world: &'w World,
+    pub(crate) target: String,
+    /// What the client dials, which a Service may translate.
+    pub(crate) port: Port,
+    pub(crate) lookup: Option<Lookup>,
+    /// Any one of these may be taken. There is at least one.
+    pub(crate) ways: Vec<Way<'w>>,
+    /// What the input leaves open about where the target leads. With any, nothing is `allow`.
+    pub(crate) doubts: Vec<String>,
+    pub(crate) notes: Vec<String>,
+    rivals: Vec<ObjectRef>,
+}
+
+pub(crate) struct Lookup {
+    /// In full, as the resolver is asked.
+    pub name: String,
+    /// Only the cluster's DNS knows it.
+    pub in_cluster: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Way<'w> {
+    pub landing: Landing<'w>,
+    /// Where an ingress controller may send the request next.
+    pub onward: Vec<Landing<'w>>,
+}
+
+/// Where a connection arrives, after address translation. This is what policy sees.
+#[derive(Clone)]
+pub(crate) struct Landing<'w> {
+    pub party: Party<'w>,
+    pub port: Port,
+    /// The Service that it came through, and the port dialled there.
+    pub via: Option<(&'w Service, Port)>,
+    /// The party stands in for what the input does not show: a Service's pods, or a controller.
+    pub guessed: bool,
+}
+
+impl<'w> Landing<'w> {
+    pub(crate) fn direct(party: Party<'w>, port: Port) -> Self {
+        Self { party, port, via: None, guessed: false }
+    }
+
+    pub(crate) fn is_unseen(&self) -> bool {
+        self.party.pod().is_some_and(|pod| pod.is_unseen)
+    }
+}
+
+impl Route<'_> {
+    /// Objects outside the trusted namespaces that claim the same host or address. They were ignored.
+    pub fn rivals(&self) -> &[ObjectRef] {
+        &self.rivals
+    }
+}
+
+impl World {
+    /// Resolves a target as `from` would, trusting every object in the input.
+    pub fn route(&self, from: &Source, to: &Target) -> Result<Route<'_>, Error> {
+        let search = match from {
+            Source::Pods { namespace, .. }
+            | Source::NewPod(namespace)
+            | Source::EveryPod(namespace) => Some(namespace.as_str()),
+            Source::Address(_) => None,
+        };
+        Resolver { search, ..Resolver::new(self, None) }.resolve(to)
+    }
+
+    /// Resolves a target so that no other namespace can steer it.
+    ///
+    /// Only objects in `namespaces` count, and those in the namespace that the target itself names,
+    /// as `name.namespace.svc` does. With no namespace, any other host or address is outside the
+    /// cluster; with one, it is an error if nothing there serves it.
+    pub fn route_within(&self, to: &Target, namespaces: &[&str]) -> Result<Route<'_>, Error> {
+        let trusted = namespaces.iter().map(|&name| name.to_owned()).collect();
+        Resolver::new(self, Some(trusted)).resolve(to)
+    }
+
+    /// Where the cluster's DNS takes a lookup, and the notes on what was assumed of it.
+    pub(crate) fn dns_landings(&self) -> Result<(Vec<Landing<'_>>, Vec<String>), Error> {
+        let mut resolver = Resolver::new(self, None);
+        let backed = resolver.service(&self.dns.0, &self.dns.1)?;
+        let landings = resolver.through(backed, Port::udp(53))?;
+        Ok((landings, resolver.notes))
+    }
+
+    pub(crate) fn api_server_landings(&self) -> Vec<Landing<'_>> {
+        let mut resolver = Resolver::new(self, None);
+        let backed = resolver.service("default", "kubernetes");
+        backed.and_then(|backed| resolver.through(backed, Port::tcp(443))).unwrap_or_default()
+    }
+}
+
+struct Resolver<'w, 'a> {
+    world: &'w World,
+    /// `None` trusts every namespace.
+    trusted: Option<Vec<String>>,
+    /// The client's namespace, in which a name of one label is looked up.
+    search: Option<&'a str>,
+    lookup: Option<Lookup>,
+    doubts: Vec<String>,
+    notes: Vec<String>,
+    rivals: Vec<ObjectRef>,
+}
+
+/// The port that the client dials, and where that may lead.
+type Resolved<'w> = Result<(Port, Vec<Way<'w>>), Error>;
+
+fn ways(landings: Vec<Landing<'_>>) -> Vec<Way<'_>> {
+    landings.into_iter().map(|landing| Way { landing, onward: Vec::new() }).collect()
+}
+
+impl<'w> Resolver<'w, '_> {
+    fn new(world: &'w World, trusted: Option<Vec<String>>) -> Self {
+        let (doubts, notes, rivals) = Default::default();
+        Self { world, trusted, search: None, lookup: None, doubts, notes, rivals }
+    }
+
+    fn resolve(mut self, to: &Target) -> Result<Route<'w>, Error> {
+        let (port, ways) = match &to.place {
+            Place::Pods { namespace, name } => self.pods(namespace, name, to)?,
+            Place::Service { namespace, name } => {
+                self.trust(namespace);
+                self.by_service(self.service(namespace, name)?, to)?
+            }
+            Place::Address(address) => self.address(*address, to)?,
+            Place::Host { name, absolute } => self.host(name, *absolute, to)?,
+        };
+        let Self { world, lookup, doubts, notes, rivals, .. } = self;
+        Ok(Route { world, target: to.place.to_string(), port, lookup, ways, doubts, notes, rivals })
+    }
+
+    fn trust(&mut self, namespace: &str) {
+        if let Some(trusted) = &mut self.trusted {
+            trusted.push(namespace.to_owned());
+        }
+    }
+
+    fn trusts(&self, namespace: &str) -> bool {
+        self.trusted.as_ref().is_none_or(|trusted| trusted.iter().any(|name| name == namespace))
+    }
+
+    /// Whether a claim on the target counts. One that does not is noted as a rival.
+    fn admits(&mut self, kind: &str, namespace: &str, name: &str) -> bool {
+        let (kind, name) = (kind.to_owned(), name.to_owned());
+        let rival = ObjectRef { kind, namespace: Some(namespace.to_owned()), name, location: None };
+        let trusted = self.trusts(namespace);
+        if !trusted && !self.rivals.contains(&rival) {
+            self.rivals.push(rival);
+        }
+        trusted
+    }
+
+    /// Fails where namespaces were named to serve the target, since none of them does.
+    fn outside(&self, party: Party<'w>, to: &Target) -> Resolved<'w> {
+        if let Some(trusted @ [_, ..]) = self.trusted.as_deref()
+            && !self.lookup.as_ref().is_some_and(|lookup| lookup.in_cluster)
+        {
+            let rivals: Vec<_> = self.rivals.iter().map(ToString::to_string).collect();
+            let rivals = if rivals.is_empty() {
+                String::new()
+            } else {
+                format!("; it is claimed by {}, which does not count", rivals.join(", "))
+            };
+            let missing =
+                format!("nothing in {} serves {}{rivals}", trusted.join(" or "), to.place);
+            return Err(Error::Unknown { missing, nearest: Vec::new() });
+        }
+        let port = choose_port(to, &party, &[], false)?;
+        Ok((port, ways(vec![Landing::direct(party, port)])))
+    }
+
+    fn pods(&mut self, namespace: &str, name: &str, to: &Target) -> Resolved<'w> {
+        let endpoints = self.world.pods_named(namespace, name)?;
+        let parties = endpoints.into_iter().map(|endpoint| self.world.party(endpoint));
+        self.directly(parties.collect(), to)
+    }
+
+    fn directly(&mut self, parties: Vec<Party<'w>>, to: &Target) -> Resolved<'w> {
+        let declared = parties.iter().filter_map(Party::pod).flat_map(|pod| &pod.ports);
+        let declared: Vec<_> = declared.map(|it| (it.name.as_deref(), it.port)).collect();
+        let port = choose_port(to, &to.place, &declared, false)?;
+        if !declared.is_empty() && declared.iter().all(|(_, known)| *known != port) {
+            let ports = list_ports(&declared).join(", ");
+            self.notes.push(format!("{} does not declare port {port}, only {ports}", to.place));
+        }
+        Ok((port, ways(parties.into_iter().map(|party| Landing::direct(party, port)).collect())))
+    }
+
+    fn address(&mut self, address: IpAddr, to: &Target) -> Resolved<'w> {
+        let claimants = self.services_at(&address.to_string());
+        if !claimants.is_empty() {
+            return self.by_services(&claimants, to);
+        }
+        let mut parties = self.world.parties_at(address);
+        parties.retain(|party| {
+            party.pod().is_none_or(|pod| self.admits("Pod", &pod.namespace, &pod.name))
+        });
+        match parties.first() {
+            None => self.outside(Party::at(address), to),
+            Some(outsider @ Party::Outside(_)) => self.outside(outsider.clone(), to),
+            Some(Party::Pod(_)) => self.directly(parties, to),
+            Some(node @ Party::Node(_)) => {
+                let port = choose_port(to, node, &[], false)?;
+                Ok((port, ways(self.on_node(node, port)?)))
+            }
+        }
+    }
+}
+
+/// The port that the target means among those `known`. With `only_known`, no other will do.
+fn choose_port(
+    to: &Target,
+    owner: &dyn std::fmt::Display,
+    known: &[(Option<&str>, Port)],
+    only_known: bool,
+) -> Result<Port, Error> {
+    let choice = to.port.clone().or(to.default_port.map(PortChoice::Number));
+    let found = match &choice {
+        Some(PortChoice::Number(port)) => {
+            Some(*port).filter(|port| !only_known || known.iter().any(|(_, known)| known == port))
+        }
+        Some(PortChoice::Name(name, protocol)) => known.iter().find_map(|&(known, port)| {
+            (known == Some(name) && protocol.is_none_or(|it| it == port.protocol)).then_some(port)
+        }),
+        None => known.first().map(|it| it.1).filter(|&first| known.iter().all(|it| it.1 == first)),
+    };
+    found.ok_or_else(|| match (choice, list_ports(known)) {
+        (Some(port), nearest) => {
+            Error::Unknown { missing: format!("{owner} has no port {port}"), nearest }
+        }
+        (None, ports) if ports.is_empty() => Error::Unanswerable(format!("name a port of {owner}")),
+        (None, ports) => {
+            Error::Unanswerable(format!("name a port of {owner}: {}", ports.join(", ")))
+        }
+    })
+}
+
+fn list_ports(known: &[(Option<&str>, Port)]) -> Vec<String> {
+    let mut known = known.to_vec();
+    known.sort_by_key(|&(_, port)| port);
+    known.dedup_by_key(|&mut (_, port)| port);
+    let show = |(name, port): &(Option<&str>, Port)| match name {
+        Some(name) => format!("{port} ({name})"),
+        None => port.to_string(),
+    };
+    known.iter().map(show).collect()
+}

@@ -1,0 +1,166 @@
+//! What a host name means to a pod: a Service, an Ingress, a load balancer, or the outside.
+
+use super::{Lookup, Resolved, Resolver};
+use crate::error::Error;
+use crate::party::Party;
+use crate::target::Target;
+use crate::world::Backed;
+
+const DEFAULT_DOMAIN: &str = "cluster.local";
+const MOST_ALIASES: usize = 8;
+
+/// `[pod.]service.namespace.svc.domain`, in parts.
+struct ServiceName<'a> {
+    pod: Option<&'a str>,
+    service: &'a str,
+    namespace: &'a str,
+    domain: String,
+}
+
+impl<'w> Resolver<'w, '_> {
+    pub(super) fn host(&mut self, name: &str, absolute: bool, to: &Target) -> Resolved<'w> {
+        let Some(ServiceName { pod, service, namespace, domain }) =
+            self.service_name(name, absolute)?
+        else {
+            self.lookup = Some(Lookup { name: name.to_owned(), in_cluster: false });
+            return self.public_name(name, to);
+        };
+        let (pod, service, namespace) =
+            (pod.map(str::to_owned), service.to_owned(), namespace.to_owned());
+        self.trust(&namespace);
+        let backed = self.service(&namespace, &service)?;
+        let prefix = pod.as_ref().map_or(String::new(), |pod| format!("{pod}."));
+        let name = format!("{prefix}{service}.{namespace}.svc.{domain}");
+        self.lookup = Some(Lookup { name, in_cluster: true });
+
+        let (port, mut ways) = self.by_service(backed, to)?;
+        let Some(wanted) = pod else { return Ok((port, ways)) };
+        let hostname =
+            |party: &Party<'w>| party.pod().map(|it| it.hostname.as_ref().unwrap_or(&it.name));
+        let known: Vec<_> =
+            ways.iter().filter_map(|way| hostname(&way.landing.party)).cloned().collect();
+        ways.retain(|way| way.landing.guessed || hostname(&way.landing.party) == Some(&wanted));
+        if ways.is_empty() {
+            return Err(Error::unknown(
+                format!("{} has no pod {wanted}", backed.service),
+                &wanted,
+                known,
+            ));
+        }
+        // The name stands for this pod alone, not for whatever the Service selects.
+        ways.iter_mut().filter(|way| !way.landing.guessed).for_each(|way| way.landing.via = None);
+        Ok((port, ways))
+    }
+
+    fn domain(&self) -> String {
+        let given = self.world.settings.cluster_domain.as_deref();
+        crate::dns_name::canonical(given.unwrap_or(DEFAULT_DOMAIN))
+    }
+
+    /// `None` for a name that is not the cluster's.
+    fn service_name<'a>(
+        &self,
+        name: &'a str,
+        absolute: bool,
+    ) -> Result<Option<ServiceName<'a>>, Error>
+    where
+        Self: 'a,
+    {
+        let labels: Vec<_> = name.split('.').collect();
+        let is_namespace = |name: &str| self.world.namespaces.contains_key(name);
+        let short = |pod, service, namespace| ServiceName {
+            pod,
+            service,
+            namespace,
+            domain: self.domain(),
+        };
+        let (pod, service, namespace, domain) = match labels[..] {
+            [service, namespace, "svc", ref domain @ ..] => (None, service, namespace, domain),
+            [pod, service, namespace, "svc", ref domain @ ..] => {
+                (Some(pod), service, namespace, domain)
+            }
+            _ if absolute => return Ok(None),
+            [service] => {
+                let no_search = || {
+                    Error::Unanswerable(format!("{name} needs its namespace: {name}.NAMESPACE.svc"))
+                };
+                return Ok(Some(short(None, service, self.search.ok_or_else(no_search)?)));
+            }
+            // Anyone who can name a namespace `org` could otherwise capture `example.org`.
+            [service, namespace] if is_namespace(namespace) && self.trusts(namespace) => {
+                return Ok(Some(short(None, service, namespace)));
+            }
+            [pod, service, namespace]
+                if self.world.service(namespace, service).is_some() && self.trusts(namespace) =>
+            {
+                return Ok(Some(short(Some(pod), service, namespace)));
+            }
+            _ => return Ok(None),
+        };
+
+        let domain = domain.join(".");
+        if domain.is_empty() || domain == self.domain() {
+            return Ok(Some(short(pod, service, namespace)));
+        }
+        let is_private = labels.last() == Some(&"local");
+        let is_ours = is_namespace(namespace) && self.trusts(namespace);
+        if !is_private && !is_ours {
+            return Ok(None);
+        }
+        // Judged as an outside name, a Service under the wrong domain would often come out `allow`.
+        match &self.world.settings.cluster_domain {
+            None => Ok(Some(ServiceName { pod, service, namespace, domain })),
+            Some(given) => Err(Error::Unanswerable(format!(
+                "{name} names a Service under {domain}, but the cluster domain is {given}"
+            ))),
+        }
+    }
+
+    /// Follows ExternalName Services. Policy on names sees only the name that the client asked for.
+    pub(super) fn alias(&mut self, first: &'w Backed, to: &Target) -> Resolved<'w> {
+        let own_name =
+            format!("{}.{}.svc.{}", first.service.name, first.service.namespace, self.domain());
+        self.lookup.get_or_insert(Lookup { name: own_name, in_cluster: true });
+        let mut backed = first;
+        for _ in 0..MOST_ALIASES {
+            let Some(name) = &backed.service.external_name else {
+                return self.by_service(backed, to);
+            };
+            self.notes.push(format!("{} is another name for {name}", backed.service));
+            let Some(ServiceName { service, namespace, .. }) = self.service_name(name, true)?
+            else {
+                return self.public_name(name, to);
+            };
+            if !self.trusts(namespace) {
+                return Err(Error::Unanswerable(format!(
+                    "{} leads out of its namespace, to {name}",
+                    backed.service
+                )));
+            }
+            backed = self.service(namespace, service)?;
+        }
+        Err(Error::Unanswerable(format!(
+            "{} leads into a loop of ExternalName Services",
+            first.service
+        )))
+    }
+
+    fn public_name(&mut self, name: &str, to: &Target) -> Resolved<'w> {
+        if let Some(resolved) = self.by_ingress(name, to) {
+            return resolved;
+        }
+        let services = self.services_at(name);
+        if !services.is_empty() {
+            return self.by_services(&services, to);
+        }
+        if self.trusted.is_none() {
+            self.notes.push(format!("no Ingress or Service in the input has the name {name}; taken to be outside the cluster"));
+        }
+        self.outside(self.asked_for(name), to)
+    }
+
+    /// The outside, under the name that the client looked up.
+    pub(super) fn asked_for(&self, name: &str) -> Party<'w> {
+        Party::named(self.lookup.as_ref().map_or(name, |lookup| &lookup.name))
+    }
+}

@@ -1,0 +1,345 @@
+//! One cluster's objects, joined and indexed, ready for questions.
+
+mod bind;
+mod stand_ins;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::error::{Error, Problem};
+use crate::fix::Manifest;
+use crate::identity::Endpoint;
+use crate::index::Index;
+use crate::objects::{Ingress, IngressClass, ListedEndpoints, ObjectRef, Origin, Pod, Service};
+use crate::policy::{Dialect, Policy, Subject};
+use crate::ports::Protocol;
+use crate::read::{Content, Reduced, Resource};
+use crate::selector::{Labels, NAMESPACE_NAME_LABEL};
+use crate::settings::{Cni, Settings};
+
+/// The input is taken to be the whole cluster, apart from its DNS and its API server.
+pub struct World {
+    resources: Vec<Resource>,
+    warnings: Vec<Problem>,
+    pub(crate) settings: Settings,
+    pub(crate) cni: Cni,
+    pub(crate) namespaces: BTreeMap<String, Namespace>,
+    pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) policies: Vec<Policy>,
+    /// Places in `policies` of those that select nodes.
+    pub(crate) host_policies: Vec<usize>,
+    pub(crate) nodes: BTreeMap<String, Node>,
+    /// The namespace and name of the Service that pods send their lookups to.
+    pub(crate) dns: (String, String),
+    /// The number behind each port name across the cluster; `None` where pods disagree.
+    pub(crate) port_names: HashMap<(String, Protocol), Option<u16>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Namespace {
+    pub labels: Arc<Labels>,
+    /// Whether the input has the Namespace object, and so its labels.
+    pub declared: bool,
+    /// It is being deleted.
+    pub is_leaving: bool,
+    /// Places in the world's `endpoints`, without stand-ins.
+    pub pods: Vec<usize>,
+    /// The stand-in for a new pod without labels.
+    pub newcomer: usize,
+    pub services: BTreeMap<String, Backed>,
+    pub listed_endpoints: Vec<ListedEndpoints>,
+    /// Places in the world's `policies` of those that are written here.
+    pub policies: Vec<usize>,
+    /// The kind and name of each policy object here, valid or not.
+    pub policy_names: BTreeSet<(String, String)>,
+}
+
+/// A Service and the pods behind it.
+#[derive(Default)]
+pub(crate) struct Backed {
+    pub service: Service,
+    pub labels: Labels,
+    /// Places in the world's `endpoints`. One stand-in, if its selector matches no pod.
+    pub pods: Vec<usize>,
+    /// The input lacks it, but every cluster has it.
+    pub assumed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Node {
+    /// `None` for a node that is known only from the pods on it.
+    pub labels: Option<Labels>,
+    pub addresses: Vec<IpAddr>,
+}
+
+impl World {
+    /// Of two objects with one kind and name the later counts, as it does for `kubectl apply`.
+    pub fn new(resources: impl IntoIterator<Item = Resource>, settings: Settings) -> Self {
+        let resources: Vec<_> = resources.into_iter().collect();
+        let (resources, mut warnings) = latest(&resources);
+        warnings.extend(resources.iter().flat_map(|resource| resource.0.warnings.iter().cloned()));
+        let has_cilium_policy = resources
+            .iter()
+            .any(|resource| resource.is_policy() && resource.object().kind.starts_with("Cilium"));
+        let mut world = Self {
+            resources: resources.clone(),
+            warnings,
+            cni: settings.cni.unwrap_or(if has_cilium_policy {
+                Cni::Cilium
+            } else {
+                Cni::Kubernetes
+            }),
+            settings,
+            namespaces: BTreeMap::new(),
+            endpoints: Vec::new(),
+            policies: Vec::new(),
+            host_policies: Vec::new(),
+            nodes: BTreeMap::new(),
+            dns: Default::default(),
+            port_names: HashMap::new(),
+        };
+        let reduced = || resources.iter().map(|resource| &*resource.0);
+        reduced().for_each(|resource| world.add_unless_pods(resource));
+        world.add_pods(reduced());
+        world.add_stand_ins();
+        world.add_policies(reduced());
+        world
+    }
+
+    /// The same cluster as it would be without some policies.
+    pub fn without_policies(&self, leave_out: impl Fn(&Resource) -> bool) -> Self {
+        let kept = self.resources.iter().filter(|it| !(it.is_policy() && leave_out(it)));
+        Self::new(kept.cloned(), Settings { cni: Some(self.cni), ..self.settings.clone() })
+    }
+
+    pub fn cni(&self) -> Cni {
+        self.cni
+    }
+
+    /// Invalid, misspelt and unevaluated policies, and objects that are defined twice.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    /// Whether the input has no pod and no workload.
+    pub fn has_no_pods(&self) -> bool {
+        self.pods().next().is_none()
+    }
+
+    /// The namespaces that are not being deleted, with their labels if the input has the object.
+    pub fn namespace_labels(
+        &self,
+    ) -> impl Iterator<Item = (&str, Option<&BTreeMap<String, String>>)> {
+        let staying = self.namespaces.iter().filter(|(_, it)| !it.is_leaving);
+        staying.map(|(name, it)| (name.as_str(), it.declared.then_some(&*it.labels)))
+    }
+
+    /// Whether applying this would replace a policy.
+    pub fn has_namesake(&self, manifest: &Manifest) -> bool {
+        let name = (manifest.kind().to_owned(), manifest.name.clone());
+        self.namespaces.get(&manifest.namespace).is_some_and(|it| it.policy_names.contains(&name))
+    }
+
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Reduced> {
+        self.resources.iter().map(|resource| &*resource.0)
+    }
+
+    pub(crate) fn ingresses(&self) -> impl Iterator<Item = (&ObjectRef, &Ingress)> {
+        self.objects().filter_map(|resource| match &resource.content {
+            Content::Ingress(ingress) => Some((&resource.object, ingress)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn ingress_classes(&self) -> impl Iterator<Item = (&Reduced, &IngressClass)> {
+        self.objects().filter_map(|resource| match &resource.content {
+            Content::IngressClass(class) => Some((resource, class)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn services(&self) -> impl Iterator<Item = &Backed> {
+        self.namespaces.values().flat_map(|namespace| namespace.services.values())
+    }
+
+    pub(crate) fn service(&self, namespace: &str, name: &str) -> Option<&Backed> {
+        self.namespaces.get(namespace)?.services.get(name)
+    }
+
+    pub(crate) fn listed_endpoints(
+        &self,
+        service: &Service,
+    ) -> impl Iterator<Item = &ListedEndpoints> {
+        let listed = self.namespaces[&service.namespace].listed_endpoints.iter();
+        listed.filter(|listed| listed.service == service.name)
+    }
+
+    /// The pods and templates of the input, without stand-ins.
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &Endpoint> {
+        self.endpoints.iter().filter(|endpoint| endpoint.pod.origin != Origin::StandIn)
+    }
+
+    pub(crate) fn pods_in(&self, namespace: &str) -> impl Iterator<Item = &Endpoint> + use<'_> {
+        let ids = self.namespaces.get(namespace).map_or(&[][..], |namespace| &namespace.pods);
+        ids.iter().map(|&id| &self.endpoints[id])
+    }
+
+    pub(crate) fn namespace(&self, name: &str) -> Result<&Namespace, Error> {
+        self.namespaces.get(name).ok_or_else(|| {
+            let missing = format!("the input has no namespace {name}");
+            Error::unknown(missing, name, self.namespaces.keys().cloned())
+        })
+    }
+
+    /// The pod of that name, else the pods of the workload. `name[Kind]` says which is meant.
+    pub(crate) fn pods_named(&self, namespace: &str, name: &str) -> Result<Vec<&Endpoint>, Error> {
+        let with_kind = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
+        let find = |wanted: &dyn Fn(&Pod) -> bool| {
+            let found: Vec<_> = self.pods_in(namespace).filter(|it| wanted(&it.pod)).collect();
+            (!found.is_empty()).then_some(found)
+        };
+        let found = match with_kind {
+            Some((name, kind)) => find(&|pod| pod.workload == name && pod.workload_kind == kind),
+            None => find(&|pod| pod.origin == Origin::Live && pod.name == name)
+                .or_else(|| find(&|pod| pod.name == name || pod.workload == name)),
+        };
+        found.ok_or_else(|| {
+            let wanted = format!("{namespace}/{name}");
+            let workloads =
+                self.pods().map(|it| format!("{}/{}", it.pod.namespace, it.pod.workload));
+            let pods = self.pods_in(namespace).map(|it| format!("{namespace}/{}", it.pod.name));
+            let service = self.service(namespace, name).map(|_| format!("svc/{wanted}"));
+            let missing = format!("the input has no pod or workload {wanted}");
+            Error::unknown(missing, &wanted, workloads.chain(pods).chain(service))
+        })
+    }
+
+    fn namespace_mut(&mut self, name: &str) -> &mut Namespace {
+        self.namespaces.entry(name.to_owned()).or_insert_with(|| {
+            let labels = Labels::from([(NAMESPACE_NAME_LABEL.to_owned(), name.to_owned())]);
+            Namespace { labels: Arc::new(labels), ..Namespace::default() }
+        })
+    }
+
+    fn add_unless_pods(&mut self, Reduced { object, labels, content, .. }: &Reduced) {
+        match (content, &object.namespace) {
+            (Content::Namespace { is_leaving }, _) => {
+                let namespace = self.namespace_mut(&object.name);
+                let mut labels = labels.clone();
+                labels.insert(NAMESPACE_NAME_LABEL.to_owned(), object.name.clone());
+                (namespace.labels, namespace.declared) = (Arc::new(labels), true);
+                namespace.is_leaving = *is_leaving;
+            }
+            (Content::Node(addresses), _) => {
+                let node = Node { labels: Some(labels.clone()), addresses: addresses.clone() };
+                self.nodes.insert(object.name.clone(), node);
+            }
+            (Content::Service(service), Some(namespace)) => {
+                let (service, labels) = (service.clone(), labels.clone());
+                let backed = Backed { service, labels, ..Backed::default() };
+                self.namespace_mut(namespace).services.insert(object.name.clone(), backed);
+            }
+            (Content::Endpoints(listed), Some(namespace)) => {
+                self.namespace_mut(namespace).listed_endpoints.extend(listed.iter().cloned());
+            }
+            (_, Some(namespace)) => {
+                self.namespace_mut(namespace);
+            }
+            (_, None) => {}
+        }
+    }
+
+    fn add_pods<'a>(&mut self, resources: impl Iterator<Item = &'a Reduced>) {
+        let pods = resources.flat_map(|resource| match &resource.content {
+            Content::Pods(pods) => pods.as_slice(),
+            _ => &[],
+        });
+        for pod in pods {
+            let id = self.add_endpoint(Arc::clone(pod));
+            self.namespace_mut(&pod.namespace).pods.push(id);
+            if pod.host_network {
+                if let Some(node) = &pod.node {
+                    self.nodes.entry(node.clone()).or_default().addresses.extend(&pod.addresses);
+                }
+                continue;
+            }
+            for declared in &pod.ports {
+                let (Some(name), port) = (&declared.name, declared.port) else { continue };
+                let known = self.port_names.entry((name.clone(), port.protocol));
+                known.or_insert(Some(port.number)).take_if(|known| *known != port.number);
+            }
+        }
+    }
+
+    fn add_endpoint(&mut self, pod: Arc<Pod>) -> usize {
+        let labels = Arc::clone(&self.namespaces[&pod.namespace].labels);
+        self.endpoints.push(Endpoint::new(pod, labels, self.cni));
+        self.endpoints.len() - 1
+    }
+
+    fn add_policies<'a>(&mut self, resources: impl Iterator<Item = &'a Reduced>) {
+        for resource in resources {
+            let Content::Policies(policies) = &resource.content else { continue };
+            if let ObjectRef { kind, name, namespace: Some(namespace), .. } = &resource.object {
+                self.namespace_mut(namespace).policy_names.insert((kind.clone(), name.clone()));
+            }
+            let policies: Vec<_> = policies.iter().map(|policy| self.bind(policy)).collect();
+            if policies
+                .iter()
+                .any(|it| !matches!(it.dialect, Dialect::Kubernetes | Dialect::Cilium))
+            {
+                let object = &resource.object;
+                let message = format!("{object} is not evaluated; what it may affect is `depends`");
+                self.warnings.push(Problem { location: object.location.clone(), message });
+            }
+            for policy in policies {
+                let id = self.policies.len();
+                if let Some(namespace) = &policy.object.namespace {
+                    self.namespace_mut(namespace).policies.push(id);
+                }
+                if matches!(policy.subject, Subject::Nodes(_)) {
+                    self.host_policies.push(id);
+                }
+                self.policies.push(policy);
+            }
+        }
+
+        let index = Index::new(&self.endpoints);
+        let select = |(id, policy): (usize, _)| match policy {
+            &Policy { subject: Subject::Pods(ref selector), .. } => {
+                Some((id, index.select(selector)))
+            }
+            _ => None,
+        };
+        let selected: Vec<_> = self.policies.iter().enumerate().filter_map(select).collect();
+        for (policy, endpoints) in selected {
+            for endpoint in endpoints {
+                self.endpoints[endpoint as usize].policies.push(policy);
+            }
+        }
+    }
+}
+
+fn latest(resources: &[Resource]) -> (Vec<Resource>, Vec<Problem>) {
+    let (mut kept, mut warnings) = (Vec::<Resource>::new(), Vec::new());
+    let mut places = HashMap::new();
+    for resource in resources {
+        let Reduced { group, object, .. } = &*resource.0;
+        let name = (group, &object.kind, &object.namespace, &object.name);
+        let place = *places.entry(name).or_insert(kept.len());
+        let Some(earlier) = kept.get_mut(place) else {
+            kept.push(resource.clone());
+            continue;
+        };
+        if earlier.0.labels != resource.0.labels || earlier.0.content != resource.0.content {
+            let earlier = earlier.object().location.as_ref();
+            let earlier =
+                earlier.map_or("an earlier one".to_owned(), |at| format!("the one at {at}"));
+            let message = format!("{object} is defined twice; this one replaces {earlier}");
+            warnings.push(Problem { location: object.location.clone(), message });
+        }
+        *earlier = resource.clone();
+    }
+    (kept, warnings)
+}

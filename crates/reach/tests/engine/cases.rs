@@ -1,0 +1,137 @@
+//! Verdicts that were reached without this engine: see `cases/README.md`.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tenantry_reach::{
+    Answer, CiliumRelease, Cni, Expectations, Resource, Settings, Verdict, World,
+};
+use tenantry_testbed::{reference, workspace_root};
+
+use crate::{ask, resources, under};
+
+fn cases(name: &str) -> PathBuf {
+    workspace_root().join("crates/reach/tests/cases").join(name)
+}
+
+fn folders_in(parent: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(parent).expect("a folder").flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
+}
+
+fn load(paths: &[PathBuf], settings: Settings) -> World {
+    let input = tenantry_manifests::read(paths, Resource::may_be_in).expect("readable files");
+    World::new(Resource::read_all(&input).expect("readable objects"), settings)
+}
+
+/// As the tables spell it.
+fn blocked_by(answer: &Answer) -> String {
+    let sides: Vec<_> = answer.blocked_by.iter().map(ToString::to_string).collect();
+    if sides.is_empty() { "-".to_owned() } else { sides.join(",") }
+}
+
+/// The number of rows, and those that do not hold.
+fn check(world: &World, table: &Path) -> (usize, Vec<String>) {
+    let text = fs::read_to_string(table).expect("a table");
+    let lines: Vec<Vec<_>> = text.lines().map(|line| line.split('\t').collect()).collect();
+    let column = lines[0].iter().position(|name| *name == "blocked_by");
+    let expectations = Expectations::parse(&table.to_string_lossy(), text.as_bytes());
+    let rows = expectations.expect("a valid table").check(world);
+    let wrong = rows.iter().filter(|row| {
+        let sides = column.map(|column| lines[row.line - 1][column].to_owned());
+        !row.holds || (sides.is_some() && sides != row.answer.as_ref().map(blocked_by))
+    });
+    (rows.len(), wrong.map(ToString::to_string).collect())
+}
+
+fn check_each_in(parent: &str) -> usize {
+    let (mut rows, mut wrong) = (0, Vec::new());
+    for case in folders_in(&cases(parent)) {
+        let world = load(&[case.join("manifests.yaml")], under(Cni::Cilium));
+        let checked = check(&world, &case.join("expected.tsv"));
+        rows += checked.0;
+        wrong.extend(checked.1);
+    }
+    assert!(wrong.is_empty(), "{} of {rows} rows:\n{}", wrong.len(), wrong.join("\n"));
+    rows
+}
+
+#[test]
+fn each_rule_of_cilium_holds() {
+    assert!(check_each_in("rules") > 100);
+}
+
+#[test]
+fn random_clusters_are_judged_as_cilium_judges_them() {
+    assert_eq!(check_each_in("random"), 1500);
+}
+
+#[test]
+fn releases_differ_where_cilium_s_do() {
+    let table = fs::read_to_string(cases("versions.tsv")).unwrap();
+    for row in table.lines().filter(|line| !line.starts_with('#')) {
+        let [point, kind, spec, to, expected @ ..] = &row.split('\t').collect::<Vec<_>>()[..]
+        else {
+            panic!("a short row: {row}");
+        };
+        let pod = |name, namespace, ports| {
+            format!(
+                "{{kind: Pod, metadata: {{name: {name}, namespace: {namespace}}}, spec: {{containers: [{{ports: [{ports}]}}]}}}}"
+            )
+        };
+        let rival = point.contains("another pod has http=80");
+        let objects = resources(
+            &[
+                pod("x", "a", ""),
+                pod("y", "a", "{name: http, containerPort: 8080}"),
+                pod("z", "b", if rival { "{name: http, containerPort: 80}" } else { "" }),
+                format!("{{kind: {kind}, metadata: {{name: p, namespace: a}}, spec: {spec}}}"),
+            ]
+            .join("\n"),
+        );
+        let answer = |cilium_release| {
+            let settings = Settings { cilium_release, ..under(Cni::Cilium) };
+            ask(&World::new(objects.clone(), settings), "a/x", &format!("{to}:8080"))
+        };
+
+        assert_eq!(CiliumRelease::ALL.map(|it| blocked_by(&answer(Some(it)))), expected, "{row}");
+        let releases_differ = expected.iter().any(|cell| *cell != expected[0]);
+        let unpinned = answer(None);
+        assert_eq!(unpinned.verdict == Verdict::Depends, releases_differ, "{row}");
+        assert_eq!(unpinned.depends_on.concat().contains("Cilium release"), releases_differ);
+    }
+}
+
+#[test]
+fn cozystack_s_tenants_are_cut_off_until_they_get_one_rule() {
+    let Some(reference) = reference() else { return };
+    let mut files =
+        vec![reference.join("cozystack/tenants.yaml"), cases("cozystack/workloads.yaml")];
+    let settings = Settings { cluster_domain: Some("cozy.local".into()), ..Settings::default() };
+    let table = cases("cozystack/expected.tsv");
+    assert_eq!(check(&load(&files, settings.clone()), &table), (31, Vec::new()));
+
+    files.push(cases("cozystack/fix-alpha.yaml"));
+    let flipped = check(&load(&files, settings), &table).1;
+    assert_eq!(flipped.len(), 7);
+    assert!(flipped.iter().all(|row| row.contains("got allow: tenant-alpha/")), "{flipped:?}");
+}
+
+#[test]
+fn connection_lists_equal_netpol_analyzer_s() {
+    let Some(reference) = reference() else { return };
+    let folders = folders_in(&reference.join("netpol-analyzer"));
+    assert!(!folders.is_empty());
+    let lines = |text: String| text.lines().map(str::to_owned).collect::<BTreeSet<_>>();
+    let mut wrong = Vec::new();
+    for folder in folders {
+        let world = load(&[folder.join("input")], under(Cni::Kubernetes));
+        let ours = lines(world.connections().lines().to_string());
+        let theirs = lines(fs::read_to_string(folder.join("expected.txt")).unwrap());
+        let name = folder.display();
+        wrong.extend(ours.difference(&theirs).take(3).map(|line| format!("{name}: extra {line}")));
+        wrong.extend(theirs.difference(&ours).take(3).map(|line| format!("{name}: lacks {line}")));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}

@@ -1,0 +1,42 @@
+//! The engine, through its public interface.
+
+mod cases;
+mod clusters;
+mod fixes;
+mod properties;
+mod questions;
+mod tables;
+
+use tenantry_manifests::Input;
+use tenantry_reach::{Answer, Cni, Error, Resource, Settings, Source, World};
+
+fn under(cni: Cni) -> Settings {
+    Settings { cni: Some(cni), ..Settings::default() }
+}
+
+/// From YAML documents, or from lines that each hold one in flow style.
+fn resources(text: &str) -> Vec<Resource> {
+    let input = Input::from_text("cluster.yaml", text.replace("\n{", "\n--- {"));
+    Resource::read_all(&input).expect("the manifests are readable")
+}
+
+fn world(cni: Cni, text: &str) -> World {
+    World::new(resources(text), under(cni))
+}
+
+fn try_ask(world: &World, from: &str, to: &str) -> Result<Answer, Error> {
+    let from: Source = from.parse().expect("a source");
+    world.route(&from, &to.parse().expect("a target"))?.judge(&from)
+}
+
+#[track_caller]
+fn ask(world: &World, from: &str, to: &str) -> Answer {
+    try_ask(world, from, to).expect("a verdict")
+}
+
+/// What `--fix` prints.
+fn fix(world: &World, from: &str, to: &str) -> String {
+    let source: Source = from.parse().expect("a source");
+    let route = world.route(&source, &to.parse().expect("a target")).expect("a route");
+    route.fix(&source).and_then(|fix| fix.to_yaml(world, &ask(world, from, to))).expect("a fix")
+}

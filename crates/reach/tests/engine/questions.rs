@@ -1,0 +1,237 @@
+//! Single questions: where a target leads, what stays unsure, and what a block is put down to.
+
+use tenantry_reach::Cni::{Cilium, Kubernetes};
+use tenantry_reach::Verdict::{Allow, Deny, Depends};
+use tenantry_reach::{Answer, Blocker, Purpose, Settings, Source, World};
+
+use crate::{ask, resources, try_ask, world};
+
+pub(crate) const SHOP: &str = "
+{kind: Pod, metadata: {name: client, namespace: a, labels: {app: client}}}
+{kind: Deployment, metadata: {name: web, namespace: b}, spec: {template: {metadata: {labels: {app: web}}, spec: {containers: [{ports: [{name: http, containerPort: 8080}]}]}}}}
+{kind: Service, metadata: {name: web, namespace: b}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: http}]}}";
+
+const FRONT_DOOR: &str = "
+{kind: Pod, metadata: {name: nginx, namespace: edge, labels: {app: nginx}}}
+{kind: Service, metadata: {name: nginx, namespace: edge}, spec: {type: LoadBalancer, selector: {app: nginx}, ports: [{port: 443, targetPort: 8443}]}, status: {loadBalancer: {ingress: [{ip: 198.51.100.1}]}}}
+{kind: Ingress, metadata: {name: web, namespace: b}, spec: {rules: [{host: shop.example.org, http: {paths: [{backend: {service: {name: web, port: {number: 80}}}}]}}]}, status: {loadBalancer: {ingress: [{ip: 198.51.100.1}]}}}";
+
+pub(crate) fn policy(kind: &str, namespace: &str, spec: &str) -> String {
+    format!("\n{{kind: {kind}, metadata: {{name: p, namespace: {namespace}}}, spec: {spec}}}")
+}
+
+pub(crate) fn shut(namespace: &str, direction: &str) -> String {
+    policy(
+        "NetworkPolicy",
+        namespace,
+        &format!("{{podSelector: {{}}, policyTypes: [{direction}]}}"),
+    )
+}
+
+fn nearest_miss(answer: &Answer) -> &str {
+    let rulings = answer.hops.iter().flat_map(|hop| [&hop.egress, &hop.ingress]);
+    rulings
+        .filter_map(|ruling| ruling.nearest_miss.as_ref())
+        .next_back()
+        .map_or("", |miss| &miss.text)
+}
+
+#[test]
+fn every_kind_of_workload_is_judged_by_its_template() {
+    let template = "template: {metadata: {labels: {app: job}}}";
+    let isolate = policy(
+        "NetworkPolicy",
+        "a",
+        "{podSelector: {matchLabels: {app: job}}, policyTypes: [Egress]}",
+    );
+    for kind in [
+        "Deployment",
+        "StatefulSet",
+        "DaemonSet",
+        "ReplicaSet",
+        "ReplicationController",
+        "Job",
+        "CronJob",
+    ] {
+        let spec = if kind == "CronJob" {
+            format!("jobTemplate: {{spec: {{{template}}}}}")
+        } else {
+            template.to_owned()
+        };
+        let world = world(
+            Kubernetes,
+            &format!("{SHOP}{isolate}{}", policy(kind, "a", &format!("{{{spec}}}"))),
+        );
+        assert_eq!(ask(&world, "a/p", "svc/b/web").verdict, Deny, "{kind}");
+        assert_eq!(ask(&world, "a/client", "svc/b/web").verdict, Allow, "{kind}");
+    }
+}
+
+#[test]
+fn a_rule_for_the_service_s_port_is_the_nearest_miss() {
+    let admit = policy("NetworkPolicy", "b", "{podSelector: {}, ingress: [{ports: [{port: 80}]}]}");
+    let answer = ask(&world(Kubernetes, &format!("{SHOP}{admit}")), "a/client", "http://web.b.svc");
+    insta::assert_snapshot!(answer.to_string());
+}
+
+#[test]
+fn well_known_traps_are_named() {
+    for (rule, expected) in [
+        ("{toEndpoints: [{matchLabels: {app: web}}]}", "names no namespace, so it means its own"),
+        ("{toCIDR: [0.0.0.0/0]}", "a CIDR never matches a pod"),
+        ("{toEntities: [ingress]}", "Cilium's own proxy"),
+        (
+            "{toEndpoints: [{matchLabels: {app: www, io.kubernetes.pod.namespace: b}}]}",
+            "the pod has app=web",
+        ),
+    ] {
+        let policy = policy(
+            "CiliumNetworkPolicy",
+            "a",
+            &format!("{{endpointSelector: {{}}, egress: [{rule}]}}"),
+        );
+        let answer = ask(&world(Cilium, &format!("{SHOP}{policy}")), "a/client", "svc/b/web");
+        assert!(nearest_miss(&answer).contains(expected), "{answer}");
+    }
+}
+
+#[test]
+fn an_ingress_host_leads_through_the_controller_to_the_backend() {
+    let world = world(Kubernetes, &format!("{SHOP}{FRONT_DOOR}{}", shut("b", "Ingress")));
+    let answer = ask(&world, "a/client", "https://shop.example.org/cart");
+    let hops: Vec<_> =
+        answer.hops.iter().map(|hop| (hop.purpose, hop.port.number, hop.verdict)).collect();
+    assert_eq!(
+        hops,
+        [
+            (Purpose::Dns, 53, Allow),
+            (Purpose::Connection, 8443, Allow),
+            (Purpose::Backend, 8080, Deny)
+        ]
+    );
+    assert_eq!(answer.blocked_by, [Blocker::Ingress]);
+}
+
+#[test]
+fn only_the_named_namespaces_say_where_a_host_leads() {
+    let rival = FRONT_DOOR
+        .replace("namespace: edge", "namespace: a")
+        .replace("namespace: b", "namespace: a");
+    let world = world(Kubernetes, &format!("{SHOP}{FRONT_DOOR}{rival}"));
+    let target = "https://shop.example.org".parse().unwrap();
+
+    let route = world.route_within(&target, &["b", "edge"]).unwrap();
+    let rivals: Vec<_> = route.rivals().iter().map(ToString::to_string).collect();
+    assert_eq!(rivals, ["Ingress a/web", "Service a/nginx"]);
+    assert_eq!(route.judge(&"a".parse().unwrap()).unwrap().hops[1].to, ["edge/nginx"]);
+
+    let error = world.route_within(&target, &["edge"]).err().unwrap().to_string();
+    assert!(error.starts_with("nothing in edge serves shop.example.org"), "{error}");
+}
+
+#[test]
+fn what_the_input_cannot_settle_is_named() {
+    let canary = "\n{kind: Pod, metadata: {name: canary, namespace: b, labels: {app: web, track: new}}, spec: {containers: [{ports: [{name: http, containerPort: 8080}]}]}}";
+    let shut_canary = policy("NetworkPolicy", "b", "{podSelector: {matchLabels: {track: new}}}");
+    let agent = "\n{kind: DaemonSet, metadata: {name: agent, namespace: a}, spec: {template: {spec: {hostNetwork: true}}}}";
+    let admin = "\n{kind: AdminNetworkPolicy, metadata: {name: guard}, spec: {subject: {namespaces: {}}, egress: [{action: Deny}]}}";
+    let calico = "\n{apiVersion: projectcalico.org/v3, kind: NetworkPolicy, metadata: {name: p, namespace: b}}";
+    for (more, from, expected) in [
+        (
+            format!("{canary}{shut_canary}"),
+            "a/client",
+            "which backend answers (blocked for b/canary)",
+        ),
+        (format!("{agent}{}", shut("b", "Ingress")), "a/agent", "a/agent and b/web share a node"),
+        (admin.to_owned(), "a/client", "AdminNetworkPolicy guard, which is not evaluated"),
+        (calico.to_owned(), "a/client", "NetworkPolicy b/p, which is not evaluated"),
+    ] {
+        let answer = ask(&world(Cilium, &format!("{SHOP}{more}")), from, "svc/b/web");
+        assert_eq!(answer.verdict, Depends, "{answer}");
+        assert!(answer.depends_on.concat().contains(expected), "{answer}");
+    }
+}
+
+#[test]
+fn a_service_without_pods_is_never_reachable_and_is_blocked_only_if_no_label_could_help() {
+    let service = "\n{kind: Service, metadata: {name: db, namespace: b}, spec: {selector: {app: db}, ports: [{port: 5432}]}}";
+    let verdict = |peer: &str| {
+        let spec = format!(
+            "{{podSelector: {{}}, egress: [{{to: [{{namespaceSelector: {{}}, podSelector: {{matchLabels: {peer}}}}}]}}]}}"
+        );
+        let world =
+            world(Kubernetes, &format!("{SHOP}{service}{}", policy("NetworkPolicy", "a", &spec)));
+        ask(&world, "a/client", "svc/b/db").verdict
+    };
+    assert_eq!(["{app: db}", "{tier: data}", "{app: web}"].map(verdict), [Depends, Depends, Deny]);
+}
+
+#[test]
+fn a_namespace_is_open_only_if_all_its_pods_are() {
+    let verdict = |pods: &str| {
+        let isolate = policy(
+            "NetworkPolicy",
+            "a",
+            &format!("{{podSelector: {pods}, policyTypes: [Egress]}}"),
+        );
+        let world = world(Kubernetes, &format!("{SHOP}{isolate}"));
+        let route = world.route_within(&"svc/b/web".parse().unwrap(), &[]).unwrap();
+        route.verdict(&Source::EveryPod("a".into())).unwrap()
+    };
+    let unlabelled = "{matchExpressions: [{key: app, operator: DoesNotExist}]}";
+    let selectors = ["{matchLabels: {app: other}}", "{matchLabels: {app: client}}", unlabelled];
+    assert_eq!(selectors.map(verdict), [Allow, Depends, Deny]);
+}
+
+#[test]
+fn what_the_input_lacks_is_an_error_with_the_nearest_names() {
+    let world = world(Kubernetes, SHOP);
+    for (from, to, expected) in [
+        ("a/clint", "svc/b/web", "no pod or workload a/clint; nearest: a/client"),
+        ("a/client", "svc/b/wbe", "no Service b/wbe; nearest: svc/b/web"),
+        ("a/client", "wbe.b.svc.cluster.local:80", "no Service b/wbe; nearest: svc/b/web"),
+        ("a/client", "svc/b/web:8080", "has no port 8080/TCP; nearest: 80/TCP"),
+        ("aa", "svc/b/web", "no namespace aa; nearest: a"),
+    ] {
+        let error = try_ask(&world, from, to).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_service_under_another_domain_is_not_taken_for_the_outside() {
+    let settings = Settings { cluster_domain: Some("cozy.local".into()), ..Settings::default() };
+    let error = try_ask(&World::new(resources(SHOP), settings), "a", "web.b.svc.cluster.local")
+        .unwrap_err();
+    assert!(error.to_string().ends_with("but the cluster domain is cozy.local"), "{error}");
+}
+
+#[test]
+fn an_invalid_policy_is_reported_and_has_no_effect() {
+    let spec = "{endpointSelector: {}, egress: [{toEntities: [world], toCIDR: [10.0.0.0/8]}]}";
+    let world = world(Cilium, &format!("{SHOP}{}", policy("CiliumNetworkPolicy", "a", spec)));
+    assert_eq!(ask(&world, "a/client", "svc/b/web").verdict, Allow);
+    let warning = world.warnings()[0].to_string();
+    assert!(warning.starts_with("cluster.yaml:5: CiliumNetworkPolicy a/p: invalid"), "{warning}");
+}
+
+#[test]
+fn an_l7_limit_is_allow_with_a_note() {
+    let spec = "{endpointSelector: {}, ingress: [{toPorts: [{ports: [{port: '8080', protocol: TCP}], rules: {http: [{method: GET}]}}]}]}";
+    let answer = ask(
+        &world(Cilium, &format!("{SHOP}{}", policy("CiliumNetworkPolicy", "b", spec))),
+        "a",
+        "svc/b/web",
+    );
+    assert_eq!(answer.verdict, Allow);
+    assert!(answer.notes.concat().contains("only the HTTP requests"), "{answer}");
+}
+
+#[test]
+fn cilium_cannot_select_by_a_label_that_it_drops() {
+    let text = "
+{kind: Pod, metadata: {name: x, namespace: a, labels: {pod-template-hash: abc}}}
+{kind: NetworkPolicy, metadata: {name: p, namespace: a}, spec: {podSelector: {matchLabels: {pod-template-hash: abc}}, policyTypes: [Egress]}}";
+    let verdict = |cni| ask(&world(cni, text), "a/x", "[2001:db8::1]:443").verdict;
+    assert_eq!([Kubernetes, Cilium].map(verdict), [Deny, Allow]);
+}
