@@ -17,12 +17,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Tell whether a connection opens under network policy, and why not
+    Reach(commands::reach::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Reach(args) => commands::reach::run(&args),
         Command::Completions(args) => commands::completions::run(&args),
     };
     outcome::exit_code(result)

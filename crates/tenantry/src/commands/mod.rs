@@ -1,3 +1,4 @@
 //! One module for each subcommand: its `Args`, and a `run` that returns an `Outcome`.
 
 pub(crate) mod completions;
+pub(crate) mod reach;

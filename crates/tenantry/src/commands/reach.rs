@@ -1,0 +1,186 @@
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::{Value, json};
+use tenantry_reach::{
+    CiliumRelease, Cni, Expectations, PortChoice, Resource, Settings, Source, Target, Verdict,
+    World,
+};
+
+use crate::outcome::{Outcome, print};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit status: 0 allow, 1 deny, 3 depends, 2 could not run. With --expect, 1 if a row does not hold.
+
+Examples:
+  tenantry reach tenant-a svc/storage/s3 -f manifests/
+  tenantry reach tenant-a/backup https://s3.example.org -f manifests/ --fix
+  helm template . | tenantry reach --all -f - --format mermaid")]
+pub(crate) struct Args {
+    /// NAMESPACE/NAME of a pod or workload, a namespace (a new pod in it), or an IP address
+    #[arg(required_unless_present = "mode", conflicts_with = "mode")]
+    from: Option<String>,
+    /// NAMESPACE/NAME, svc/NAMESPACE/NAME, an IP address, a host name or a URL
+    #[arg(required_unless_present = "mode")]
+    to: Option<String>,
+    /// The port that the client dials; needed unless TO has just one
+    #[arg(long, value_name = "N[/PROTOCOL]", conflicts_with = "mode")]
+    port: Option<PortChoice>,
+    /// Print the narrowest policy that opens the path
+    #[arg(long, conflicts_with = "mode")]
+    fix: bool,
+    /// List every connection
+    #[arg(long, group = "mode")]
+    all: bool,
+    /// Check a table of from, to, port, protocol and verdict
+    #[arg(long, group = "mode", value_name = "TABLE.tsv")]
+    expect: Option<PathBuf>,
+    /// Manifests: files, folders, or - for stdin
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Whose reading of the policies counts [default: cilium if the input has a Cilium policy]
+    #[arg(long, value_parser = PossibleValuesParser::new(["kubernetes", "cilium"]).try_map(|name| name.parse::<Cni>()))]
+    cni: Option<Cni>,
+    /// 1.17, 1.18, 1.19 or main [default: all, and `depends` where they differ]
+    #[arg(long, value_name = "VERSION")]
+    cilium_version: Option<CiliumRelease>,
+    /// The DNS domain of the cluster's Services [default: cluster.local]
+    #[arg(long, value_name = "DOMAIN")]
+    cluster_domain: Option<String>,
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// With --all: netpol-analyzer's connection list
+    Lines,
+    /// With --all: a diagram
+    Mermaid,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
+    ensure!(
+        args.all || matches!(args.format, Format::Text | Format::Json),
+        "--format lines and --format mermaid need --all"
+    );
+    match (&args.from, &args.to, &args.expect) {
+        (Some(from), Some(to), _) => one(args, from, to),
+        (.., Some(table)) => expect(args, table),
+        _ => all(args),
+    }
+}
+
+fn load(args: &Args) -> anyhow::Result<World> {
+    let input = tenantry_manifests::read(&args.paths, Resource::may_be_in)?;
+    let resources = Resource::read_all(&input)?;
+    ensure!(!resources.is_empty(), "the input has no pod, workload, Service, namespace or policy");
+    let settings = Settings {
+        cni: args.cni.or(args.cilium_version.map(|_| Cni::Cilium)),
+        cilium_release: args.cilium_version,
+        cluster_domain: args.cluster_domain.clone(),
+    };
+    let world = World::new(resources, settings);
+    world.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+    Ok(world)
+}
+
+/// To stderr. With that gone, the result on stdout is still worth finishing.
+fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+fn print_json(args: &Args, world: &World, mut result: Value) -> anyhow::Result<()> {
+    result["cni"] = json!(world.cni());
+    result["cni_assumed"] = json!(args.cni.is_none() && args.cilium_version.is_none());
+    result["warnings"] = json!(world.warnings());
+    print(format!("{result:#}\n"))
+}
+
+fn one(args: &Args, from: &str, to: &str) -> anyhow::Result<Outcome> {
+    // Not parsed by clap, whose errors would repeat a URL's password.
+    let from: Source = from.parse().map_err(|error| anyhow!("FROM: {error}"))?;
+    let mut to: Target = to.parse().map_err(|error| anyhow!("TO: {error}"))?;
+    if let Some(port) = &args.port {
+        to = to.with_port(port.clone()).map_err(anyhow::Error::msg)?;
+    }
+    let world = load(args)?;
+    let route = world.route(&from, &to)?;
+    let answer = route.judge(&from)?;
+    let fix = args.fix.then(|| route.fix(&from)).transpose()?;
+    let yaml = fix.as_ref().map(|fix| fix.to_yaml(&world, &answer)).transpose()?;
+
+    match (args.format, yaml) {
+        (Format::Json, yaml) => {
+            let mut result = json!(answer);
+            if let Some(yaml) = yaml {
+                result["fix"] = json!(yaml);
+            }
+            print_json(args, &world, result)?;
+        }
+        (_, Some(yaml)) => {
+            tell(format_args!("{}\n{}", answer.summary(), world.describe_cni()));
+            // In a pipe to kubectl, nobody would see the comments.
+            if !io::stdout().is_terminal() {
+                yaml.lines().map_while(|line| line.strip_prefix("# ")).for_each(tell);
+            }
+            print(yaml)?;
+        }
+        (_, None) => print(format!("{answer}\n{}\n", world.describe_cni()))?,
+    }
+    Ok(match answer.verdict {
+        Verdict::Allow => Outcome::Fine,
+        Verdict::Deny => Outcome::Failed,
+        Verdict::Depends => Outcome::Depends,
+    })
+}
+
+fn all(args: &Args) -> anyhow::Result<Outcome> {
+    let world = load(args)?;
+    ensure!(!world.has_no_pods(), "the input has no pod or workload, so there is nothing to list");
+    let list = world.connections();
+    match args.format {
+        Format::Text => print(format!("{}{}\n", list.text(), world.describe_cni()))?,
+        Format::Json => {
+            print_json(args, &world, json!({"connections": list.listed().collect::<Vec<_>>()}))?;
+        }
+        Format::Mermaid => print(format!("{}  %% {}\n", list.mermaid(), world.describe_cni()))?,
+        Format::Lines => {
+            if args.cni.is_none() {
+                tell(world.describe_cni());
+            }
+            if let unsure @ 1.. = list.unsure_lines() {
+                tell(format_args!(
+                    "warning: this format cannot say `depends`; pairs that may have more open than it shows: {unsure} (see --format text)"
+                ));
+            }
+            print(list.lines().to_string())?;
+        }
+    }
+    Ok(Outcome::Fine)
+}
+
+fn expect(args: &Args, table: &Path) -> anyhow::Result<Outcome> {
+    let bytes = std::fs::read(table).with_context(|| format!("cannot read {}", table.display()))?;
+    let expectations = Expectations::parse(&table.display().to_string(), &bytes)?;
+    let world = load(args)?;
+    let rows = expectations.check(&world);
+    let held = rows.iter().filter(|row| row.holds).count();
+    if args.format == Format::Json {
+        print_json(args, &world, json!({"rows": rows}))?;
+    } else {
+        let failures: Vec<_> =
+            rows.iter().filter(|row| !row.holds).map(|row| format!("{row}\n")).collect();
+        let (failures, total, cni) = (failures.concat(), rows.len(), world.describe_cni());
+        print(format!("{failures}{held} of {total} expectations hold. {cni}\n"))?;
+    }
+    if let Some(row) = rows.iter().find(|row| row.error.is_some()) {
+        bail!("{}:{}: {}", row.file, row.line, row.error.as_deref().unwrap_or_default());
+    }
+    Ok(if held == rows.len() { Outcome::Fine } else { Outcome::Failed })
+}
