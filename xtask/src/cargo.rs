@@ -1,7 +1,9 @@
 //! Calling Cargo from a task.
 
-use std::process::Command;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
+use anyhow::{Context, ensure};
 use tenantry_testbed::workspace_root;
 
 pub(crate) fn command() -> Command {
@@ -15,4 +17,19 @@ pub(crate) fn command() -> Command {
         }
     }
     cargo
+}
+
+/// Builds the `tenantry` binary in Cargo's profile of that name, and returns its path.
+pub(crate) fn build_tenantry(profile: &str) -> anyhow::Result<PathBuf> {
+    // The whole workspace, so that dependencies have the features that the tests built them with.
+    let output = command()
+        .args(["build", "--workspace", "--locked", "--bin", "tenantry", "--profile", profile])
+        .args(["--message-format", "json-render-diagnostics"])
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(output.status.success(), "tenantry does not build");
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<serde_json::Value>()
+        .find_map(|message| Some(PathBuf::from(message.ok()?["executable"].as_str()?)))
+        .context("Cargo named no executable")
 }

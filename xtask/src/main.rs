@@ -1,6 +1,7 @@
 //! `cargo xtask`: everything a contributor runs that is not `cargo build`.
 #![expect(clippy::print_stdout, reason = "a developer's terminal is the only reader")]
 
+mod bench;
 mod cargo;
 mod progress;
 mod setup;
@@ -17,12 +18,16 @@ enum Task {
     Setup,
     /// Run every test, those on real components too
     Test(test::Args),
+    /// Measure against a baseline in the same run; wants a quiet machine
+    #[command(subcommand)]
+    Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Setup => setup::everything(),
         Task::Test(args) => test::run(&args),
+        Task::Bench(bench) => bench.run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
