@@ -1,0 +1,151 @@
+//! The one place where tenantry changes a cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::{ApiResource, DynamicObject, Request, Resource};
+use serde_json::Value;
+
+use crate::{ApiError, Counters, Key, Metrics, Object, Retry};
+
+const FIELD_MANAGER: &str = "tenantry";
+const DEADLINE: Duration = Duration::from_secs(20);
+
+/// A change that a controller has decided on.
+#[derive(Clone, PartialEq)]
+pub struct Write {
+    pub resource: &'static ApiResource,
+    pub key: Key,
+    pub action: Action,
+    /// What logs and `--dry-run` say about it. The body itself may hold secrets and is never shown.
+    pub summary: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Action {
+    Create(Value),
+    /// The body's `metadata.resourceVersion` makes it fail if the object has changed since.
+    Replace(Value),
+    /// A JSON merge patch.
+    Merge(Value),
+    /// A JSON merge patch of the status subresource.
+    MergeStatus(Value),
+    /// Deletes exactly the object that was seen, not one that has changed or replaced it.
+    Delete {
+        uid: Arc<str>,
+        resource_version: String,
+    },
+}
+
+impl Action {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "create",
+            Self::Replace(_) => "update",
+            Self::Merge(_) | Self::MergeStatus(_) => "patch",
+            Self::Delete { .. } => "delete",
+        }
+    }
+}
+
+impl std::fmt::Debug for Write {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { resource, key, action, summary } = self;
+        write!(formatter, "{} {} {key}: {summary}", action.verb(), resource.kind)
+    }
+}
+
+#[derive(Clone)]
+pub struct Writer {
+    client: Client,
+    dry_run: bool,
+    writes: Counters<3>,
+}
+
+impl Writer {
+    pub(crate) fn new(client: Client, dry_run: bool, metrics: &Metrics) -> Self {
+        let writes = metrics.register("api_writes", "Writes to the API server, by their result");
+        Self { client, dry_run, writes }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    /// Sends a write, and logs and counts its result. A dry run sends nothing, so it needs no
+    /// permission to write.
+    pub async fn send(&self, write: &Write) -> Result<(), ApiError> {
+        let (verb, kind) = (write.action.verb(), write.resource.kind.as_str());
+        let (object, summary) = (&write.key, write.summary.as_str());
+        let count = |result| {
+            let resource = write.resource.plural.as_str();
+            let labels = [("resource", resource), ("verb", verb), ("result", result)];
+            self.writes.get_or_create(&labels).inc();
+        };
+        if self.dry_run {
+            tracing::info!(verb, kind, %object, summary, "dry run: would write");
+            count("dry_run");
+            return Ok(());
+        }
+        let result = self.request(request_for(write)).await.map(drop);
+        match &result {
+            Ok(()) => {
+                tracing::debug!(verb, kind, %object, summary, "wrote");
+                count("ok");
+            }
+            Err(error) if error.retry == Retry::WhenSeen => {
+                tracing::debug!(verb, kind, %object, %error, "the object had changed");
+                count("outdated");
+            }
+            Err(error) => {
+                tracing::warn!(verb, kind, %object, %error, "a write failed");
+                count(if error.retry == Retry::Later { "refused" } else { "failed" });
+            }
+        }
+        result
+    }
+
+    /// Reads one object past any cache, for a write that depends on something not worth watching.
+    pub async fn get(&self, resource: &ApiResource, key: &Key) -> Result<Option<Object>, ApiError> {
+        match self.request(collection(resource, key).get(&key.name, &GetParams::default())).await {
+            Ok(text) => Ok(Some(serde_json::from_str(&text).map_err(kube::Error::SerdeError)?)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn request(&self, request: Built) -> Result<String, ApiError> {
+        let answer = self.client.request_text(request.map_err(kube::Error::BuildRequest)?);
+        Ok(tokio::time::timeout(DEADLINE, answer).await.map_err(|_| ApiError::timed_out())??)
+    }
+}
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+fn collection(resource: &ApiResource, key: &Key) -> Request {
+    Request::new(DynamicObject::url_path(resource, key.scope()))
+}
+
+fn request_for(write: &Write) -> Built {
+    let (collection, name) = (collection(write.resource, &write.key), &write.key.name);
+    let field_manager = || Some(FIELD_MANAGER.to_owned());
+    let post = PostParams { field_manager: field_manager(), ..PostParams::default() };
+    let patch = PatchParams { field_manager: field_manager(), ..PatchParams::default() };
+    match &write.action {
+        Action::Create(body) => collection.create(&post, body.to_string().into()),
+        Action::Replace(body) => collection.replace(name, &post, body.to_string().into()),
+        Action::Merge(body) => collection.patch(name, &patch, &Patch::Merge(body)),
+        Action::MergeStatus(body) => {
+            collection.patch_subresource("status", name, &patch, &Patch::Merge(body))
+        }
+        Action::Delete { uid, resource_version } => {
+            let seen = Preconditions {
+                uid: Some(uid.to_string()),
+                resource_version: Some(resource_version.clone()),
+            };
+            collection.delete(name, &DeleteParams::background().preconditions(seen))
+        }
+    }
+}
