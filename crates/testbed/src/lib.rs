@@ -2,8 +2,30 @@
 //!
 //! Everything listens on loopback, and ends with the process that started it, however that ends.
 
+pub mod http;
+pub mod objects;
 pub mod programs;
+pub mod sandbox;
 pub mod skip;
+pub mod wait;
+
+mod api;
+mod authority;
+mod control_plane;
+mod metrics_store;
+mod operator;
+mod process;
+mod seaweedfs;
+mod stand_in;
+
+pub use api::Api;
+pub use authority::Authority;
+pub use control_plane::ControlPlane;
+pub use metrics_store::{BucketGauges, MetricsStore};
+pub use operator::Operator;
+pub use process::{Process, Signal};
+pub use seaweedfs::SeaweedFs;
+pub use stand_in::{Reply, Request, StandIn};
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,168 @@
+//! etcd and kube-apiserver, with RBAC, and the controller manager if it is asked for.
+//!
+//! There is no kubelet and no scheduler: a test gives pods their node and status itself.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use rcgen::KeyPair;
+use serde_json::{Value, json};
+
+use crate::http::Client;
+use crate::{Api, Authority, Process, objects, programs, sandbox, wait};
+
+const CONTROLLERS: &str = "garbagecollector,namespace,job,serviceaccount,ttl-after-finished";
+/// Where [`ControlPlane::account_with`] puts the accounts that it makes.
+const ACCOUNTS: &str = "kube-system";
+
+pub struct ControlPlane {
+    /// Acts as the cluster's administrator.
+    pub api: Api,
+    /// The administrator's.
+    pub kubeconfig: PathBuf,
+    url: String,
+    authority: Authority,
+    folder: PathBuf,
+    controller_manager: Option<Process>,
+    api_server: Process,
+    _etcd: Process,
+}
+
+impl ControlPlane {
+    pub fn start() -> anyhow::Result<Self> {
+        let folder = sandbox::folder("control-plane")?;
+        let (etcd_url, etcd) = start_etcd(&folder)?;
+        let (authority, port) = (Authority::new(&[])?, sandbox::port()?);
+        // Anyone on this machine can reach the port, so the token must not be guessable.
+        let token: String = (KeyPair::generate()?.public_key_pem().chars().rev())
+            .filter(char::is_ascii_alphanumeric)
+            .take(64)
+            .collect();
+        let signing_key = KeyPair::generate()?;
+        std::fs::write(folder.join("accounts.key"), signing_key.serialize_pem())?;
+        std::fs::write(folder.join("accounts.pub"), signing_key.public_key_pem())?;
+        std::fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+
+        let mut command = Process::command(programs::pinned("kube-apiserver")?, &folder);
+        command
+            .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")])
+            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"])
+            .args(["--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16"])
+            .args(["--token-auth-file=tokens.csv", "--authorization-mode=RBAC"])
+            .arg("--service-account-issuer=https://kubernetes.default.svc")
+            .arg("--service-account-key-file=accounts.pub")
+            .arg("--service-account-signing-key-file=accounts.key")
+            // These two wait for controllers that mostly do not run.
+            .arg("--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection")
+            .arg("--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+            .arg("--tls-cert-file")
+            .arg(&authority.certificate)
+            .arg("--tls-private-key-file")
+            .arg(&authority.key);
+        let url = format!("https://127.0.0.1:{port}");
+        let mut plane = Self {
+            api: Api::new(Client::trusting(&authority.ca)?, &url, &token),
+            kubeconfig: kubeconfig(&url, &authority.ca, &token)?,
+            api_server: Process::start("kube-apiserver", command)?,
+            controller_manager: None,
+            _etcd: etcd,
+            url,
+            authority,
+            folder,
+        };
+        plane.until_ready()?;
+        Ok(plane)
+    }
+
+    /// Adds garbage collection, namespace deletion and Jobs' pods. The collector learns of a
+    /// later CRD only after half a minute, so install those first.
+    pub fn start_controller_manager(&mut self) -> anyhow::Result<()> {
+        let mut command =
+            Process::command(programs::pinned("kube-controller-manager")?, &self.folder);
+        command
+            .args(["--secure-port=0", "--leader-elect=false", "--controllers", CONTROLLERS])
+            .args(["--kube-api-qps=500", "--kube-api-burst=1000", "--flex-volume-plugin-dir=flex"])
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig);
+        let process =
+            self.controller_manager.insert(Process::start("kube-controller-manager", command)?);
+        process.until_ready(|| self.api.get("ServiceAccount", "default/default")).map(drop)
+    }
+
+    /// Kills the API server and starts it again. What is stored stays.
+    pub fn restart_api_server(&mut self) -> anyhow::Result<()> {
+        self.api_server.restart()?;
+        self.until_ready()
+    }
+
+    /// Makes an account that has the ClusterRoles in this YAML and nothing else, and returns its
+    /// kubeconfig.
+    pub fn account_with(&self, name: &str, cluster_roles: &str) -> anyhow::Result<PathBuf> {
+        self.api.apply(&objects::new("v1", "ServiceAccount", &format!("{ACCOUNTS}/{name}")))?;
+        for role in
+            self.api.apply_yaml(cluster_roles)?.iter().filter(|it| it["kind"] == "ClusterRole")
+        {
+            let role = role["metadata"]["name"].as_str().context("a role has no name")?;
+            let mut binding = objects::new(
+                "rbac.authorization.k8s.io/v1",
+                "ClusterRoleBinding",
+                &format!("{name}-{role}"),
+            );
+            binding["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role});
+            binding["subjects"] =
+                json!([{"kind": "ServiceAccount", "namespace": ACCOUNTS, "name": name}]);
+            self.api.apply(&binding)?;
+        }
+        self.kubeconfig_of(&format!("{ACCOUNTS}/{name}"))
+    }
+
+    /// A kubeconfig for the ServiceAccount `namespace/name`.
+    pub fn kubeconfig_of(&self, account: &str) -> anyhow::Result<PathBuf> {
+        let path = self.api.path("ServiceAccount", &format!("{account}/token"))?;
+        let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
+        let answer =
+            wait::for_ok(|| self.api.send("POST", &path, "application/json", &request)?.ok())?;
+        let answer: Value = serde_json::from_str(&answer)?;
+        kubeconfig(
+            &self.url,
+            &self.authority.ca,
+            answer["status"]["token"].as_str().context("no token")?,
+        )
+    }
+
+    fn until_ready(&mut self) -> anyhow::Result<()> {
+        let probe = || self.api.send("GET", "/readyz", "*/*", &Value::Null)?.ok();
+        self.api_server.until_ready(probe).map(drop)
+    }
+}
+
+fn start_etcd(folder: &Path) -> anyhow::Result<(String, Process)> {
+    let [clients, peers] =
+        [sandbox::port()?, sandbox::port()?].map(|port| format!("http://127.0.0.1:{port}"));
+    let mut command = Process::command(programs::pinned("etcd")?, folder);
+    command
+        .args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            &format!("--initial-cluster=default={peers}"),
+        ])
+        // A lone member elects itself only after this long.
+        .args(["--heartbeat-interval=20", "--election-timeout=100"])
+        .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
+        .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
+    let mut etcd = Process::start("etcd", command)?;
+    etcd.until_ready(|| crate::http::get(&format!("{clients}/health"))?.ok())?;
+    Ok((clients, etcd))
+}
+
+fn kubeconfig(url: &str, ca: &Path, token: &str) -> anyhow::Result<PathBuf> {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "testbed", "cluster": {"server": url, "certificate-authority": ca}}],
+        "users": [{"name": "testbed", "user": {"token": token}}],
+        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
+        "current-context": "testbed",
+    });
+    sandbox::file("kubeconfig", config.to_string())
+}
