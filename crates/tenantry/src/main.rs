@@ -1,6 +1,8 @@
 //! The `tenantry` command: arguments in, text or JSON out. The logic lives in the other crates.
 
+mod cluster_args;
 mod commands;
+mod logging;
 mod outcome;
 
 use std::process::ExitCode;
@@ -17,15 +19,25 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the operator
+    Run(Box<commands::run::Args>),
     /// Tell whether a connection opens under network policy, and why not
     Reach(commands::reach::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => return outcome::of_usage(&error),
+    };
+    let result = match command {
+        Command::Run(args) => commands::run::run(&args),
         Command::Reach(args) => commands::reach::run(&args),
+        Command::Crds => commands::crds::run(),
         Command::Completions(args) => commands::completions::run(&args),
     };
     outcome::exit_code(result)

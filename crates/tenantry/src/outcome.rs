@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
+use tenantry_cluster::endpoint::redact_userinfo;
+
 /// The result of a command that ran. One that could not run returns an error, and exits 2.
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "the exit codes are fixed before every command that uses them exists")]
@@ -25,6 +27,19 @@ pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
             ExitCode::from(COULD_NOT_RUN)
         }
     }
+}
+
+/// Prints help, or what is wrong with the arguments. clap quotes an argument that it does not
+/// expect, which after a mistyped flag is a URL with its password.
+pub(crate) fn of_usage(error: &clap::Error) -> ExitCode {
+    let text = error.to_string();
+    let redacted = redact_userinfo(&text);
+    let _ = if error.use_stderr() && redacted != text {
+        io::stderr().write_all(redacted.as_bytes())
+    } else {
+        error.print()
+    };
+    if error.use_stderr() { ExitCode::from(COULD_NOT_RUN) } else { ExitCode::SUCCESS }
 }
 
 /// Writes a result to stdout. A reader that leaves early (`| head`) changes no exit code.

@@ -1,4 +1,6 @@
 //! One module for each subcommand: its `Args`, and a `run` that returns an `Outcome`.
 
 pub(crate) mod completions;
+pub(crate) mod crds;
 pub(crate) mod reach;
+pub(crate) mod run;

@@ -1,0 +1,129 @@
+//! The meter's loop: observe, decide, apply.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use futures::stream::{BoxStream, FuturesUnordered, SelectAll, StreamExt};
+use jiff::Timestamp;
+use tenantry_cluster::{Change, Context, Done, Gauge, Gauges, Need, Retry, WatchSpec, WorkQueue};
+
+use crate::api;
+use crate::decide::{decide, refusal};
+use crate::observed::{Input, Observed, Task};
+use crate::sizes::{Endpoints, Patience, Pollers};
+use crate::source::{SourceKind, Watched};
+
+const PART: &str = "meter";
+/// How often everything is decided again, which renews the Events of problems that last.
+const RESYNC: Duration = Duration::from_mins(15);
+const REPORT: Duration = Duration::from_secs(1);
+/// Changes that have already arrived are taken together, up to this many, before deciding.
+const BATCH: usize = 256;
+
+pub struct Config {
+    /// Off while another controller writes the Workloads: the meter then only watches and measures.
+    pub write_workloads: bool,
+    pub endpoints: Endpoints,
+    pub patience: Patience,
+}
+
+/// Runs until it is dropped. Every write is one request, so that is safe at any point.
+pub async fn run(context: Context, config: Config) -> Infallible {
+    let mut inputs = watches(&context, &config);
+    let mut observed = Observed::new(config.endpoints.routing(), config.patience);
+    let mut pollers =
+        Pollers::new(config.endpoints, config.patience.poll_interval, &context.metrics);
+    let mut queue = WorkQueue::<Task>::default();
+    let mut sending = FuturesUnordered::new();
+
+    let heartbeat = context.health.heartbeat(PART);
+    let unfinished: Gauge = (context.metrics).register(
+        "meter_unfinished_objects",
+        "Workloads and monitors that are waiting to be written",
+    );
+    let sizes: Gauges<2> =
+        context.metrics.register("meter_bucket_sizes", "Buckets, by the state of their size");
+    let mut report = tokio::time::interval(REPORT);
+    let mut resync = tokio::time::interval(RESYNC);
+
+    loop {
+        let mut next = None;
+        tokio::select! {
+            input = inputs.next() => next = input,
+            poll = pollers.next() => next = Some(Input::Poll(poll)),
+            Some((task, done)) = sending.next() => {
+                if done == Done::Failed(Retry::Later) && let Some(notice) = refusal(&observed, &task) {
+                    context.events.report(notice);
+                }
+                queue.finish(task, done, Instant::now());
+            }
+            () = queue.timer() => {}
+            _ = resync.tick() => queue.extend(observed.all_tasks()),
+            _ = report.tick() => {
+                heartbeat.beat();
+                unfinished.set(queue.unfinished().try_into().unwrap_or(i64::MAX));
+                observed.buckets.report(&sizes);
+            }
+        }
+
+        let now = Timestamp::now();
+        let arrived = std::iter::from_fn(|| inputs.next().now_or_never()?).take(BATCH);
+        for input in next.into_iter().chain(arrived) {
+            let touched = observed.apply(input, now);
+            touched.seen.into_iter().for_each(|task| queue.seen(task));
+            queue.extend(touched.affected);
+        }
+        if let Some((tasks, wanted)) = observed.track_buckets(now) {
+            queue.extend(tasks);
+            pollers.set_wanted(wanted);
+        }
+
+        while let Some(task) = queue.pop(Instant::now()) {
+            let decision = config.write_workloads.then(|| decide(&observed, &task, now));
+            let decision = decision.unwrap_or_default();
+            decision.notices.into_iter().for_each(|notice| context.events.report(notice));
+            let Some(write) = decision.write else {
+                queue.finish(task, Done::Nothing, Instant::now());
+                continue;
+            };
+            let writer = &context.writer;
+            sending.push(async move {
+                let done = match writer.send(&write).await {
+                    Ok(()) if writer.is_dry_run() => Done::Nothing,
+                    Ok(()) => Done::Wrote,
+                    Err(error) => Done::from(&error),
+                };
+                (task, done)
+            });
+        }
+    }
+}
+
+fn watches(context: &Context, config: &Config) -> SelectAll<BoxStream<'static, Input>> {
+    let own_kinds = if config.write_workloads { Need::Required } else { Need::IfInstalled };
+    let watcher = &context.watcher;
+    let mut streams = vec![
+        watcher.watch(PART, WatchSpec::all(&api::MONITORS, own_kinds)).map(Input::Monitor).boxed(),
+        watcher
+            .watch(PART, WatchSpec::all(&api::WORKLOADS, own_kinds))
+            .map(Input::Workload)
+            .boxed(),
+        sources::<{ SourceKind::Pod as usize }>(context, Need::Required),
+        sources::<{ SourceKind::Volume as usize }>(context, Need::Required),
+        sources::<{ SourceKind::Service as usize }>(context, Need::Required),
+        sources::<{ SourceKind::Bucket as usize }>(context, Need::IfInstalled),
+    ];
+    if config.endpoints.are_discovered() {
+        let namespaces = watcher.watch(PART, WatchSpec::all(&api::NAMESPACES, Need::BestEffort));
+        streams.push(namespaces.map(Input::Namespace).boxed());
+    }
+    futures::stream::select_all(streams)
+}
+
+fn sources<const KIND: usize>(context: &Context, need: Need) -> BoxStream<'static, Input> {
+    let kind = SourceKind::ALL[KIND];
+    let changes = context.watcher.watch(PART, WatchSpec::all(kind.resource(), need));
+    let input = move |change: Change<Watched<KIND>>| Input::Source(kind, change.map(|it| it.0));
+    changes.map(input).boxed()
+}

@@ -1,0 +1,28 @@
+//! The meter: what a WorkloadMonitor selects becomes Workloads, which billing reads.
+//!
+//! ```text
+//! Pod, PVC, Service, BucketClaim ─┐
+//! WorkloadMonitor, Workload ──────┼─▶ Observed ──▶ decide ──▶ Workload, monitor status, Events
+//! Namespace ──────────────────────┘    │    ▲
+//!                          bucket names▼    │sizes
+//!                              one poller per metrics endpoint
+//! ```
+//!
+//! Only `controller`, `sizes::poller` and `sizes::query` do I/O.
+
+mod api;
+mod controller;
+mod decide;
+mod monitor;
+mod observed;
+mod reason;
+mod sizes;
+mod source;
+mod workload;
+
+#[cfg(test)]
+mod samples;
+
+pub use api::crds;
+pub use controller::{Config, run};
+pub use sizes::{EndpointOptions, Endpoints, Matchers, Patience, SettingError};

@@ -1,0 +1,197 @@
+//! Everything that the meter knows. Changes go in; the tasks that they touch come out.
+
+mod monitors;
+mod tenant;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tenantry_cluster::{Change, Item, Key};
+
+pub(crate) use self::tenant::{Slot, Tenant};
+use crate::monitor::Monitor;
+use crate::sizes::{Buckets, Claim, Patience, Poll, Routing, Stacks, Wanted};
+use crate::source::{Holding, Source, SourceKind, Usage};
+use crate::workload::Stored;
+
+/// An object that the meter writes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Task {
+    Workload(Key),
+    Monitor(Key),
+}
+
+impl Item for Task {
+    fn lane(&self) -> &Arc<str> {
+        let (Self::Workload(key) | Self::Monitor(key)) = self;
+        &key.namespace
+    }
+}
+
+pub(crate) enum Input {
+    Source(SourceKind, Change<Option<Source>>),
+    Monitor(Change<Monitor>),
+    Workload(Change<Stored>),
+    Namespace(Change<Stacks>),
+    Poll(Poll),
+}
+
+#[derive(Default)]
+pub(crate) struct Touched {
+    /// The task whose own object the change was to.
+    pub seen: Option<Task>,
+    /// The tasks whose decisions read what changed.
+    pub affected: Vec<Task>,
+}
+
+/// Which watches are current. Nothing is decided from one that is not: what it lacks may exist.
+#[derive(Default)]
+struct Current {
+    sources: [bool; SourceKind::ALL.len()],
+    monitors: bool,
+    workloads: bool,
+}
+
+pub(crate) struct Observed {
+    tenants: HashMap<Arc<str>, Tenant>,
+    current: Current,
+    /// The keys of the bucket claims' Workloads.
+    bucket_claims: BTreeSet<Key>,
+    routing: Routing,
+    claims_changed: bool,
+    pub buckets: Buckets,
+}
+
+impl Observed {
+    pub(crate) fn new(routing: Routing, patience: Patience) -> Self {
+        Self {
+            tenants: HashMap::new(),
+            current: Current::default(),
+            bucket_claims: BTreeSet::new(),
+            routing,
+            claims_changed: false,
+            buckets: Buckets::new(patience),
+        }
+    }
+
+    pub(crate) fn tenant(&self, namespace: &str) -> Option<&Tenant> {
+        self.tenants.get(namespace)
+    }
+
+    /// Whether everything is current that decisions about this kind of source read.
+    pub(crate) fn is_current(&self, kind: SourceKind) -> bool {
+        self.current.monitors && self.current.workloads && self.current.sources[kind as usize]
+    }
+
+    pub(crate) fn all_tasks(&self) -> impl Iterator<Item = Task> {
+        self.tenants.values().flat_map(Tenant::tasks)
+    }
+
+    pub(crate) fn apply(&mut self, input: Input, now: Timestamp) -> Touched {
+        let mut touched = Touched::default();
+        let affected = &mut touched.affected;
+        let current_before = SourceKind::ALL.map(|kind| self.is_current(kind));
+        match input {
+            Input::Source(kind, change) => {
+                if let Some((key, source)) =
+                    unpack(change, &mut self.current.sources[kind as usize])
+                {
+                    self.set_source(kind, &key, source.flatten(), affected);
+                }
+            }
+            Input::Monitor(change) => {
+                if let Some((key, monitor)) = unpack(change, &mut self.current.monitors) {
+                    self.update(&key, |tenant| tenant.set_monitor(&key.name, monitor, affected));
+                    touched.seen = Some(Task::Monitor(key));
+                }
+            }
+            Input::Workload(change) => {
+                if let Some((key, stored)) = unpack(change, &mut self.current.workloads) {
+                    self.update(&key, |tenant| tenant.set_stored(&key.name, stored));
+                    touched.seen = Some(Task::Workload(key));
+                }
+            }
+            Input::Namespace(change) => self.claims_changed |= self.routing.apply(change),
+            Input::Poll(poll) => {
+                affected.extend(self.buckets.answer(&poll, now).into_iter().map(Task::Workload));
+            }
+        }
+        if SourceKind::ALL
+            .iter()
+            .zip(current_before)
+            .any(|(&kind, was)| !was && self.is_current(kind))
+        {
+            self.claims_changed = true;
+            touched.affected.extend(self.all_tasks());
+        }
+        touched
+    }
+
+    /// Brings `buckets` in line with the claims, if they have changed; to be called before deciding.
+    /// Returns the tasks that this touched, and what the pollers should ask for from now on.
+    pub(crate) fn track_buckets(&mut self, now: Timestamp) -> Option<(Vec<Task>, Wanted)> {
+        if !self.is_current(SourceKind::Bucket) || !std::mem::take(&mut self.claims_changed) {
+            return None;
+        }
+        let claims = self.bucket_claims.iter().filter_map(|key| {
+            let slot = self.tenants.get(&key.namespace)?.slots.get(&key.name)?;
+            let source = slot.source.as_ref()?;
+            let Ok(Usage { holding: Holding::Bucket(bucket), .. }) = &source.usage else {
+                return None;
+            };
+            // A Workload left by an earlier claim of this name says nothing about this one.
+            let stored =
+                slot.stored.as_ref().filter(|it| it.source_uid.as_deref() == Some(&source.uid));
+            Some(Claim {
+                key,
+                uid: &source.uid,
+                bucket: bucket.as_ref(),
+                route: self.routing.route(&key.namespace),
+                recorded: stored.and_then(|stored| stored.sizes.as_deref()),
+            })
+        });
+        let changed = self.buckets.track(claims, now);
+        Some((changed.into_iter().map(Task::Workload).collect(), self.buckets.wanted()))
+    }
+
+    fn set_source(
+        &mut self,
+        kind: SourceKind,
+        key: &Key,
+        new: Option<Source>,
+        touched: &mut Vec<Task>,
+    ) {
+        let workload = Key::new(key.namespace.clone(), kind.workload_name(&key.name));
+        if kind == SourceKind::Bucket {
+            self.claims_changed = true;
+            if new.is_some() {
+                self.bucket_claims.insert(workload.clone());
+            } else {
+                self.bucket_claims.remove(&workload);
+            }
+        }
+        self.update(key, |tenant| tenant.set_source(&workload.name, new, touched));
+    }
+
+    fn update(&mut self, key: &Key, update: impl FnOnce(&mut Tenant)) {
+        let namespace = &key.namespace;
+        let tenant =
+            self.tenants.entry(namespace.clone()).or_insert_with(|| Tenant::new(namespace.clone()));
+        update(tenant);
+        if tenant.is_empty() {
+            self.tenants.remove(namespace);
+        }
+    }
+}
+
+/// The object that a change is to, or else what it says about the watch, into `is_current`.
+fn unpack<T>(change: Change<T>, is_current: &mut bool) -> Option<(Key, Option<T>)> {
+    match change {
+        Change::Applied(key, value) => return Some((key, Some(value))),
+        Change::Deleted(key) => return Some((key, None)),
+        Change::Synced => *is_current = true,
+        Change::Lost => *is_current = false,
+    }
+    None
+}

@@ -1,0 +1,196 @@
+//! Every claimed bucket's sizes. This, not the Workload, is what counts while the meter runs, so a
+//! Workload that is edited or deleted during an outage gets its held size back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tenantry_cluster::endpoint::BaseUrl;
+use tenantry_cluster::{Gauges, Key, Quantity};
+
+use super::routing::Route;
+use super::size::{Cause, Doubt, Patience, Size};
+use super::{Measure, Poll, Recorded, record};
+use crate::reason::Reason;
+
+/// SeaweedFS takes a minute or two to report a new bucket, which is no cause for an Event.
+const POLLS_BEFORE_A_NEW_BUCKET_IS_MISSED: u32 = 3;
+
+/// The bucket names to ask each endpoint for.
+pub(crate) type Wanted = BTreeMap<BaseUrl, BTreeSet<Arc<str>>>;
+
+pub(crate) struct Claim<'a> {
+    /// Its Workload's key.
+    pub key: &'a Key,
+    pub uid: &'a Arc<str>,
+    pub bucket: Option<&'a Arc<str>>,
+    pub route: Route,
+    pub recorded: Option<&'a Recorded>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Bucket {
+    claim_uid: Arc<str>,
+    name: Option<Arc<str>>,
+    route: Route,
+    sizes: [Size; 2],
+    gateways_disagree: bool,
+    /// Whether `sizes` is more than what the last run recorded, whose trouble may be long over.
+    answered: bool,
+}
+
+impl Bucket {
+    pub(crate) fn record(
+        &self,
+        annotations: &mut BTreeMap<String, String>,
+        resources: &mut BTreeMap<String, Quantity>,
+    ) {
+        record::write(self.name.as_deref(), self.sizes, annotations, resources);
+    }
+
+    fn new(claim: &Claim<'_>, now: Timestamp) -> Self {
+        let cause =
+            if claim.bucket.is_some() { Cause::NotYetMeasured } else { Cause::NotProvisioned };
+        let fresh = Doubt::new(cause, now);
+        let resumed =
+            claim.recorded.and_then(|it| it.resume(claim.bucket.map(|name| &**name), fresh));
+        let mut sizes = resumed.unwrap_or([Size::Unknown(fresh); 2]);
+        for size in &mut sizes {
+            if size.doubt().is_some_and(|doubt| doubt.cause == Cause::NotProvisioned)
+                && claim.bucket.is_some()
+            {
+                *size = Size::Unknown(fresh);
+            }
+        }
+        Self {
+            claim_uid: claim.uid.clone(),
+            name: claim.bucket.cloned(),
+            route: Route::Undecided,
+            sizes,
+            gateways_disagree: false,
+            answered: false,
+        }
+    }
+}
+
+pub(crate) struct Buckets {
+    by_workload: BTreeMap<Key, Bucket>,
+    patience: Patience,
+}
+
+impl Buckets {
+    pub(crate) fn new(patience: Patience) -> Self {
+        Self { by_workload: BTreeMap::new(), patience }
+    }
+
+    pub(crate) fn get(&self, workload: &Key) -> Option<&Bucket> {
+        self.by_workload.get(workload)
+    }
+
+    /// Takes all claims that exist. Returns the Workloads whose buckets changed.
+    pub(crate) fn track<'a>(
+        &mut self,
+        claims: impl Iterator<Item = Claim<'a>>,
+        now: Timestamp,
+    ) -> Vec<Key> {
+        let mut before = std::mem::take(&mut self.by_workload);
+        let mut changed = Vec::new();
+        for claim in claims {
+            let known = (before.remove(claim.key))
+                .filter(|it| it.claim_uid == *claim.uid && it.name.as_ref() == claim.bucket);
+            let mut bucket = known.clone().unwrap_or_else(|| Bucket::new(&claim, now));
+            if let (Route::Nowhere(cause), Some(_)) = (&claim.route, &bucket.name) {
+                bucket.sizes = bucket.sizes.map(|size| size.after(Err(*cause), now, self.patience));
+                bucket.gateways_disagree = false;
+                bucket.answered = true;
+            }
+            bucket.route = claim.route;
+            if known.as_ref() != Some(&bucket) {
+                changed.push(claim.key.clone());
+            }
+            self.by_workload.insert(claim.key.clone(), bucket);
+        }
+        changed
+    }
+
+    pub(crate) fn wanted(&self) -> Wanted {
+        let mut wanted = Wanted::new();
+        for bucket in self.by_workload.values() {
+            if let (Route::To(endpoint), Some(name)) = (&bucket.route, &bucket.name) {
+                wanted.entry(endpoint.clone()).or_default().insert(name.clone());
+            }
+        }
+        wanted
+    }
+
+    /// Returns the Workloads that the poll was about.
+    pub(crate) fn answer(&mut self, poll: &Poll, now: Timestamp) -> Vec<Key> {
+        let mut answered = Vec::new();
+        for (key, bucket) in &mut self.by_workload {
+            let asked_here =
+                matches!(&bucket.route, Route::To(endpoint) if *endpoint == poll.endpoint);
+            let name = bucket.name.as_ref().filter(|_| asked_here);
+            let Some(verdicts) = name.and_then(|name| poll.verdicts.get(name)) else { continue };
+            for (size, verdict) in bucket.sizes.iter_mut().zip(verdicts) {
+                *size = size.after(verdict.answer, now, self.patience);
+            }
+            bucket.gateways_disagree = verdicts.iter().any(|verdict| verdict.disputed);
+            bucket.answered = true;
+            answered.push(key.clone());
+        }
+        answered
+    }
+
+    /// What to tell the bucket's monitor. No message names the bucket, so that a monitor with a
+    /// thousand gets one Event.
+    pub(crate) fn complaints(&self, bucket: &Bucket, now: Timestamp) -> Vec<(Reason, String)> {
+        let grace = self.patience.poll_interval * POLLS_BEFORE_A_NEW_BUCKET_IS_MISSED;
+        let complaint = |size: &Size| {
+            let doubt = size.doubt().filter(|_| bucket.answered)?;
+            let is_new =
+                size.bytes().is_none() && now.duration_since(doubt.since).unsigned_abs() < grace;
+            Some(match doubt.cause {
+                Cause::NotProvisioned | Cause::NotYetMeasured | Cause::GatewaysDisagree => return None,
+                Cause::SeriesMissing if is_new => return None,
+                Cause::SeriesMissing => (
+                    Reason::BucketSeriesMissing,
+                    "The metrics have no size for a bucket. Its last size is held for a time, then unknown.".to_owned(),
+                ),
+                Cause::FellToZero => (
+                    Reason::BucketSizeFellToZero,
+                    "A bucket's size fell straight to 0. Its last size is held until the 0 has lasted.".to_owned(),
+                ),
+                cause => (
+                    Reason::BucketMetricsUnavailable,
+                    format!("Bucket sizes cannot be measured: {}. Known sizes are held.", cause.name()),
+                ),
+            })
+        };
+        let mut complaints: Vec<_> = bucket.sizes.iter().filter_map(complaint).collect();
+        complaints.dedup();
+        if bucket.gateways_disagree {
+            let message = "Gateways report different sizes for a bucket. The one that is being \
+                           refreshed is followed; if that cannot be told, the last size is held.";
+            complaints.push((Reason::BucketGatewaysDisagree, message.to_owned()));
+        }
+        complaints
+    }
+
+    /// Counts each bucket once, by the worse of its two sizes.
+    pub(crate) fn report(&self, gauges: &Gauges<2>) {
+        let mut counts = BTreeMap::from([(("measured", ""), 0)]);
+        for (_, reason) in Cause::NAMES {
+            counts.extend([(("held", reason), 0), (("unknown", reason), 0)]);
+        }
+        for Bucket { sizes, .. } in self.by_workload.values() {
+            let badness = |size: &&Size| (size.bytes().is_none(), size.doubt().is_some());
+            let worse =
+                sizes.iter().max_by_key(badness).unwrap_or(&sizes[Measure::Logical as usize]);
+            let reason = worse.doubt().map_or("", |doubt| doubt.cause.name());
+            *counts.entry((worse.state(), reason)).or_default() += 1;
+        }
+        for ((state, reason), count) in counts {
+            gauges.get_or_create(&[("state", state), ("reason", reason)]).set(count);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Bucket sizes, which feed bills: each is measured, held or unknown.
+//!
+//! ```text
+//! routing ─▶ buckets ─▶ poller ─▶ query      which endpoint, which names, when, how
+//!               ▲          │
+//!             size ◀── gateways              what an answer means, whose answer counts
+//! ```
+
+mod buckets;
+mod endpoints;
+mod gateways;
+mod matchers;
+mod poller;
+mod query;
+mod record;
+mod routing;
+mod size;
+
+#[cfg(test)]
+mod real_servers;
+
+pub(crate) use buckets::{Bucket, Buckets, Claim, Wanted};
+pub use endpoints::{EndpointOptions, Endpoints, SettingError};
+pub use matchers::Matchers;
+pub(crate) use poller::{Poll, Pollers};
+pub(crate) use record::Recorded;
+pub(crate) use routing::{Routing, Stacks};
+pub use size::Patience;
+
+/// One of the two sizes that SeaweedFS reports for a bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Measure {
+    Logical,
+    /// With every replica.
+    Physical,
+}
+
+impl Measure {
+    const ALL: [Self; 2] = [Self::Logical, Self::Physical];
+
+    fn metric(self) -> &'static str {
+        match self {
+            Self::Logical => "SeaweedFS_s3_bucket_size_bytes",
+            Self::Physical => "SeaweedFS_s3_bucket_physical_size_bytes",
+        }
+    }
+
+    fn resource_key(self) -> &'static str {
+        match self {
+            Self::Logical => "s3-storage-bytes",
+            Self::Physical => "s3-physical-storage-bytes",
+        }
+    }
+}

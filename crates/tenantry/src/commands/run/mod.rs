@@ -1,0 +1,125 @@
+//! `tenantry run`: the operator. Each part's flags are in a module of its own.
+
+mod meter;
+
+use std::convert::Infallible;
+
+use anyhow::Context as _;
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use tenantry_cluster::Context;
+use tenantry_cluster::serve::{self, BindAddress};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cluster_args::{self, ClusterArgs};
+use crate::logging::LogArgs;
+use crate::outcome::Outcome;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+enum Part {
+    /// Turn what WorkloadMonitors select into Workloads
+    Meter,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The parts to run, separated by commas
+    #[arg(
+        long,
+        env = "TENANTRY_ENABLE",
+        value_name = "PARTS",
+        required = true,
+        value_delimiter = ','
+    )]
+    enable: Vec<Part>,
+
+    /// Log each write in place of making it
+    #[arg(long, env = "TENANTRY_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    dry_run: bool,
+
+    /// Where /metrics is served; 0 turns it off
+    #[arg(
+        long,
+        env = "TENANTRY_METRICS_BIND_ADDRESS",
+        value_name = "ADDRESS",
+        default_value = ":8080"
+    )]
+    metrics_bind_address: BindAddress,
+
+    /// Where /healthz and /readyz are served; 0 turns them off
+    #[arg(
+        long,
+        env = "TENANTRY_HEALTH_PROBE_BIND_ADDRESS",
+        value_name = "ADDRESS",
+        default_value = ":8081"
+    )]
+    health_probe_bind_address: BindAddress,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    log: LogArgs,
+
+    #[command(flatten, next_help_heading = "Meter")]
+    meter: meter::MeterArgs,
+}
+
+/// A part whose flags have been checked, and which only needs a cluster. It runs until dropped.
+type Prepared = Box<dyn FnOnce(Context) -> LocalBoxFuture<'static, Infallible>>;
+
+impl Args {
+    fn prepare(&self, part: Part) -> anyhow::Result<Prepared> {
+        Ok(match part {
+            Part::Meter => {
+                let config = self.meter.config()?;
+                Box::new(|context| tenantry_meter::run(context, config).boxed_local())
+            }
+        })
+    }
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
+    args.log.install();
+    let enabled: std::collections::BTreeSet<_> = args.enable.iter().copied().collect();
+    let parts = enabled.iter().map(|&part| args.prepare(part)).collect::<Result<Vec<_>, _>>()?;
+
+    cluster_args::block_on(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(version, parts = ?enabled, dry_run = args.dry_run, "starting");
+
+        let context = Context::new(args.cluster.client().await?, args.dry_run);
+        (serve::metrics(&args.metrics_bind_address, context.metrics.clone()).await)
+            .context("cannot listen on --metrics-bind-address")?;
+        (serve::probes(&args.health_probe_bind_address, context.health.clone()).await)
+            .context("cannot listen on --health-probe-bind-address")?;
+
+        let running =
+            futures::future::select_all(parts.into_iter().map(|start| start(context.clone())));
+        tokio::select! {
+            (never, ..) = running => match never {},
+            _ = terminate.recv() => tracing::info!(signal = "SIGTERM", "stopping"),
+            _ = interrupt.recv() => tracing::info!(signal = "SIGINT", "stopping"),
+        }
+        Ok(Outcome::Fine)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_flag_has_the_variable_that_its_name_suggests() {
+        let command = crate::Cli::command();
+        let flags: Vec<_> = command.find_subcommand("run").unwrap().get_arguments().collect();
+        assert!(flags.len() > 10);
+        for flag in flags {
+            let expected =
+                format!("TENANTRY_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+            assert_eq!(flag.get_env(), Some(expected.as_ref()));
+        }
+    }
+}

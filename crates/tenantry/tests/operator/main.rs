@@ -1,0 +1,5 @@
+//! The real binary against a real API server, under the roles in deploy/rbac/.
+
+mod bed;
+mod meter;
+mod run;
