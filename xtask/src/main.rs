@@ -3,13 +3,14 @@
 
 mod bench;
 mod cargo;
+mod demo;
+mod generate;
 mod progress;
 mod setup;
 mod test;
 
-use std::process::ExitCode;
-
 use clap::Parser;
+use tenantry_testbed::sandbox;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -18,22 +19,35 @@ enum Task {
     Setup,
     /// Run every test, those on real components too
     Test(test::Args),
+    /// Show tenantry at work on real components, all on loopback
+    Demo(demo::Args),
     /// Measure against a baseline in the same run; wants a quiet machine
     #[command(subcommand)]
     Bench(bench::Bench),
+    /// Write the files that are made from the code
+    Generate(generate::Args),
 }
 
-fn main() -> ExitCode {
-    let result = match Task::parse() {
-        Task::Setup => setup::everything(),
-        Task::Test(args) => test::run(&args),
-        Task::Bench(bench) => bench.run(),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
+fn main() {
+    let task = Task::parse();
+    let code = match run(&task) {
+        Ok(()) => 0,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            1
         }
+    };
+    sandbox::exit(code)
+}
+
+fn run(task: &Task) -> anyhow::Result<()> {
+    // The sandbox would be cleared anyway, but only after the prompt has come back.
+    ctrlc::set_handler(|| sandbox::exit(130))?;
+    match task {
+        Task::Setup => setup::everything(),
+        Task::Test(args) => test::run(args),
+        Task::Demo(args) => demo::run(args),
+        Task::Bench(bench) => bench.run(),
+        Task::Generate(args) => generate::run(args),
     }
 }

@@ -4,6 +4,17 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+/// Does some work as a [`Step`].
+pub(crate) fn step<T>(
+    label: impl Into<String>,
+    work: impl FnOnce() -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let step = Step::start(label);
+    let result = work()?;
+    step.done();
+    Ok(result)
+}
+
 /// A step under way. Dropping it without [`Step::done`] reports nothing: the error will.
 pub(crate) struct Step {
     label: String,

@@ -1,0 +1,217 @@
+//! The meter on one crowded namespace. docs/performance.md has the method.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use tenantry_testbed::objects::{self, merged};
+use tenantry_testbed::{Api, ControlPlane, Operator, wait};
+
+use super::{Targets, median};
+use crate::progress::step;
+use crate::{cargo, setup};
+
+const PODS: usize = 10_000;
+const PODS_PER_MONITOR: usize = 20;
+const CONNECTIONS: usize = 8;
+const CHANGES: u32 = 500;
+const IDLE: Duration = Duration::from_secs(10);
+const WRITES: &str = "tenantry_api_writes_total";
+const OWN_KINDS: [&str; 3] = ["workloads", "workloadmonitors", "events"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How often the first pass and its baseline are timed, each time on a new cluster
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    setup::conda_environment()?;
+    let tenantry = cargo::build_tenantry("release")?;
+
+    let small = Crowd::gather(&tenantry, PODS / 10)?;
+    let small_change = small.cost_of_a_change(&small.first_pass()?.0)?;
+    let sample = small.plane.api.get("Workload", "crowd/pod-app-999")?;
+    drop(small);
+
+    let (mut ratios, mut peak_memory) = (Vec::new(), 0);
+    let mut last = None;
+    for round in 0..args.rounds {
+        drop(last.take());
+        let crowd = Crowd::gather(&tenantry, PODS)?;
+        // Whoever goes second meets a fuller server, so they take turns.
+        let early_baseline = (round % 2 == 0).then(|| crowd.baseline(&sample)).transpose()?;
+        let (operator, first_pass) = crowd.first_pass()?;
+        peak_memory = peak_memory.max(operator.process.peak_memory()?);
+        drop(operator);
+        let baseline = early_baseline.map_or_else(|| crowd.baseline(&sample), Ok)?;
+        println!("first pass {first_pass:.2?}, plain client {baseline:.2?}");
+        ratios.push(first_pass.div_duration_f64(baseline));
+        last = Some(crowd);
+    }
+
+    let crowd = last.context("no round")?;
+    let before = crowd.plane.api.writes_to(&OWN_KINDS)?;
+    let operator = step("restart, and stay idle", || {
+        let mut operator = crowd.start_meter()?;
+        operator.until_ready()?;
+        std::thread::sleep(IDLE);
+        Ok(operator)
+    })?;
+    let idle_writes = crowd.plane.api.writes_to(&OWN_KINDS)? - before;
+    let change = crowd.cost_of_a_change(&operator)?;
+    peak_memory = peak_memory.max(operator.process.peak_memory()?);
+
+    for (pods, Change { time, writes }) in [(PODS / 10, &small_change), (PODS, &change)] {
+        println!("one change among {pods} pods: {time:.0?} of processor time, {writes} writes");
+    }
+    let mut targets = Targets::default();
+    targets.at_most("first pass / plain client, median", median(ratios), 1.3);
+    targets.at_most("peak memory, MiB", f64::from(u32::try_from(peak_memory)?) / 1_048_576.0, 64.0);
+    targets.at_most(
+        "writes after a restart and when idle",
+        u32::try_from(idle_writes)?.into(),
+        0.0,
+    );
+    targets.at_most(
+        "writes for a change, 10,000 / 1,000 pods",
+        change.writes / small_change.writes,
+        1.0,
+    );
+    // The margin is for noise: work in proportion to the pods would make it 10.
+    targets.at_most(
+        "time for a change, 10,000 / 1,000 pods",
+        change.time.div_duration_f64(small_change.time),
+        1.25,
+    );
+    targets.verdict()
+}
+
+/// A cluster whose namespace `crowd` is full of pods and monitors.
+struct Crowd<'a> {
+    tenantry: &'a Path,
+    plane: ControlPlane,
+    pods: usize,
+}
+
+/// What one pod's change costs the meter.
+struct Change {
+    time: Duration,
+    writes: f64,
+}
+
+impl<'a> Crowd<'a> {
+    fn gather(tenantry: &'a Path, pods: usize) -> anyhow::Result<Self> {
+        step(format!("start a cluster with {pods} pods"), || {
+            let plane = ControlPlane::start()?;
+            let api = &plane.api;
+            api.apply_yaml(&Operator::crds(tenantry)?)?;
+            api.create(&objects::namespace("crowd", &json!({})))?;
+            create_all(api, pods / PODS_PER_MONITOR, |n| {
+                objects::monitor(&format!("crowd/m{n}"), &format!("m{n}"))
+            })?;
+            create_all(api, pods, |n| {
+                let app = format!("m{}", n / PODS_PER_MONITOR);
+                let labels = json!({"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": app, "pod-template-hash": "7d9f8b6c5d"});
+                let pod = objects::pending_pod(
+                    &format!("crowd/app-{n}"),
+                    &app,
+                    &json!({"cpu": "250m", "memory": "512Mi"}),
+                );
+                merged(pod, &json!({"metadata": {"labels": labels}}))
+            })?;
+            Ok(Self { tenantry, plane, pods })
+        })
+    }
+
+    fn start_meter(&self) -> anyhow::Result<Operator> {
+        Operator::spawn(self.tenantry, &self.plane.kubeconfig, &["--enable=meter"], &[])
+    }
+
+    /// From the program's start until every Workload and every monitor's status is written.
+    fn first_pass(&self) -> anyhow::Result<(Operator, Duration)> {
+        step("the meter's first pass", || {
+            let due = f64::from(u32::try_from(self.pods + self.pods / PODS_PER_MONITOR)?);
+            let started = Instant::now();
+            let operator = self.start_meter()?;
+            wait::until("all is written", || {
+                Ok(operator.metric(WRITES, &[r#"result="ok""#])? >= due)
+            })?;
+            let elapsed = started.elapsed();
+
+            ensure!(
+                self.plane.api.list("Workload", "crowd")?.len() == self.pods,
+                "Workloads are missing"
+            );
+            let monitors = self.plane.api.list("WorkloadMonitor", "crowd")?;
+            let is_counted = |it: &Value| it["status"]["observedReplicas"] == PODS_PER_MONITOR;
+            ensure!(monitors.iter().all(is_counted), "a monitor's status is wrong");
+            Ok((operator, elapsed))
+        })
+    }
+
+    /// A plain client creates as many copies of a real Workload, which are then removed.
+    fn baseline(&self, sample: &Value) -> anyhow::Result<Duration> {
+        step("the plain client", || {
+            let api = &self.plane.api;
+            api.create(&objects::namespace("baseline", &json!({})))?;
+            let started = Instant::now();
+            create_all(api, self.pods, |n| {
+                let metadata = json!({
+                    "namespace": "baseline", "name": format!("pod-app-{n}"),
+                    "uid": null, "resourceVersion": null, "managedFields": null,
+                });
+                merged(sample.clone(), &json!({"metadata": metadata}))
+            })?;
+            let elapsed = started.elapsed();
+            let path = api.path("Workload", "baseline/")?;
+            wait::for_ok(|| api.send("DELETE", &path, "application/json", &Value::Null)?.ok())?;
+            Ok(elapsed)
+        })
+    }
+
+    fn cost_of_a_change(&self, operator: &Operator) -> anyhow::Result<Change> {
+        step(format!("change {CHANGES} pods, one after the other"), || {
+            let api = &self.plane.api;
+            let writes = api.writes_to(&OWN_KINDS)?;
+            let time = operator.process.processor_time()?;
+            for n in 0..CHANGES {
+                let annotations = json!({"workload.cozystack.io/resources": r#"{"cpu": "2"}"#});
+                api.patch(
+                    "Pod",
+                    &format!("crowd/app-{n}"),
+                    &json!({"metadata": {"annotations": annotations}}),
+                )?;
+                let workload = format!("crowd/pod-app-{n}");
+                wait::for_value("2", || {
+                    Ok(api.get("Workload", &workload)?["status"]["resources"]["cpu"].take())
+                })?;
+            }
+            Ok(Change {
+                time: operator.process.processor_time()?.saturating_sub(time) / CHANGES,
+                writes: f64::from(u32::try_from(api.writes_to(&OWN_KINDS)? - writes)?)
+                    / f64::from(CHANGES),
+            })
+        })
+    }
+}
+
+/// Nothing but one POST for each object, over connections that stay open.
+fn create_all(
+    api: &Api,
+    count: usize,
+    object: impl Fn(usize) -> Value + Sync,
+) -> anyhow::Result<()> {
+    let first = object(0);
+    let namespace = first["metadata"]["namespace"].as_str().context("no namespace")?;
+    let path = api.path(first["kind"].as_str().context("no kind")?, &format!("{namespace}/"))?;
+    let post = |n| api.send("POST", &path, "application/json", &object(n))?.ok().map(drop);
+    std::thread::scope(|scope| {
+        let share =
+            |start| scope.spawn(move || (start..count).step_by(CONNECTIONS).try_for_each(post));
+        let clients: Vec<_> = (0..CONNECTIONS).map(share).collect();
+        clients.into_iter().try_for_each(|client| client.join().expect("a client does not panic"))
+    })
+}
