@@ -5,6 +5,9 @@ channels:
 dependencies:
   - etcd=3.4.16
   - kubernetes-client=1.34.3
+  - kubernetes-helm=4.2.0
   - kubernetes-server=1.34.3
+  - postgresql=18.6
   - prometheus=2.34.0
+  - rclone=1.73.3
   - seaweedfs=4.18

@@ -25,7 +25,8 @@ pub(crate) fn conda_environment() -> anyhow::Result<()> {
     let prefix = programs::conda_prefix();
     // Written last, so that an interrupted install is done again.
     let stamp = prefix.join("installed.yml");
-    if fs::read_to_string(&stamp).is_ok_and(|installed| installed == pins) {
+    let installed = fs::read_to_string(&stamp).unwrap_or_default();
+    if pins.lines().all(|pin| installed.lines().any(|line| line == pin)) {
         return Ok(());
     }
 
