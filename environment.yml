@@ -11,3 +11,4 @@ dependencies:
   - prometheus=2.34.0
   - rclone=1.73.3
   - seaweedfs=4.18
+  - shellcheck=0.11.0

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, ensure};
-use tenantry_testbed::{programs, workspace_root};
+use tenantry_testbed::{Node, Process, programs, workspace_root};
 
 use crate::progress::Step;
 
@@ -15,6 +15,7 @@ const FROM_DEBIAN: &[(&str, &[&str])] =
 pub(crate) fn everything() -> anyhow::Result<()> {
     conda_environment()?;
     debian_programs();
+    node_programs();
     Ok(())
 }
 
@@ -57,7 +58,9 @@ pub(crate) fn debian_programs() {
             continue;
         }
         let step = Step::start(format!("unpack {program} from Debian's packages into .tools/"));
-        if packages.iter().any(|package| unpack(package, program).is_ok()) {
+        let has_it =
+            |package: &&str| unpack(package).is_ok() && programs::from_debian(program).is_some();
+        if packages.iter().any(has_it) {
             step.done();
         } else {
             drop(step);
@@ -66,25 +69,26 @@ pub(crate) fn debian_programs() {
     }
 }
 
-fn unpack(package: &str, program: &str) -> anyhow::Result<()> {
+/// What a real node runs on. Only root could start one.
+pub(crate) fn node_programs() {
+    if Node::obstacle().is_some_and(|obstacle| obstacle.contains("containerd")) {
+        let step =
+            Step::start("unpack containerd and what it needs from Debian's packages into .tools/");
+        if Node::PACKAGES.into_iter().try_for_each(unpack).is_ok() {
+            step.done();
+        }
+    }
+}
+
+fn unpack(package: &str) -> anyhow::Result<()> {
     fs::create_dir_all(programs::folder())?;
     let download = tempfile::tempdir_in(programs::folder())?;
     run(Command::new("apt-get").args(["download", "-qq", package]).current_dir(download.path()))?;
     let archive = fs::read_dir(download.path())?.next().context("nothing was downloaded")??.path();
-    run(Command::new("dpkg").arg("-x").arg(archive).arg(programs::debian_root()))?;
-    programs::from_debian(program).map(drop).context("the package lacks the program")
+    run(Command::new("dpkg").arg("-x").arg(archive).arg(programs::debian_root()))
 }
 
 /// Runs a command quietly, and shows its output only if it fails.
 pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
-    let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    ensure!(
-        output.status.success(),
-        "{program} failed ({}):\n{}{}",
-        output.status,
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(())
+    Process::output(command).map(drop)
 }

@@ -1,6 +1,6 @@
 //! etcd and kube-apiserver, with RBAC, and the controller manager if it is asked for.
 //!
-//! There is no kubelet and no scheduler: a test gives pods their node and status itself.
+//! Outside a [`Node`] there is no kubelet or scheduler: a test gives pods their status itself.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use rcgen::KeyPair;
 use serde_json::{Value, json};
 
 use crate::http::Client;
-use crate::{Api, Authority, Process, objects, programs, sandbox, wait};
+use crate::{Api, Authority, Node, Process, objects, programs, sandbox, wait};
 
 const CONTROLLERS: &str = "garbagecollector,namespace,job,serviceaccount,ttl-after-finished";
 /// Where [`ControlPlane::account_with`] puts the accounts that it makes.
@@ -23,16 +23,38 @@ pub struct ControlPlane {
     url: String,
     authority: Authority,
     folder: PathBuf,
-    controller_manager: Option<Process>,
+    clients: Vec<Process>,
     api_server: Process,
     _etcd: Process,
 }
 
 impl ControlPlane {
     pub fn start() -> anyhow::Result<Self> {
+        Self::start_with(&[
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            // These two wait for controllers that mostly do not run.
+            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+        ])
+    }
+
+    /// With every controller and the scheduler. It listens everywhere, so the calling thread must
+    /// be in a node's network.
+    pub(crate) fn start_for_node() -> anyhow::Result<Self> {
+        let mut plane = Self::start_with(&[
+            &format!("--advertise-address={}", Node::ADDRESS),
+            "--kubelet-preferred-address-types=InternalIP",
+        ])?;
+        plane.start_client("kube-scheduler", &[])?;
+        plane.start_controllers("*")?;
+        Ok(plane)
+    }
+
+    fn start_with(arguments: &[&str]) -> anyhow::Result<Self> {
         let folder = sandbox::folder("control-plane")?;
         let (etcd_url, etcd) = start_etcd(&folder)?;
-        let (authority, port) = (Authority::new(&[])?, sandbox::port()?);
+        let (authority, port) = (Authority::new(&[Node::ADDRESS, "10.96.0.1"])?, sandbox::port()?);
         // Anyone on this machine can reach the port, so the token must not be guessable.
         let token: String = (KeyPair::generate()?.public_key_pem().chars().rev())
             .filter(char::is_ascii_alphanumeric)
@@ -46,25 +68,27 @@ impl ControlPlane {
         let mut command = Process::command(programs::pinned("kube-apiserver")?, &folder);
         command
             .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")])
-            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"])
-            .args(["--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16"])
+            .args(arguments)
+            .arg("--service-cluster-ip-range=10.96.0.0/16")
             .args(["--token-auth-file=tokens.csv", "--authorization-mode=RBAC"])
             .arg("--service-account-issuer=https://kubernetes.default.svc")
             .arg("--service-account-key-file=accounts.pub")
             .arg("--service-account-signing-key-file=accounts.key")
-            // These two wait for controllers that mostly do not run.
-            .arg("--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection")
             .arg("--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
             .arg("--tls-cert-file")
             .arg(&authority.certificate)
             .arg("--tls-private-key-file")
+            .arg(&authority.key)
+            .arg("--kubelet-client-certificate")
+            .arg(&authority.certificate)
+            .arg("--kubelet-client-key")
             .arg(&authority.key);
         let url = format!("https://127.0.0.1:{port}");
         let mut plane = Self {
             api: Api::new(Client::trusting(&authority.ca)?, &url, &token),
             kubeconfig: kubeconfig(&url, &authority.ca, &token)?,
             api_server: Process::start("kube-apiserver", command)?,
-            controller_manager: None,
+            clients: Vec::new(),
             _etcd: etcd,
             url,
             authority,
@@ -77,16 +101,28 @@ impl ControlPlane {
     /// Adds garbage collection, namespace deletion and Jobs' pods. The collector learns of a
     /// later CRD only after half a minute, so install those first.
     pub fn start_controller_manager(&mut self) -> anyhow::Result<()> {
-        let mut command =
-            Process::command(programs::pinned("kube-controller-manager")?, &self.folder);
-        command
-            .args(["--secure-port=0", "--leader-elect=false", "--controllers", CONTROLLERS])
-            .args(["--kube-api-qps=500", "--kube-api-burst=1000", "--flex-volume-plugin-dir=flex"])
-            .arg("--kubeconfig")
-            .arg(&self.kubeconfig);
+        self.start_controllers(CONTROLLERS)
+    }
+
+    fn start_controllers(&mut self, controllers: &str) -> anyhow::Result<()> {
+        let (api, ca) = (self.api.clone(), format!("--root-ca-file={}", self.ca().display()));
+        let limits = ["--kube-api-qps=500", "--kube-api-burst=1000"];
+        let arguments = ["--controllers", controllers, &ca, "--flex-volume-plugin-dir=flex"];
         let process =
-            self.controller_manager.insert(Process::start("kube-controller-manager", command)?);
-        process.until_ready(|| self.api.get("ServiceAccount", "default/default")).map(drop)
+            self.start_client("kube-controller-manager", &[&arguments[..], &limits].concat())?;
+        process.until_ready(|| api.get("ServiceAccount", "default/default")).map(drop)
+    }
+
+    fn start_client(&mut self, program: &str, arguments: &[&str]) -> anyhow::Result<&mut Process> {
+        let mut command = Process::command(programs::pinned(program)?, &self.folder);
+        command.args(["--secure-port=0", "--leader-elect=false"]).args(arguments);
+        command.arg("--kubeconfig").arg(&self.kubeconfig);
+        Ok(self.clients.push_mut(Process::start(program, command)?))
+    }
+
+    /// The CA of the API server's certificate.
+    pub fn ca(&self) -> &Path {
+        &self.authority.ca
     }
 
     /// Kills the API server and starts it again. What is stored stays.

@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use anyhow::ensure;
-
 use crate::{Process, Signal, http, sandbox, wait};
 
 pub struct Operator {
@@ -16,9 +14,7 @@ pub struct Operator {
 impl Operator {
     /// What `tenantry crds` prints.
     pub fn crds(binary: &Path) -> anyhow::Result<String> {
-        let output = Command::new(binary).arg("crds").output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?)
+        Process::output(Command::new(binary).arg("crds"))
     }
 
     /// Starts `tenantry run` with these further arguments, and waits until it is ready.

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
@@ -28,6 +28,16 @@ impl Process {
         // Go programs trade memory for a quicker start.
         command.env("GOGC", "300");
         command
+    }
+
+    /// Runs a command to its end. Returns its stdout, or an error with all that it said.
+    pub fn output(command: &mut Command) -> anyhow::Result<String> {
+        let program = command.get_program().display().to_string();
+        let output = command.output().with_context(|| format!("cannot run {program}"))?;
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        ensure!(output.status.success(), "{program} failed ({}):\n{stdout}{stderr}", output.status);
+        Ok(stdout.into_owned())
     }
 
     /// Its output goes to `<name>.log` in the command's folder.

@@ -2,7 +2,7 @@
 //!
 //! Every program joins one process group and keeps its files below one folder. A small shell
 //! outside that group waits for this process's end of a pipe to close, which even `kill -9` does,
-//! and then ends the group and removes the folder.
+//! and then ends the group and removes the folder, and any node's cgroups.
 
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -18,6 +18,12 @@ const REAPER: &str = r#"
     while [ -e "$2/keep" ]; do sleep 0.5; done
     kill -s KILL -- "-$1"
     sleep 0.2
+    cat "$2"/node-*/cgroups | while read -r cgroup; do
+        for _ in $(seq 100); do
+            [ -d "$cgroup" ] && ! find "$cgroup" -depth -type d -delete || break
+            sleep 0.1
+        done
+    done
     rm -rf "$2" || { sleep 2; rm -rf "$2"; }
 "#;
 /// Below the range from which the kernel picks ports for outgoing connections.

@@ -1,0 +1,90 @@
+//! Container images put together from local programs: no registry, and no container engine.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use crate::{Process, programs, sandbox};
+
+pub struct Image {
+    /// The image's file system, to which anything may be added.
+    pub root: PathBuf,
+    /// Such as `Entrypoint` and `User`, as in an OCI image's configuration.
+    pub config: Value,
+}
+
+impl Image {
+    pub fn empty() -> anyhow::Result<Self> {
+        let root = sandbox::folder("image")?.join("root");
+        for folder in ["bin", "lib", "tmp"] {
+            fs::create_dir_all(root.join(folder))?;
+        }
+        fs::set_permissions(root.join("tmp"), fs::Permissions::from_mode(0o1777))?;
+        Ok(Self { root, config: json!({"Env": ["PATH=/bin"]}) })
+    }
+
+    /// With a shell and the usual tools.
+    pub fn busybox() -> anyhow::Result<Self> {
+        let image = Self::empty()?;
+        let busybox = programs::debian_root().join("bin/busybox");
+        fs::copy(&busybox, image.root.join("bin/busybox"))?;
+        for tool in Process::output(Command::new(busybox).arg("--list"))?
+            .lines()
+            .filter(|&it| it != "busybox")
+        {
+            symlink("busybox", image.root.join("bin").join(tool))?;
+        }
+        Ok(image)
+    }
+
+    /// Adds a program to `/bin`, and the libraries that it loads to `/lib`.
+    pub fn add_program(&self, program: &Path) -> anyhow::Result<()> {
+        let target = self.root.join("bin").join(program.file_name().context("no file name")?);
+        // It may be a link to busybox, which a copy would write through.
+        let _ = fs::remove_file(&target);
+        fs::copy(program, target)?;
+        // ldd fails for a static program, which needs nothing.
+        for line in Process::output(Command::new("ldd").arg(program)).unwrap_or_default().lines() {
+            let Some((found, _)) = line.trim().rsplit_once(" (") else { continue };
+            let (name, source) = found.split_once(" => ").unwrap_or((found, found));
+            // Only the loader is named by its whole path.
+            let target =
+                self.root.join(name.strip_prefix('/').map_or(format!("lib/{name}"), Into::into));
+            if source.starts_with('/') && !target.exists() {
+                fs::create_dir_all(target.parent().context("no folder")?)?;
+                fs::copy(source, target)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the image as `docker save` would, and returns the file.
+    pub(super) fn archive(&self, name: &str) -> anyhow::Result<PathBuf> {
+        let folder = sandbox::folder("archive")?;
+        let run = |program, arguments: &[&str]| {
+            Process::output(Process::command(program, &folder).args(arguments))
+        };
+        let root = self.root.to_string_lossy();
+        run("tar", &["-C", &root, "--owner=0", "--group=0", "-cf", "layer.tar", "."])?;
+        let digest = run("sha256sum", &["layer.tar"])?;
+        let config = json!({
+            "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "os": "linux",
+            "config": self.config,
+            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{digest:.64}")]},
+        });
+        let manifest =
+            json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
+        fs::write(folder.join("config.json"), config.to_string())?;
+        fs::write(folder.join("manifest.json"), manifest.to_string())?;
+        run(
+            "tar",
+            &["--remove-files", "-cf", "image.tar", "manifest.json", "config.json", "layer.tar"],
+        )?;
+        Ok(folder.join("image.tar"))
+    }
+}
