@@ -1,6 +1,7 @@
 //! The operator's own Prometheus metrics.
 //!
-//! Label values are `&'static str`, which keeps tenants' names out and the number of series bounded.
+//! In [`Counters`] and [`Gauges`], label values are `&'static str`, which keeps tenants' names out
+//! and the number of series bounded.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
