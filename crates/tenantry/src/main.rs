@@ -3,6 +3,7 @@
 mod cluster_args;
 mod commands;
 mod logging;
+mod network_args;
 mod outcome;
 
 use std::process::ExitCode;
@@ -22,7 +23,7 @@ enum Command {
     /// Run the operator
     Run(Box<commands::run::Args>),
     /// Tell whether a connection opens under network policy, and why not
-    Reach(commands::reach::Args),
+    Reach(Box<commands::reach::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script

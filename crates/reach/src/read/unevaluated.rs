@@ -33,7 +33,8 @@ pub(super) fn read(node: &Node, object: &ObjectRef, warnings: &mut Warnings) -> 
             (&["pods", "podSelector"], Key::Label),
         ] {
             if let Some(part) = subject.mapping(path)? {
-                selector.0.extend(warnings.selector(part, key)?.0);
+                // What cannot be read is taken to select everything.
+                selector.0.extend(warnings.selector(part, key).unwrap_or_default().0);
             }
         }
     }

@@ -332,11 +332,11 @@ fn latest(resources: &[Resource]) -> (Vec<Resource>, Vec<Problem>) {
             kept.push(resource.clone());
             continue;
         };
-        if earlier.0.labels != resource.0.labels || earlier.0.content != resource.0.content {
-            let earlier = earlier.object().location.as_ref();
-            let earlier =
-                earlier.map_or("an earlier one".to_owned(), |at| format!("the one at {at}"));
-            let message = format!("{object} is defined twice; this one replaces {earlier}");
+        // A file that replaces what is in the cluster is meant to.
+        if let Some(at) = &earlier.object().location
+            && (earlier.0.labels != resource.0.labels || earlier.0.content != resource.0.content)
+        {
+            let message = format!("{object} is defined twice; this one replaces the one at {at}");
             warnings.push(Problem { location: object.location.clone(), message });
         }
         *earlier = resource.clone();

@@ -2,7 +2,7 @@ use crate::outcome::{Outcome, print};
 
 pub(crate) fn run() -> anyhow::Result<Outcome> {
     let mut text = String::new();
-    for crd in tenantry_meter::crds() {
+    for crd in [tenantry_meter::crds(), tenantry_paths::crds()].concat() {
         text += "---\n";
         text += &serde_saphyr::to_string(&crd)?;
     }

@@ -2,13 +2,12 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
-use tenantry_reach::{
-    CiliumRelease, Cni, Expectations, PortChoice, Resource, Settings, Source, Target, Verdict,
-    World,
-};
+use tenantry_paths::Snapshot;
+use tenantry_reach::{Expectations, PortChoice, Resource, Source, Target, Verdict, World};
 
+use crate::cluster_args::{ClusterArgs, block_on};
+use crate::network_args::NetworkArgs;
 use crate::outcome::{Outcome, print};
 
 #[derive(clap::Args)]
@@ -17,7 +16,7 @@ Exit status: 0 allow, 1 deny, 3 depends, 2 could not run. With --expect, 1 if a 
 
 Examples:
   tenantry reach tenant-a svc/storage/s3 -f manifests/
-  tenantry reach tenant-a/backup https://s3.example.org -f manifests/ --fix
+  tenantry reach tenant-a/backup https://s3.example.org --cluster --fix
   helm template . | tenantry reach --all -f - --format mermaid")]
 pub(crate) struct Args {
     /// NAMESPACE/NAME of a pod or workload, a namespace (a new pod in it), or an IP address
@@ -39,19 +38,22 @@ pub(crate) struct Args {
     #[arg(long, group = "mode", value_name = "TABLE.tsv")]
     expect: Option<PathBuf>,
     /// Manifests: files, folders, or - for stdin
-    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    #[arg(
+        short = 'f',
+        long = "filename",
+        value_name = "PATH",
+        required_unless_present = "cluster"
+    )]
     paths: Vec<PathBuf>,
-    /// Whose reading of the policies counts [default: cilium if the input has a Cilium policy]
-    #[arg(long, value_parser = PossibleValuesParser::new(["kubernetes", "cilium"]).try_map(|name| name.parse::<Cni>()))]
-    cni: Option<Cni>,
-    /// 1.17, 1.18, 1.19 or main [default: all, and `depends` where they differ]
-    #[arg(long, value_name = "VERSION")]
-    cilium_version: Option<CiliumRelease>,
-    /// The DNS domain of the cluster's Services [default: cluster.local]
-    #[arg(long, value_name = "DOMAIN")]
-    cluster_domain: Option<String>,
+    /// Read the objects from the cluster, in place of files or beneath them. Nothing is written
+    #[arg(long)]
+    cluster: bool,
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
+    #[command(flatten)]
+    network: NetworkArgs,
+    #[command(flatten)]
+    connection: ClusterArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -77,15 +79,21 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 fn load(args: &Args) -> anyhow::Result<World> {
-    let input = tenantry_manifests::read(&args.paths, Resource::may_be_in)?;
-    let resources = Resource::read_all(&input)?;
+    let from_files =
+        Resource::read_all(&tenantry_manifests::read(&args.paths, Resource::may_be_in)?)?;
+    let mut resources = Vec::new();
+    if args.cluster {
+        let snapshot =
+            block_on(async { Ok(Snapshot::take(&args.connection.client().await?).await?) })?;
+        snapshot
+            .unreadable
+            .iter()
+            .for_each(|problem| tell(format_args!("warning: left out: {problem}")));
+        resources = snapshot.resources;
+    }
+    resources.extend(from_files);
     ensure!(!resources.is_empty(), "the input has no pod, workload, Service, namespace or policy");
-    let settings = Settings {
-        cni: args.cni.or(args.cilium_version.map(|_| Cni::Cilium)),
-        cilium_release: args.cilium_version,
-        cluster_domain: args.cluster_domain.clone(),
-    };
-    let world = World::new(resources, settings);
+    let world = World::new(resources, args.network.settings());
     world.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     Ok(world)
 }
@@ -97,7 +105,7 @@ fn tell(message: impl std::fmt::Display) {
 
 fn print_json(args: &Args, world: &World, mut result: Value) -> anyhow::Result<()> {
     result["cni"] = json!(world.cni());
-    result["cni_assumed"] = json!(args.cni.is_none() && args.cilium_version.is_none());
+    result["cni_assumed"] = json!(args.network.settings().cni.is_none());
     result["warnings"] = json!(world.warnings());
     print(format!("{result:#}\n"))
 }
@@ -151,7 +159,7 @@ fn all(args: &Args) -> anyhow::Result<Outcome> {
         }
         Format::Mermaid => print(format!("{}  %% {}\n", list.mermaid(), world.describe_cni()))?,
         Format::Lines => {
-            if args.cni.is_none() {
+            if args.network.settings().cni.is_none() {
                 tell(world.describe_cni());
             }
             if let unsure @ 1.. = list.unsure_lines() {

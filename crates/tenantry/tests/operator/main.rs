@@ -2,4 +2,5 @@
 
 mod bed;
 mod meter;
+mod paths;
 mod run;

@@ -13,12 +13,15 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_args::{self, ClusterArgs};
 use crate::logging::LogArgs;
+use crate::network_args::NetworkArgs;
 use crate::outcome::Outcome;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 enum Part {
     /// Turn what WorkloadMonitors select into Workloads
     Meter,
+    /// Report which tenants can reach each SharedService, and open the path if it asks
+    Paths,
 }
 
 #[derive(clap::Args)]
@@ -63,6 +66,9 @@ pub(crate) struct Args {
 
     #[command(flatten, next_help_heading = "Meter")]
     meter: meter::MeterArgs,
+
+    #[command(flatten, next_help_heading = "Paths")]
+    network: NetworkArgs,
 }
 
 /// A part whose flags have been checked, and which only needs a cluster. It runs until dropped.
@@ -74,6 +80,10 @@ impl Args {
             Part::Meter => {
                 let config = self.meter.config()?;
                 Box::new(|context| tenantry_meter::run(context, config).boxed_local())
+            }
+            Part::Paths => {
+                let config = tenantry_paths::Config::new(self.network.settings());
+                Box::new(|context| tenantry_paths::run(context, config).boxed_local())
             }
         })
     }

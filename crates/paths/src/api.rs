@@ -1,0 +1,221 @@
+//! The SharedService kind.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::survey::{Cause, State};
+
+const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
+pub(crate) const MOST_ENDPOINTS: usize = 8;
+
+/// Who needs the service, and where it can be reached.
+#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "tenantry.io",
+    version = "v1alpha1",
+    kind = "SharedService",
+    doc = "A service that tenants must be able to reach, such as the backup bucket.",
+    status = "Status",
+    printcolumn = r#"{"name": "Allowed", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Allowed\")].status"}"#,
+    printcolumn = r#"{"name": "Open", "type": "integer", "jsonPath": ".status.open"}"#,
+    printcolumn = r#"{"name": "Opened", "type": "integer", "jsonPath": ".status.opened"}"#,
+    printcolumn = r#"{"name": "Blocked", "type": "integer", "jsonPath": ".status.blocked"}"#,
+    printcolumn = r#"{"name": "Depends", "type": "integer", "jsonPath": ".status.depends"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+pub struct SharedServiceSpec {
+    pub consumers: Consumers,
+    /// In order of preference. Each tenant gets the first that works for it.
+    #[schemars(length(min = 1, max = MOST_ENDPOINTS))]
+    pub endpoints: Vec<Endpoint>,
+    /// Write the network policies that open the path. Without it, a blocked path is only reported.
+    #[serde(default)]
+    pub open: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probe>,
+}
+
+/// The namespaces that need the service: those selected, and those named.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Consumers {
+    /// Selects namespaces by their labels. An empty selector takes all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::LabelSelector>")]
+    pub namespace_selector: Option<LabelSelector>,
+    /// Namespaces by name.
+    #[serde(default)]
+    #[schemars(inner(pattern(DNS_LABEL)))]
+    pub namespaces: Vec<String>,
+}
+
+/// One way to the service.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoint {
+    /// What clients dial, without a user or password. Write a Service as NAME.NAMESPACE.svc.
+    #[schemars(length(max = 512), pattern("^[A-Za-z][A-Za-z0-9+.-]*://[^@]+$"))]
+    pub url: String,
+    /// The namespace whose Ingress or Service has this host or address. Without it, a host that
+    /// is not a Service's name is outside the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(DNS_LABEL))]
+    pub namespace: Option<String>,
+    /// Where the ingress controller runs, if not in `namespace`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(DNS_LABEL))]
+    pub controller_namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca: Option<Ca>,
+}
+
+/// Where to find the private CA that signed the endpoint's certificate, as PEM.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct Ca {
+    #[serde(default)]
+    pub kind: CaKind,
+    #[schemars(pattern(DNS_LABEL))]
+    pub namespace: String,
+    pub name: String,
+    #[serde(default = "usual_ca_key")]
+    pub key: String,
+}
+
+fn usual_ca_key() -> String {
+    "ca.crt".to_owned()
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum CaKind {
+    #[default]
+    Secret,
+    ConfigMap,
+}
+
+/// How the endpoints can be tried with real packets. It has no bearing on what policy allows.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct Probe {
+    pub protocol: ProbeProtocol,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ProbeProtocol {
+    S3,
+    Http,
+    Tcp,
+}
+
+/// What network policy allows. The counts are absent while they are unknown.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: Option<i64>,
+    /// Consumers that reach an endpoint without any policy of tenantry's.
+    pub open: Option<i64>,
+    /// Consumers that reach an endpoint through a policy of tenantry's.
+    pub opened: Option<i64>,
+    /// Consumers that reach no endpoint.
+    pub blocked: Option<i64>,
+    /// Consumers for which the cluster's objects do not settle it.
+    pub depends: Option<i64>,
+    /// Consumers that fare alike, the worst first. Metrics and Events name every one.
+    pub tenants: Option<Vec<TenantGroup>>,
+    /// In the order of spec.endpoints.
+    pub endpoints: Option<Vec<EndpointStatus>>,
+    #[schemars(with = "Option<Vec<schemas::Condition>>")]
+    pub conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantGroup {
+    pub state: State,
+    pub reason: Cause,
+    /// The chosen endpoint. Absent if none is known to work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// Any of dns, egress and ingress.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked_by: Vec<String>,
+    /// The details, for the first of the namespaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    pub count: i64,
+    /// The first few of them.
+    pub namespaces: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EndpointStatus {
+    pub url: String,
+    /// Why it is not known where the URL leads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// The first few objects of other namespaces that claim its host or address. They open nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_claims: Vec<String>,
+}
+
+/// k8s-openapi's own schemas take a feature that slows its build, and check no operator.
+#[expect(dead_code, reason = "only their schemas are used")]
+mod schemas {
+    use std::collections::BTreeMap;
+
+    use schemars::JsonSchema;
+
+    #[derive(JsonSchema)]
+    #[schemars(rename_all = "camelCase")]
+    pub(super) struct LabelSelector {
+        match_labels: Option<BTreeMap<String, String>>,
+        match_expressions: Option<Vec<Expression>>,
+    }
+
+    #[derive(JsonSchema)]
+    struct Expression {
+        key: String,
+        operator: Operator,
+        values: Option<Vec<String>>,
+    }
+
+    #[derive(JsonSchema)]
+    enum Operator {
+        In,
+        NotIn,
+        Exists,
+        DoesNotExist,
+    }
+
+    #[derive(JsonSchema)]
+    #[schemars(rename_all = "camelCase")]
+    pub(super) struct Condition {
+        r#type: String,
+        status: String,
+        reason: String,
+        message: String,
+        observed_generation: Option<i64>,
+        #[schemars(extend("format" = "date-time"))]
+        last_transition_time: String,
+    }
+}
+
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    let typed = |name: &str| JSONSchemaProps { type_: Some(name.to_owned()), ..Default::default() };
+    // The name goes into a label's value, and into policies' names before a dot.
+    let name = JSONSchemaProps { pattern: Some(DNS_LABEL.to_owned()), ..typed("string") };
+    let metadata =
+        JSONSchemaProps { properties: Some([("name".to_owned(), name)].into()), ..typed("object") };
+
+    let mut crd = SharedService::crd();
+    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
+    for schema in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
+        schema.properties.get_or_insert_default().insert("metadata".to_owned(), metadata.clone());
+    }
+    vec![crd]
+}

@@ -1,0 +1,30 @@
+//! SharedService: which of its endpoints each tenant can reach, and the policies that open one.
+//!
+//! ```text
+//! pods, Services, policies ──▶ Network ─┐
+//!                                       ├─▶ Survey: each tenant's paths, and the policies to keep
+//! SharedService ─────────────▶ Service ─┘
+//! ```
+//!
+//! A survey says what network policy allows. It sends no packet, and does no other I/O: that is
+//! left to [`run`], which keeps the policies and publishes its [`Surveys`], and to [`Snapshot`].
+
+mod api;
+mod kinds;
+mod operator;
+mod ownership;
+mod service;
+mod survey;
+
+#[cfg(test)]
+mod samples;
+
+pub use api::{
+    Ca, CaKind, Consumers, Endpoint, EndpointStatus, Probe, ProbeProtocol, SharedServiceSpec,
+    Status, TenantGroup, crds,
+};
+pub use kinds::{Snapshot, shared_services};
+pub use operator::{Config, Surveys, Unavailable, run};
+pub use service::{Service, SpecError};
+pub use survey::{Cause, Network, Path, Resolution, State, Survey, Tenant};
+pub use tenantry_reach::Blocker;

@@ -1,0 +1,63 @@
+//! Every SharedService surveyed at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tenantry_cluster::Key;
+use tenantry_reach::{Cni, Settings};
+
+use super::observed::{Copy, Declared, Id, Observed};
+use crate::kinds::NETWORK;
+use crate::service::SpecError;
+use crate::survey::{Network, Survey};
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub services: BTreeMap<Arc<str>, Surveyed>,
+    /// The policies that should exist, each with the name of its SharedService.
+    pub wanted: BTreeMap<Id, (Arc<str>, Value)>,
+    /// `None` if there was nothing to survey.
+    pub cni: Option<Cni>,
+    /// About policies that are invalid or not evaluated.
+    pub warnings: BTreeSet<String>,
+    pub outages: u64,
+}
+
+pub(super) struct Surveyed {
+    pub declared: Declared,
+    pub survey: Result<Survey, SpecError>,
+}
+
+impl Plan {
+    pub(super) fn new(Copy { services, resources, outages }: Copy, settings: Settings) -> Self {
+        let mut plan = Self { outages, ..Self::default() };
+        if services.is_empty() {
+            return plan;
+        }
+        let network = Network::new(resources, settings);
+        plan.cni = Some(network.cni());
+        plan.warnings = network.warnings().iter().map(ToString::to_string).collect();
+        for declared in services {
+            let name = Arc::clone(&declared.subject.key.name);
+            let survey = declared.service.clone().map(|service| network.survey(&service));
+            for policy in survey.iter().flat_map(|survey| &survey.policies) {
+                let manifest = json!(policy);
+                let kind = NETWORK.iter().position(|it| {
+                    manifest["apiVersion"] == it.api_version && manifest["kind"] == it.kind
+                });
+                let id =
+                    kind.map(|kind| Id { kind, key: Key::new(&*policy.namespace, &*policy.name) });
+                plan.wanted.extend(id.map(|id| (id, (Arc::clone(&name), manifest))));
+            }
+            plan.services.insert(name, Surveyed { declared, survey });
+        }
+        plan
+    }
+
+    /// A service's survey, unless its spec has changed since.
+    pub(super) fn still_valid(&self, name: &str, observed: &Observed) -> Option<&Surveyed> {
+        let declared = &observed.services.get(name)?.declared;
+        self.services.get(name).filter(|surveyed| surveyed.declared == *declared)
+    }
+}

@@ -1,0 +1,69 @@
+//! The write, if any, that makes one policy what the plan wants.
+
+use serde_json::{Value, json};
+use tenantry_cluster::{Action, Subject, Write};
+
+use super::observed::{Id, Observed, OwnPolicy};
+use super::plan::Plan;
+use crate::ownership::{MANAGED_BY, SERVICE_LABEL};
+
+const CONTENT: [&str; 2] = ["spec", "specs"];
+
+pub(super) fn decide(observed: &Observed, plan: &Plan, id: &Id) -> Option<Write> {
+    let (present, wanted) = (observed.own_policies.get(id), plan.wanted.get(id));
+    let service = present.map(|it| it.service.as_str()).or(wanted.map(|(service, _)| &**service))?;
+    let write = |action, why: &str| {
+        let summary = format!("{why} (SharedService {service})");
+        Some(Write { resource: id.resource(), key: id.key.clone(), action, summary })
+    };
+    let delete = |OwnPolicy { uid, resource_version, .. }: &OwnPolicy| Action::Delete {
+        uid: uid.clone(),
+        resource_version: resource_version.clone(),
+    };
+    if !observed.services.contains_key(service) {
+        return write(delete(present?), "its service is gone");
+    }
+
+    // While a spec is invalid its policies stay: a typing error must not cut tenants off.
+    let surveyed = plan.still_valid(service, observed)?;
+    let is_held = surveyed.survey.as_ref().ok()?.held.contains(&*id.key.namespace);
+    let owner = &surveyed.declared.subject;
+    match (present, wanted) {
+        (None, Some((_, wanted))) if !observed.has(id) => {
+            write(Action::Create(owned(wanted.clone(), owner)), "opens the path")
+        }
+        (None, _) => None,
+        (Some(_), _) if is_held => None,
+        (Some(present), None) => write(delete(present), "it is not needed"),
+        (Some(present), Some((_, wanted))) => {
+            // Others' labels, annotations and finalizers are kept.
+            let mut manifest = wanted.clone();
+            manifest["metadata"] = present.manifest["metadata"].clone();
+            let mut manifest = owned(manifest, owner);
+            if CONTENT
+                .iter()
+                .chain(&["metadata"])
+                .all(|field| manifest[field] == present.manifest[field])
+            {
+                return None;
+            }
+            manifest["metadata"]["resourceVersion"] = json!(present.resource_version);
+            write(Action::Replace(manifest), "it differs from what is needed")
+        }
+    }
+}
+
+/// With the owner reference, the policy goes with its service even while the operator is down.
+fn owned(mut manifest: Value, owner: &Subject) -> Value {
+    let metadata = &mut manifest["metadata"];
+    metadata["labels"][MANAGED_BY.0] = json!(MANAGED_BY.1);
+    metadata["labels"][SERVICE_LABEL] = json!(owner.key.name);
+    metadata["ownerReferences"] = json!([{
+        "apiVersion": owner.resource.api_version,
+        "kind": owner.resource.kind,
+        "name": owner.key.name,
+        "uid": owner.uid,
+        "controller": true,
+    }]);
+    manifest
+}

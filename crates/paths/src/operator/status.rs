@@ -1,0 +1,139 @@
+//! A SharedService's status. Its size does not grow with the number of tenants.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use serde_json::json;
+use tenantry_cluster::{Action, Key, Write};
+
+use super::observed::Observed;
+use super::plan::Plan;
+use crate::api::{EndpointStatus, Status, TenantGroup};
+use crate::kinds::SHARED_SERVICES;
+use crate::survey::{State, Survey};
+
+const CONDITION: &str = "Allowed";
+const MOST_GROUPS: usize = 12;
+const MOST_NAMES: usize = 20;
+pub(super) const MOST_CLAIMS: usize = 5;
+const LONGEST_MESSAGE: usize = 512;
+
+/// Without a plan, the cluster cannot be seen, and the status says so.
+pub(super) fn decide(
+    observed: &Observed,
+    plan: Option<&Plan>,
+    key: &Key,
+    now: Timestamp,
+) -> Option<Write> {
+    let seen = observed.services.get(&key.name)?;
+    let surveyed = match plan {
+        Some(plan) => Some(plan.still_valid(&key.name, observed)?),
+        None => None,
+    };
+    let (mut status, (holds, reason, message)) = match surveyed.map(|it| &it.survey) {
+        Some(Ok(survey)) => (summary(survey), verdict(survey)),
+        Some(Err(error)) => (Status::default(), ("Unknown", "InvalidSpec", error.to_string())),
+        None => {
+            let kinds: Vec<_> = observed.unseen().map(|it| it.plural.as_str()).collect();
+            (
+                Status::default(),
+                ("Unknown", "ClusterNotSeen", format!("cannot watch {}", kinds.join(", "))),
+            )
+        }
+    };
+
+    let mut conditions = seen.status.conditions.clone().unwrap_or_default();
+    let before = conditions.extract_if(.., |it| it.type_ == CONDITION).last();
+    let since = before.filter(|it| it.status == holds).map(|it| it.last_transition_time);
+    let condition = Condition {
+        type_: CONDITION.to_owned(),
+        status: holds.to_owned(),
+        reason: reason.to_owned(),
+        message: shortened(&message),
+        observed_generation: seen.declared.generation,
+        last_transition_time: since.unwrap_or(Time(now)),
+    };
+    conditions.insert(0, condition);
+    (status.conditions, status.observed_generation) = (Some(conditions), seen.declared.generation);
+
+    (status != seen.status).then(|| Write {
+        resource: &SHARED_SERVICES,
+        key: key.clone(),
+        action: Action::MergeStatus(
+            json!({"metadata": {"resourceVersion": seen.resource_version}, "status": status}),
+        ),
+        summary: message,
+    })
+}
+
+/// The condition's status, reason and message.
+fn verdict(survey: &Survey) -> (&'static str, &'static str, String) {
+    let all = survey.tenants.len();
+    let (holds, reason, mut message) =
+        match (survey.count(State::Blocked), survey.count(State::Depends)) {
+            _ if all == 0 => ("Unknown", "NoConsumers", "no namespace is a consumer".to_owned()),
+            (0, 0) => (
+                "True",
+                "AllAllowed",
+                format!("network policy lets {all} of {all} consumers reach an endpoint"),
+            ),
+            (0, unsure) => (
+                "Unknown",
+                "SomeUnsure",
+                format!("for {unsure} of {all} consumers it is not settled"),
+            ),
+            (blocked, _) => {
+                ("False", "SomeBlocked", format!("{blocked} of {all} consumers reach no endpoint"))
+            }
+        };
+    if !survey.missing.is_empty() {
+        message = format!("{message}; named but not there: {}", survey.missing.join(", "));
+    }
+    (holds, reason, message)
+}
+
+fn summary(survey: &Survey) -> Status {
+    let mut groups = BTreeMap::new();
+    for (namespace, tenant) in &survey.tenants {
+        let path = tenant.best();
+        let endpoint = path.state.works().then_some(&path.endpoint.url);
+        let group = groups
+            .entry((path.state, path.cause, endpoint, &path.blocked_by))
+            .or_insert_with(|| TenantGroup {
+                state: path.state,
+                reason: path.cause,
+                endpoint: endpoint.cloned(),
+                blocked_by: path.blocked_by.iter().map(ToString::to_string).collect(),
+                message: path.detail.as_deref().map(shortened),
+                count: 0,
+                namespaces: Vec::new(),
+            });
+        group.count += 1;
+        if group.namespaces.len() < MOST_NAMES {
+            group.namespaces.push(namespace.clone());
+        }
+    }
+    let endpoints = survey.endpoints.iter().map(|it| EndpointStatus {
+        url: it.endpoint.url.clone(),
+        problem: it.problem.as_deref().map(shortened),
+        ignored_claims: it.rivals.iter().take(MOST_CLAIMS).map(ToString::to_string).collect(),
+    });
+    let count = |state| survey.count(state).try_into().ok();
+    Status {
+        open: count(State::Open),
+        opened: count(State::Opened),
+        blocked: count(State::Blocked),
+        depends: count(State::Depends),
+        tenants: Some(groups.into_values().take(MOST_GROUPS).collect()),
+        endpoints: Some(endpoints.collect()),
+        ..Status::default()
+    }
+}
+
+fn shortened(text: &str) -> String {
+    if text.len() <= LONGEST_MESSAGE {
+        return text.to_owned();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(LONGEST_MESSAGE)])
+}

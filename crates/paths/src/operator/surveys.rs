@@ -1,0 +1,44 @@
+//! How other parts of the operator learn a tenant's paths.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::plan::Plan;
+use crate::service::SpecError;
+use crate::survey::Tenant;
+
+/// The newest surveys. Cheap to clone.
+#[derive(Clone)]
+pub struct Surveys(pub(super) watch::Receiver<Option<Arc<Plan>>>);
+
+/// Why a namespace has no paths. A survey is a moment behind the cluster, so any of these may
+/// be out of date for a namespace or a SharedService that has just been made.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("the paths have not been worked out: the cluster's objects are not all known")]
+    NotSurveyed,
+    #[error("the SharedService does not exist")]
+    NoSuchService,
+    #[error("the SharedService is invalid")]
+    InvalidSpec(#[source] SpecError),
+    #[error("the namespace is not among the consumers of the SharedService")]
+    NotAConsumer,
+}
+
+impl Surveys {
+    pub fn tenant(&self, service: &str, namespace: &str) -> Result<Tenant, Unavailable> {
+        let plan = self.0.borrow().clone().ok_or(Unavailable::NotSurveyed)?;
+        let surveyed = plan.services.get(service).ok_or(Unavailable::NoSuchService)?;
+        let survey =
+            surveyed.survey.as_ref().map_err(|error| Unavailable::InvalidSpec(error.clone()))?;
+        survey.tenants.get(namespace).cloned().ok_or(Unavailable::NotAConsumer)
+    }
+
+    /// Completes when there is a newer survey; never, once the part has stopped.
+    pub async fn changed(&mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The operator's decisions, without a cluster.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tenantry_cluster::{Action, Change, Key, Object};
+use tenantry_reach::Settings;
+
+use super::observed::{Input, Observed, Task, Whole};
+use super::plan::Plan;
+use super::{Config, Unavailable, policies, status};
+use crate::kinds::NETWORK;
+use crate::samples::{INSIDE, PLATFORM, input, isolate, spec};
+
+fn apply(observed: &mut Observed, object: &Value) {
+    let whole: Object = serde_json::from_value(object.clone()).unwrap();
+    let change = Change::Applied(whole.metadata.key(), Whole(whole));
+    observed.apply(match NETWORK.iter().position(|it| object["kind"] == it.kind) {
+        Some(kind) => Input::Network(kind, change),
+        None => Input::Service(change),
+    });
+}
+
+fn backups(generation: i64, spec: &Value) -> Value {
+    json!({"metadata": {"name": "backups", "uid": "1", "generation": generation}, "spec": spec})
+}
+
+/// The platform with these further objects and an open SharedService, all watches current.
+fn cluster(more: &str) -> Observed {
+    let mut observed = Observed::default();
+    for document in input(&format!("{PLATFORM}{more}")).documents() {
+        apply(&mut observed, &document.deserialize().unwrap());
+    }
+    apply(&mut observed, &backups(1, &spec(&[INSIDE], true)));
+    for kind in 0..NETWORK.len() {
+        assert!(observed.copy_if_changed().is_none(), "no survey of a part of the cluster");
+        observed.apply(Input::Network(kind, Change::Synced));
+    }
+    observed.apply(Input::Service(Change::Synced));
+    observed
+}
+
+fn plan(observed: &mut Observed) -> Plan {
+    Plan::new(observed.copy_if_changed().unwrap(), Settings::default())
+}
+
+fn writes(observed: &Observed, plan: &Plan) -> Vec<Action> {
+    let own = observed
+        .tasks()
+        .filter_map(|task| if let Task::Policy(id) = task { Some(id) } else { None });
+    let ids: std::collections::BTreeSet<_> = own.chain(plan.wanted.keys().cloned()).collect();
+    ids.iter().filter_map(|id| Some(policies::decide(observed, plan, id)?.action)).collect()
+}
+
+/// A cluster in which tenant `a` has been opened, and that policy.
+fn opened() -> (Observed, Value) {
+    let mut observed = cluster(&isolate("a", ""));
+    let first = plan(&mut observed);
+    let [Action::Create(policy)] = &writes(&observed, &first)[..] else {
+        panic!("one policy is made")
+    };
+    apply(&mut observed, policy);
+    (observed, policy.clone())
+}
+
+fn status_of(observed: &Observed, plan: Option<&Plan>) -> Option<Value> {
+    match status::decide(observed, plan, &Key::new("", "backups"), Timestamp::UNIX_EPOCH)?.action {
+        Action::MergeStatus(patch) => Some(patch["status"].clone()),
+        _ => panic!("a status is patched"),
+    }
+}
+
+#[test]
+fn drift_is_undone_and_others_metadata_is_kept() {
+    let (mut observed, mut policy) = opened();
+    let plan = plan(&mut observed);
+    assert!(writes(&observed, &plan).is_empty());
+
+    let spec = std::mem::replace(&mut policy["spec"], json!({"egress": [{}]}));
+    policy["metadata"]["annotations"] = json!({"reviewed": "yes"});
+    apply(&mut observed, &policy);
+    let [Action::Replace(mended)] = &writes(&observed, &plan)[..] else { panic!("it is replaced") };
+    assert_eq!(
+        (&mended["spec"], &mended["metadata"]["annotations"]),
+        (&spec, &json!({"reviewed": "yes"}))
+    );
+}
+
+#[test]
+fn a_policy_that_loses_its_label_is_left_alone_even_under_an_older_plan() {
+    let (mut observed, mut policy) = opened();
+    let plan = plan(&mut observed);
+    policy["metadata"]["labels"] = json!({});
+    policy["spec"] = json!({});
+    apply(&mut observed, &policy);
+    assert!(writes(&observed, &plan).is_empty());
+}
+
+#[test]
+fn an_invalid_spec_costs_no_tenant_its_policy() {
+    let (mut observed, _) = opened();
+    apply(&mut observed, &backups(2, &spec(&["s3.example.org"], true)));
+    let plan = plan(&mut observed);
+    assert!(writes(&observed, &plan).is_empty());
+    let status = status_of(&observed, Some(&plan)).unwrap();
+    assert_eq!(
+        (&status["conditions"][0]["reason"], &status["blocked"]),
+        (&json!("InvalidSpec"), &Value::Null)
+    );
+}
+
+#[test]
+fn a_plan_for_an_earlier_spec_writes_nothing() {
+    let mut observed = cluster(&isolate("a", ""));
+    let plan = plan(&mut observed);
+    apply(&mut observed, &backups(2, &spec(&[INSIDE], false)));
+    assert!(writes(&observed, &plan).is_empty() && status_of(&observed, Some(&plan)).is_none());
+}
+
+#[test]
+fn a_change_that_bears_on_nothing_starts_no_survey() {
+    let mut observed = cluster("");
+    let mut pod = json!({"kind": "Pod", "metadata": {"name": "x", "namespace": "a"}});
+    apply(&mut observed, &pod);
+    assert!(observed.copy_if_changed().is_some());
+    pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    apply(&mut observed, &pod);
+    assert!(observed.copy_if_changed().is_none());
+}
+
+#[test]
+fn the_status_of_a_thousand_tenants_is_small_and_puts_the_blocked_first() {
+    let tenant = |number: usize| {
+        let isolation = if number.is_multiple_of(2) {
+            isolate(&format!("tenant-{number}"), "")
+        } else {
+            String::new()
+        };
+        format!(
+            "\n{{kind: Namespace, metadata: {{name: tenant-{number}, labels: {{tenant: x}}}}}}{isolation}"
+        )
+    };
+    let mut observed = cluster(&(0..998).map(tenant).collect::<String>());
+    apply(&mut observed, &backups(2, &spec(&[INSIDE], false)));
+    let plan = plan(&mut observed);
+    let status = status_of(&observed, Some(&plan)).unwrap();
+    assert_eq!((&status["blocked"], &status["open"]), (&json!(499), &json!(501)));
+    assert_eq!(
+        (&status["tenants"][0]["state"], &status["tenants"][0]["count"]),
+        (&json!("blocked"), &json!(499))
+    );
+    assert!(status.to_string().len() < 2000, "{status:#}");
+}
+
+#[test]
+fn other_parts_get_a_tenant_s_paths_or_the_reason_why_not() {
+    let config = Config::new(Settings::default());
+    let surveys = config.surveys();
+    assert_eq!(surveys.tenant("backups", "a"), Err(Unavailable::NotSurveyed));
+
+    config.published.send_replace(Some(plan(&mut opened().0).into()));
+    assert_eq!(
+        surveys.tenant("backups", "a").unwrap().working().next().unwrap().endpoint.url,
+        INSIDE
+    );
+    assert_eq!(surveys.tenant("backups", "root"), Err(Unavailable::NotAConsumer));
+    assert_eq!(surveys.tenant("logs", "a"), Err(Unavailable::NoSuchService));
+}

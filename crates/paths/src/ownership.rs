@@ -1,0 +1,26 @@
+//! Which policies are tenantry's.
+
+use tenantry_reach::{Direction, Resource};
+
+pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tenantry");
+pub(crate) const SERVICE_LABEL: &str = "tenantry.io/shared-service";
+
+pub(crate) fn policy_name(service: &str, direction: Direction) -> String {
+    match direction {
+        Direction::Egress => format!("allow-to-{service}"),
+        Direction::Ingress => format!("allow-from-{service}"),
+    }
+}
+
+/// The SharedService that a policy was written for. A copy under another name is somebody else's.
+pub(crate) fn owner(policy: &Resource) -> Option<&str> {
+    let service = policy.label(SERVICE_LABEL).filter(|_| policy.is_policy())?;
+    let name = policy.object().name.as_str();
+    let numbered = name.split_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
+    let stem = numbered.map_or(name, |(stem, _)| stem);
+    let is_ours = policy.label(MANAGED_BY.0) == Some(MANAGED_BY.1)
+        && [Direction::Egress, Direction::Ingress]
+            .iter()
+            .any(|&it| policy_name(service, it) == stem);
+    is_ours.then_some(service)
+}

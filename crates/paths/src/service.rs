@@ -1,0 +1,126 @@
+//! A SharedService whose spec has been checked.
+
+use std::sync::Arc;
+
+use kube::core::{Selector, SelectorExt};
+use tenantry_reach::{Target, World};
+use url::Url;
+
+use crate::api::{Endpoint, MOST_ENDPOINTS, SharedServiceSpec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Service {
+    pub(crate) name: String,
+    pub(crate) spec: SharedServiceSpec,
+    selector: Option<Selector>,
+    pub(crate) destinations: Vec<Destination>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Destination {
+    pub endpoint: Arc<Endpoint>,
+    pub target: Target,
+}
+
+/// It never quotes a URL, which may hold a password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SpecError(pub(crate) String);
+
+/// The consumers in one cluster.
+#[derive(Default)]
+pub(crate) struct Selected<'a> {
+    pub present: Vec<&'a str>,
+    /// Named, but not there.
+    pub missing: Vec<String>,
+    /// Left out only because the input lacks their Namespace, and so their labels.
+    pub unlabelled: Vec<String>,
+}
+
+impl Service {
+    pub fn new(name: &str, spec: SharedServiceSpec) -> Result<Self, SpecError> {
+        let fault =
+            |field: &str, problem: &dyn std::fmt::Display| SpecError(format!("{field}: {problem}"));
+        if !tenantry_cluster::names::is_dns_label(name) {
+            return Err(fault(
+                "metadata.name",
+                &"use up to 63 lower-case letters, digits and dashes",
+            ));
+        }
+        let selector =
+            spec.consumers.namespace_selector.clone().map(Selector::try_from).transpose();
+        let selector =
+            selector.map_err(|error| fault("spec.consumers.namespaceSelector", &error))?;
+        if selector.is_none() && spec.consumers.namespaces.is_empty() {
+            return Err(fault("spec.consumers", &"give a namespaceSelector or namespaces"));
+        }
+        if !(1..=MOST_ENDPOINTS).contains(&spec.endpoints.len()) {
+            return Err(fault("spec.endpoints", &format_args!("give from 1 to {MOST_ENDPOINTS}")));
+        }
+        let destinations = spec.endpoints.iter().enumerate().map(|(index, endpoint)| {
+            Destination::new(endpoint)
+                .map_err(|why| fault(&format!("spec.endpoints[{index}]"), &why))
+        });
+        let destinations = destinations.collect::<Result<_, _>>()?;
+        Ok(Self { name: name.to_owned(), spec, selector, destinations })
+    }
+
+    pub fn spec(&self) -> &SharedServiceSpec {
+        &self.spec
+    }
+
+    pub(crate) fn consumers<'w>(&self, world: &'w World) -> Selected<'w> {
+        let named = &self.spec.consumers.namespaces;
+        let mut selected = Selected::default();
+        for (name, labels) in world.namespace_labels() {
+            let matches =
+                self.selector.as_ref().map(|selector| labels.map(|it| selector.matches(it)));
+            if matches == Some(Some(true)) || named.iter().any(|it| it == name) {
+                selected.present.push(name);
+            } else if matches == Some(None) {
+                selected.unlabelled.push(name.to_owned());
+            }
+        }
+        let missing =
+            named.iter().filter(|name| selected.present.binary_search(&name.as_str()).is_err());
+        selected.missing = missing.cloned().collect();
+        selected
+    }
+}
+
+impl Destination {
+    fn new(endpoint: &Endpoint) -> Result<Self, String> {
+        if endpoint.url.contains('@') {
+            return Err("the URL must hold no user or password".to_owned());
+        }
+        // It is shown as written, in metrics and logs too.
+        if endpoint
+            .url
+            .contains(|c: char| c.is_control() || c.is_whitespace() || "\"\\".contains(c))
+        {
+            return Err("the URL must hold no space, quote or backslash".to_owned());
+        }
+        let url = Url::parse(&endpoint.url).ok().filter(Url::has_host);
+        let url = url.ok_or("the URL must have the form SCHEME://HOST[:PORT]")?;
+        if url.port_or_known_default().is_none() {
+            return Err("the URL needs a port".to_owned());
+        }
+        if endpoint.controller_namespace.is_some() && endpoint.namespace.is_none() {
+            return Err(
+                "controllerNamespace needs namespace, which says whose Ingress counts".to_owned()
+            );
+        }
+        Ok(Self { target: url.as_str().parse()?, endpoint: Arc::new(endpoint.clone()) })
+    }
+
+    /// Besides the namespace in a Service's name, those whose objects say where the URL leads.
+    pub(crate) fn trusted(&self) -> Vec<&str> {
+        let Endpoint { namespace, controller_namespace, .. } = &*self.endpoint;
+        namespace.iter().chain(controller_namespace).map(String::as_str).collect()
+    }
+
+    /// The namespaces that may get a policy on behalf of any consumer.
+    pub(crate) fn homes(&self) -> impl Iterator<Item = &str> {
+        self.trusted().into_iter().chain(self.target.namespace())
+    }
+}

@@ -1,0 +1,205 @@
+//! The decision. It reads no clock and does no I/O.
+
+use std::sync::Arc;
+
+use tenantry_reach::{Cni, Error, Fix, Problem, Resource, Route, Settings, Source, Verdict, World};
+
+use super::{Cause, Path, Resolution, State, Survey, Tenant};
+use crate::ownership::{owner, policy_name};
+use crate::service::{Destination, Service};
+
+/// A cluster as it is, and as it would be without tenantry's policies.
+///
+/// Need is judged in the second. In the first, each policy would make itself look needless.
+pub struct Network {
+    actual: World,
+    /// `None` if it is the same.
+    unaided: Option<World>,
+}
+
+/// Where one endpoint leads, in both worlds.
+struct Routes<'w> {
+    actual: Route<'w>,
+    unaided: Route<'w>,
+}
+
+impl Network {
+    pub fn new(resources: Vec<Resource>, settings: Settings) -> Self {
+        let is_ours = |resource: &Resource| owner(resource).is_some();
+        let has_own = resources.iter().any(is_ours);
+        let actual = World::new(resources, settings);
+        Self { unaided: has_own.then(|| actual.without_policies(is_ours)), actual }
+    }
+
+    pub fn cni(&self) -> Cni {
+        self.actual.cni()
+    }
+
+    /// Policies that are invalid, misspelt or not evaluated.
+    pub fn warnings(&self) -> &[Problem] {
+        self.actual.warnings()
+    }
+
+    pub fn survey(&self, service: &Service) -> Survey {
+        let routes: Vec<_> = service.destinations.iter().map(|it| self.routes(it)).collect();
+        let consumers = service.consumers(&self.actual);
+        let mut surveyor = Surveyor {
+            network: self,
+            service,
+            survey: Survey {
+                missing: consumers.missing,
+                unlabelled: consumers.unlabelled,
+                ..Survey::default()
+            },
+            fix: None,
+        };
+        for namespace in consumers.present {
+            surveyor.add_tenant(namespace, &routes);
+        }
+
+        let Surveyor { mut survey, fix, .. } = surveyor;
+        let policies = fix.iter().flat_map(|fix| fix.policies(|it| policy_name(&service.name, it)));
+        survey.policies = policies.filter(|it| !self.unaided().has_namesake(it)).collect();
+        let resolution =
+            |(destination, routes): (&Destination, &Result<Routes<'_>, Error>)| Resolution {
+                endpoint: Arc::clone(&destination.endpoint),
+                problem: routes.as_ref().err().map(ToString::to_string),
+                rivals: routes.as_ref().map_or(Vec::new(), |it| it.actual.rivals().to_vec()),
+            };
+        survey.endpoints = service.destinations.iter().zip(&routes).map(resolution).collect();
+        survey
+    }
+
+    fn unaided(&self) -> &World {
+        self.unaided.as_ref().unwrap_or(&self.actual)
+    }
+
+    fn routes(&self, destination: &Destination) -> Result<Routes<'_>, Error> {
+        let (target, trusted) = (&destination.target, destination.trusted());
+        Ok(Routes {
+            actual: self.actual.route_within(target, &trusted)?,
+            unaided: self.unaided().route_within(target, &trusted)?,
+        })
+    }
+}
+
+struct Surveyor<'a> {
+    network: &'a Network,
+    service: &'a Service,
+    survey: Survey,
+    /// Of all tenants together, so that the backend's namespace gets one policy.
+    fix: Option<Fix>,
+}
+
+impl Surveyor<'_> {
+    /// Goes down the endpoints until one works or is opened. Those below it are only judged.
+    fn add_tenant(&mut self, namespace: &str, routes: &[Result<Routes<'_>, Error>]) {
+        let mut may_open = self.service.spec.open;
+        let mut paths = Vec::new();
+        for (destination, routes) in self.service.destinations.iter().zip(routes) {
+            let routes = routes.as_ref().map_err(Clone::clone);
+            let path =
+                routes.and_then(|routes| self.path(namespace, destination, routes, &mut may_open));
+            paths.push(path.unwrap_or_else(|error| {
+                // A backend that restarts must find its tenants' policies still there.
+                if may_open && matches!(error, Error::NoBackend(_)) {
+                    self.survey
+                        .held
+                        .extend(destination.homes().chain([namespace]).map(str::to_owned));
+                    may_open = false;
+                }
+                Path {
+                    detail: Some(error.to_string()),
+                    ..plain(destination, State::Depends, Cause::Unresolved)
+                }
+            }));
+        }
+        self.survey.tenants.insert(namespace.to_owned(), Tenant { paths });
+    }
+
+    /// Clears `may_open` once the tenant needs no later endpoint.
+    fn path(
+        &mut self,
+        namespace: &str,
+        destination: &Destination,
+        routes: &Routes<'_>,
+        may_open: &mut bool,
+    ) -> Result<Path, Error> {
+        let source = Source::EveryPod(namespace.to_owned());
+        let verdict = routes.actual.verdict(&source)?;
+        let unaided =
+            if self.network.unaided.is_some() { routes.unaided.verdict(&source)? } else { verdict };
+
+        let mut opening = None;
+        if unaided == Verdict::Allow {
+            *may_open = false;
+        } else if *may_open {
+            opening = self.open(namespace, destination, routes.unaided.fix(&source)?);
+            *may_open = !matches!(opening, Some(Ok(())));
+        }
+        match (verdict, unaided) {
+            (Verdict::Allow, Verdict::Allow) => {
+                return Ok(plain(destination, State::Open, Cause::Allowed));
+            }
+            (Verdict::Allow, _) => {
+                return Ok(plain(destination, State::Opened, Cause::PolicyWritten));
+            }
+            _ => {}
+        }
+
+        let (answer, fix) = (routes.actual.judge(&source)?, routes.actual.fix(&source)?);
+        let (is_blocked, lacks_rules) =
+            (verdict == Verdict::Deny, fix.namespaces().next().is_some());
+        let (cause, remark) = match (fix.obstacles().next(), opening) {
+            (Some(_), _) if is_blocked => (Cause::CannotBeOpened, None),
+            (_, Some(Err((cause, remark)))) => (cause, Some(remark)),
+            (None, Some(Ok(()))) if lacks_rules => (Cause::Opening, None),
+            _ if is_blocked => (Cause::NoAllowRule, None),
+            _ => (Cause::Unsure, None),
+        };
+        let obstacle = fix.obstacles().next().filter(|_| is_blocked).map(str::to_owned);
+        let details: Vec<_> = obstacle.or(answer.cause()).into_iter().chain(remark).collect();
+        let helps = lacks_rules && fix.obstacles().next().is_none();
+        Ok(Path {
+            detail: Some(details.join("; ")),
+            fix: helps.then(|| fix.to_yaml(&self.network.actual, &answer)).transpose()?,
+            blocked_by: answer.blocked_by,
+            ..plain(destination, if is_blocked { State::Blocked } else { State::Depends }, cause)
+        })
+    }
+
+    /// Takes a fix on, or says why it may not be written. `None` if it would not help.
+    fn open(
+        &mut self,
+        namespace: &str,
+        destination: &Destination,
+        fix: Fix,
+    ) -> Option<Result<(), (Cause, String)>> {
+        let policies = fix.policies(|direction| policy_name(&self.service.name, direction));
+        if policies.is_empty() || fix.obstacles().next().is_some() {
+            return None;
+        }
+        for policy in &policies {
+            let (kind, place, name) = (policy.kind(), &policy.namespace, &policy.name);
+            if place != namespace && !destination.homes().any(|home| home == place) {
+                let remark =
+                    format!("it takes a policy in {place}, which the endpoint does not name");
+                return Some(Err((Cause::NoAllowRule, remark)));
+            }
+            if self.network.unaided().has_namesake(policy) {
+                let remark = format!("{kind} {place}/{name} is not tenantry's, and is left alone");
+                return Some(Err((Cause::NameTaken, remark)));
+            }
+        }
+        match &mut self.fix {
+            Some(all) => all.merge(fix),
+            None => self.fix = Some(fix),
+        }
+        Some(Ok(()))
+    }
+}
+
+fn plain(destination: &Destination, state: State, cause: Cause) -> Path {
+    let endpoint = Arc::clone(&destination.endpoint);
+    Path { endpoint, state, cause, blocked_by: Vec::new(), detail: None, fix: None }
+}
