@@ -5,12 +5,13 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tenantry_testbed::programs;
 
+use super::{Targets, median};
 use crate::progress::Step;
 use crate::{cargo, setup};
 
@@ -71,16 +72,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         ("tenantry", pods, ours.len(), small_time),
         ("tenantry", 10 * pods, large_list.lines().count(), large_time),
     ] {
-        println!("{tool:<10}{pods:>8}{connections:>13}{:>10.3} s", time.as_secs_f64());
+        println!("{tool:<10}{pods:>8}{connections:>13}{time:>10.3} s");
     }
-    let (speedup, growth) =
-        (nca_time.div_duration_f64(small_time), large_time.div_duration_f64(small_time));
-    println!(
-        "{speedup:.0} times as fast as NCA (at least {LEAST_SPEEDUP}), with the same connections"
+    let mut targets = Targets::default();
+    let speedup = nca_time / small_time;
+    targets.report(
+        "times as fast as NCA, with the same connections",
+        speedup,
+        speedup >= LEAST_SPEEDUP,
+        &format!("at least {LEAST_SPEEDUP}"),
     );
-    println!("ten times the pods take {growth:.1} times as long (at most {MOST_GROWTH})");
-    ensure!(speedup >= LEAST_SPEEDUP && growth <= MOST_GROWTH, "a target was missed");
-    Ok(())
+    targets.at_most("times as long for ten times the pods", large_time / small_time, MOST_GROWTH);
+    targets.verdict()
 }
 
 fn install_nca() -> anyhow::Result<PathBuf> {
@@ -144,22 +147,17 @@ fn write_cluster(scratch: &Path, tenants: usize) -> anyhow::Result<PathBuf> {
     Ok(folder)
 }
 
-/// From the start of the process to its end, with its output read.
-fn timed(command: &mut Command) -> anyhow::Result<(Duration, String)> {
+/// Seconds from the start of the process to its end, with its output read.
+fn timed(command: &mut Command) -> anyhow::Result<(f64, String)> {
     let started = Instant::now();
     let output = command.output()?;
-    let time = started.elapsed();
+    let time = started.elapsed().as_secs_f64();
     ensure!(
         output.status.success(),
         "{command:?} failed: {}",
         String::from_utf8_lossy(&output.stderr)
     );
     Ok((time, String::from_utf8(output.stdout)?))
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    times[times.len() / 2]
 }
 
 /// The lines of either tool's list, in netpol-analyzer's spelling.

@@ -1,6 +1,7 @@
 //! `cargo xtask demo`: one small platform on loopback, and a short scene for each part.
 
 mod metering;
+mod paths;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -45,11 +46,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let mut stage = Stage::set(cargo::build_tenantry("dev")?)?;
     let meter = metering::begin(&stage)?;
     // Scenes that need no bucket size come here, while SeaweedFS takes its first measurement.
+    let paths = paths::scene(&stage)?;
     metering::scene(&mut stage)?;
 
     if args.keep {
         keep(&stage)?;
-        std::mem::forget((stage, meter));
+        std::mem::forget((stage, meter, paths));
         std::process::exit(0);
     }
     Ok(())
