@@ -14,8 +14,10 @@ pub mod names;
 pub mod serve;
 
 mod backoff;
+mod election;
 mod error;
 mod events;
+mod fence;
 mod health;
 mod list;
 mod metrics;
@@ -26,8 +28,10 @@ mod watch;
 mod write;
 
 pub use backoff::Backoff;
+pub use election::{Deposed, Election};
 pub use error::{ApiError, Retry, with_causes};
 pub use events::{Events, Notice, Reason, Subject};
+pub use fence::Fence;
 pub use health::{Health, Heartbeat};
 pub use list::{ListError, list};
 pub use metrics::{Counters, Gauge, Gauges, Metrics};
@@ -45,6 +49,8 @@ pub struct Context {
     pub events: Events,
     pub health: Health,
     pub metrics: Metrics,
+    /// A part's own future runs behind it. A task or thread that it starts must ask for itself.
+    pub fence: Fence,
 }
 
 impl Context {
@@ -52,13 +58,15 @@ impl Context {
     pub fn new(client: kube::Client, dry_run: bool) -> Self {
         let metrics = Metrics::new();
         let health = Health::default();
-        let writer = Writer::new(client.clone(), dry_run, &metrics);
+        let fence = Fence::open();
+        let writer = Writer::new(client.clone(), dry_run, fence.clone(), &metrics);
         Self {
             watcher: Watcher::new(client, health.clone(), &metrics),
             events: Events::start(writer.clone(), &metrics),
             writer,
             health,
             metrics,
+            fence,
         }
     }
 }

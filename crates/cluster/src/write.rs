@@ -8,7 +8,7 @@ use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Precond
 use kube::core::{ApiResource, DynamicObject, Request, Resource};
 use serde_json::Value;
 
-use crate::{ApiError, Counters, Key, Metrics, Object, Retry};
+use crate::{ApiError, Counters, Fence, Key, Metrics, Object, Retry};
 
 const FIELD_MANAGER: &str = "tenantry";
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -61,13 +61,19 @@ impl std::fmt::Debug for Write {
 pub struct Writer {
     client: Client,
     dry_run: bool,
+    fence: Fence,
     writes: Counters<3>,
 }
 
 impl Writer {
-    pub(crate) fn new(client: Client, dry_run: bool, metrics: &Metrics) -> Self {
+    pub(crate) fn new(client: Client, dry_run: bool, fence: Fence, metrics: &Metrics) -> Self {
         let writes = metrics.register("api_writes", "Writes to the API server, by their result");
-        Self { client, dry_run, writes }
+        Self { client, dry_run, fence, writes }
+    }
+
+    /// For the Lease itself.
+    pub(crate) fn unfenced(&self) -> Self {
+        Self { fence: Fence::open(), ..self.clone() }
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -118,7 +124,9 @@ impl Writer {
 
     async fn request(&self, request: Built) -> Result<String, ApiError> {
         let answer = self.client.request_text(request.map_err(kube::Error::BuildRequest)?);
-        Ok(tokio::time::timeout(DEADLINE, answer).await.map_err(|_| ApiError::timed_out())??)
+        Ok(tokio::time::timeout(DEADLINE, self.fence.guard(answer))
+            .await
+            .map_err(|_| ApiError::timed_out())??)
     }
 }
 

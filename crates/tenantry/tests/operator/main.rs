@@ -1,6 +1,7 @@
 //! The real binary against a real API server, under the roles in deploy/rbac/.
 
 mod bed;
+mod election;
 mod meter;
 mod paths;
 mod run;

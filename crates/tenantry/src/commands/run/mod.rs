@@ -1,14 +1,15 @@
 //! `tenantry run`: the operator. Each part's flags are in a module of its own.
 
+mod election;
 mod meter;
 
 use std::convert::Infallible;
 
 use anyhow::Context as _;
 use futures::FutureExt;
-use futures::future::LocalBoxFuture;
-use tenantry_cluster::Context;
+use futures::future::{LocalBoxFuture, OptionFuture};
 use tenantry_cluster::serve::{self, BindAddress};
+use tenantry_cluster::{Context, Election, Gauge};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_args::{self, ClusterArgs};
@@ -64,6 +65,9 @@ pub(crate) struct Args {
     #[command(flatten)]
     log: LogArgs,
 
+    #[command(flatten, next_help_heading = "Replicas")]
+    election: election::ElectionArgs,
+
     #[command(flatten, next_help_heading = "Meter")]
     meter: meter::MeterArgs,
 
@@ -100,19 +104,32 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, parts = ?enabled, dry_run = args.dry_run, "starting");
 
-        let context = Context::new(args.cluster.client().await?, args.dry_run);
+        let client = args.cluster.client().await?;
+        let context = Context::new(client.clone(), args.dry_run);
+        let mut election = args.election.enter(&context, client.default_namespace());
         (serve::metrics(&args.metrics_bind_address, context.metrics.clone()).await)
             .context("cannot listen on --metrics-bind-address")?;
         (serve::probes(&args.health_probe_bind_address, context.health.clone()).await)
             .context("cannot listen on --health-probe-bind-address")?;
 
-        let running =
-            futures::future::select_all(parts.into_iter().map(|start| start(context.clone())));
+        let leader: Gauge =
+            context.metrics.register("leader", "Whether this replica runs the parts");
+        let running = context.fence.guard(async {
+            leader.set(1);
+            futures::future::select_all(parts.into_iter().map(|start| start(context.clone()))).await
+        });
+        let campaign = OptionFuture::from(election.as_mut().map(Election::run));
         tokio::select! {
             (never, ..) = running => match never {},
+            Some(deposed) = campaign => {
+                // Everything in memory may be outdated by now. A fresh start stands by.
+                tracing::error!("{deposed}: stopping");
+                return Ok(Outcome::Failed);
+            }
             _ = terminate.recv() => tracing::info!(signal = "SIGTERM", "stopping"),
             _ = interrupt.recv() => tracing::info!(signal = "SIGINT", "stopping"),
         }
+        OptionFuture::from(election.map(Election::resign)).await;
         Ok(Outcome::Fine)
     })
 }

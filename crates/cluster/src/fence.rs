@@ -1,0 +1,84 @@
+//! What keeps a replica from acting while it may not be the leader.
+
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Instant;
+
+use tokio::sync::watch;
+
+#[derive(Clone, Copy)]
+enum State {
+    Open,
+    OpenUntil(Instant),
+    Shut,
+}
+
+/// It shuts by the clock, not by a message, so a process that wakes from a pause finds it shut
+/// before it has learnt anything else.
+#[derive(Clone)]
+pub struct Fence(watch::Sender<State>);
+
+impl Fence {
+    pub(crate) fn open() -> Self {
+        Self(watch::Sender::new(State::Open))
+    }
+
+    pub(crate) fn open_until(&self, end: Instant) {
+        self.0.send_replace(State::OpenUntil(end));
+    }
+
+    pub(crate) fn shut(&self) {
+        self.0.send_replace(State::Shut);
+    }
+
+    pub fn is_open(&self) -> bool {
+        match *self.0.borrow() {
+            State::Open => true,
+            State::OpenUntil(end) => Instant::now() < end,
+            State::Shut => false,
+        }
+    }
+
+    /// Runs `work`, which takes no step while the fence is shut and goes on if it opens again.
+    pub async fn guard<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let mut changes = self.0.subscribe();
+        loop {
+            let step = std::future::poll_fn(|context| {
+                if self.is_open() {
+                    work.as_mut().poll(context).map(Some)
+                } else {
+                    Poll::Ready(None)
+                }
+            });
+            if let Some(result) = step.await {
+                return result;
+            }
+            // It cannot fail: `self` is a sender.
+            let _ = changes.changed().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn work_that_is_woken_after_the_end_waits_for_a_renewal() {
+        let fence = Fence::open();
+        let (wake, woken) = tokio::sync::oneshot::channel();
+        let mut work = pin!(fence.guard(woken));
+        assert_eq!(work.as_mut().now_or_never(), None);
+
+        fence.open_until(Instant::now());
+        wake.send("done").unwrap();
+        assert_eq!(work.as_mut().now_or_never(), None);
+        fence.open_until(Instant::now() + Duration::from_hours(1));
+        assert_eq!(work.now_or_never(), Some(Ok("done")));
+    }
+}
