@@ -1,4 +1,7 @@
 //! The SharedService kind.
+//!
+//! Unknown fields are refused: with `namespace` misspelt, a host would pass for an outside one.
+//! The schema may not say so, since the API server does that itself.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps,
@@ -28,6 +31,8 @@ pub(crate) const MOST_ENDPOINTS: usize = 8;
     printcolumn = r#"{"name": "Depends", "type": "integer", "jsonPath": ".status.depends"}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub struct SharedServiceSpec {
     pub consumers: Consumers,
     /// In order of preference. Each tenant gets the first that works for it.
@@ -42,7 +47,8 @@ pub struct SharedServiceSpec {
 
 /// The namespaces that need the service: those selected, and those named.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub struct Consumers {
     /// Selects namespaces by their labels. An empty selector takes all of them.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,7 +62,8 @@ pub struct Consumers {
 
 /// One way to the service.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub struct Endpoint {
     /// What clients dial, without a user or password. Write a Service as NAME.NAMESPACE.svc.
     #[schemars(length(max = 512), pattern("^[A-Za-z][A-Za-z0-9+.-]*://[^@]+$"))]
@@ -76,6 +83,8 @@ pub struct Endpoint {
 
 /// Where to find the private CA that signed the endpoint's certificate, as PEM.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub struct Ca {
     #[serde(default)]
     pub kind: CaKind,
@@ -99,6 +108,8 @@ pub enum CaKind {
 
 /// How the endpoints can be tried with real packets. It has no bearing on what policy allows.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub struct Probe {
     pub protocol: ProbeProtocol,
 }

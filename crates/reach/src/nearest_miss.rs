@@ -197,8 +197,10 @@ fn selector_distance(
     let same_keys = unmet
         .iter()
         .filter(|it| matches!(it.key, Key::Label(_)) && endpoint.value(&it.key).is_some());
+    // Being in some namespace, which a clusterwide policy implies, makes no pod likelier.
     Distance {
-        likeness: 2 * met.len() + same_keys.count(),
+        likeness: 2 * met.iter().filter(|it| !it.implied || it.test.only_value().is_some()).count()
+            + same_keys.count(),
         faults: unmet.into_iter().map(fault).collect(),
     }
 }

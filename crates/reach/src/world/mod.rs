@@ -41,6 +41,8 @@ pub(crate) struct Namespace {
     pub labels: Arc<Labels>,
     /// Whether the input has the Namespace object, and so its labels.
     pub declared: bool,
+    /// Nothing in the input is in it; it holds the DNS or the API server's Service.
+    pub is_assumed: bool,
     /// It is being deleted.
     pub is_leaving: bool,
     /// Places in the world's `endpoints`, without stand-ins.
@@ -127,11 +129,11 @@ impl World {
         self.pods().next().is_none()
     }
 
-    /// The namespaces that are not being deleted, with their labels if the input has the object.
+    /// The input's namespaces that are not being deleted, with their labels if the input has the object.
     pub fn namespace_labels(
         &self,
     ) -> impl Iterator<Item = (&str, Option<&BTreeMap<String, String>>)> {
-        let staying = self.namespaces.iter().filter(|(_, it)| !it.is_leaving);
+        let staying = self.namespaces.iter().filter(|(_, it)| !it.is_leaving && !it.is_assumed);
         staying.map(|(name, it)| (name.as_str(), it.declared.then_some(&*it.labels)))
     }
 

@@ -86,6 +86,9 @@ impl World {
             ports: ports.iter().map(listed).collect(),
             ..Service::default()
         };
+        if !self.namespaces.contains_key(namespace) {
+            self.namespace_mut(namespace).is_assumed = true;
+        }
         let assumed = Backed { service, assumed: true, ..Backed::default() };
         self.namespace_mut(namespace).services.entry(name.to_owned()).or_insert(assumed);
     }

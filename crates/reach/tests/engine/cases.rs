@@ -112,6 +112,10 @@ fn cozystack_s_tenants_are_cut_off_until_they_get_one_rule() {
     let table = cases("cozystack/expected.tsv");
     assert_eq!(check(&load(&files, settings.clone()), &table), (31, Vec::new()));
 
+    let grandchild =
+        ask(&load(&files, settings.clone()), "tenant-alpha-dev", "https://s3.example.org");
+    assert!(grandchild.to_string().contains("tenant-alpha, but tenant-root has"), "{grandchild}");
+
     files.push(cases("cozystack/fix-alpha.yaml"));
     let flipped = check(&load(&files, settings), &table).1;
     assert_eq!(flipped.len(), 7);

@@ -20,11 +20,14 @@ Examples:
   helm template . | tenantry reach --all -f - --format mermaid")]
 pub(crate) struct Args {
     /// NAMESPACE/NAME of a pod or workload, a namespace (a new pod in it), or an IP address
-    #[arg(required_unless_present = "mode", conflicts_with = "mode")]
+    #[arg(required_unless_present = "mode")]
     from: Option<String>,
     /// NAMESPACE/NAME, svc/NAMESPACE/NAME, an IP address, a host name or a URL
     #[arg(required_unless_present = "mode")]
     to: Option<String>,
+    // What a shell's `-f *.yaml` leaves after the first file. With a mode, so are FROM and TO.
+    #[arg(hide = true, requires = "paths")]
+    more_paths: Vec<PathBuf>,
     /// The port that the client dials; needed unless TO has just one
     #[arg(long, value_name = "N[/PROTOCOL]", conflicts_with = "mode")]
     port: Option<PortChoice>,
@@ -45,7 +48,7 @@ pub(crate) struct Args {
         required_unless_present = "cluster"
     )]
     paths: Vec<PathBuf>,
-    /// Read the objects from the cluster, in place of files or beneath them. Nothing is written
+    /// Read the objects from the cluster, writing nothing; files are judged as if applied to it
     #[arg(long)]
     cluster: bool,
     #[arg(long, value_enum, default_value_t = Format::Text)]
@@ -72,15 +75,20 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         "--format lines and --format mermaid need --all"
     );
     match (&args.from, &args.to, &args.expect) {
-        (Some(from), Some(to), _) => one(args, from, to),
         (.., Some(table)) => expect(args, table),
+        (Some(from), Some(to), _) if !args.all => one(args, from, to),
         _ => all(args),
     }
 }
 
 fn load(args: &Args) -> anyhow::Result<World> {
-    let from_files =
-        Resource::read_all(&tenantry_manifests::read(&args.paths, Resource::may_be_in)?)?;
+    let mut paths = args.paths.clone();
+    if args.all || args.expect.is_some() {
+        ensure!(args.from.is_none() || !paths.is_empty(), "--all and --expect take no FROM or TO");
+        paths.extend(args.from.iter().chain(&args.to).map(PathBuf::from));
+    }
+    paths.extend_from_slice(&args.more_paths);
+    let from_files = Resource::read_all(&tenantry_manifests::read(&paths, Resource::may_be_in)?)?;
     let mut resources = Vec::new();
     if args.cluster {
         let snapshot =

@@ -56,7 +56,16 @@ fn the_exit_code_and_the_json_give_the_verdict() {
 }
 
 #[test]
-fn files_may_be_named_before_the_question() {
+fn files_may_be_named_before_the_question_or_by_a_shell_s_pattern() {
+    let files = "-f backups.yaml platform.yaml tenants.yaml";
+    assert_eq!(
+        tenantry(&format!("reach tenant-shop svc/tenant-root/s3:8333 {files}"), "").code,
+        Some(1)
+    );
+    assert_eq!(
+        tenantry(&format!("reach --all {files}"), "").stdout,
+        tenantry("reach --all -f .", "").stdout
+    );
     assert_eq!(tenantry("reach -f . tenant-root svc/tenant-root/s3:8333", "").code, Some(0));
 }
 
