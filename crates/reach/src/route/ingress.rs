@@ -83,9 +83,12 @@ impl<'w> Resolver<'w, '_> {
                     onward: Vec::new(),
                 });
             }
-            ways.extend(
-                controllers.into_iter().map(|landing| Way { landing, onward: onward.clone() }),
-            );
+            for landing in controllers {
+                // Judged from the outside, the next hop would meet the wrong rules.
+                let is_unknown = landing.guessed && matches!(landing.party, Party::Outside(_));
+                let onward = if is_unknown { Vec::new() } else { onward.clone() };
+                ways.push(Way { landing, onward });
+            }
         }
         Ok((port, ways))
     }

@@ -22,13 +22,15 @@ impl<'w> Resolver<'w, '_> {
         let Some(ServiceName { pod, service, namespace, domain }) =
             self.service_name(name, absolute)?
         else {
-            self.lookup = Some(Lookup { name: name.to_owned(), in_cluster: false });
-            return self.public_name(name, to);
+            return self.other_host(name, absolute, to);
         };
         let (pod, service, namespace) =
             (pod.map(str::to_owned), service.to_owned(), namespace.to_owned());
         self.trust(&namespace);
         let backed = self.service(&namespace, &service)?;
+        if domain != self.domain() {
+            self.notes.push(format!("the cluster domain is taken to be {domain}"));
+        }
         let prefix = pod.as_ref().map_or(String::new(), |pod| format!("{pod}."));
         let name = format!("{prefix}{service}.{namespace}.svc.{domain}");
         self.lookup = Some(Lookup { name, in_cluster: true });
@@ -50,6 +52,53 @@ impl<'w> Resolver<'w, '_> {
         // The name stands for this pod alone, not for whatever the Service selects.
         ways.iter_mut().filter(|way| !way.landing.guessed).for_each(|way| way.landing.via = None);
         Ok((port, ways))
+    }
+
+    /// A name that is no Service's.
+    fn other_host(&mut self, name: &str, absolute: bool, to: &Target) -> Resolved<'w> {
+        let labels: Vec<_> = name.split('.').collect();
+        let domain = self.domain();
+        if let [dashed, _, "pod", ref rest @ ..] = labels[..]
+            && (rest.is_empty() || rest.join(".") == domain)
+            && let Ok(address) =
+                dashed.replace('-', ".").parse().or(dashed.replace('-', ":").parse())
+        {
+            let name = format!("{}.{domain}", labels[..3].join("."));
+            self.lookup = Some(Lookup { name, in_cluster: true });
+            return self.address(address, to);
+        }
+        // The cluster's DNS passes no such name on, and a rule for the outside would allow it.
+        if name.ends_with(&format!(".{domain}")) {
+            return Err(Error::Unanswerable(format!(
+                "{name} is under the cluster domain, and is not NAME.NAMESPACE.svc.{domain}"
+            )));
+        }
+        self.doubt_if_shadowed(&labels, absolute);
+        self.lookup = Some(Lookup { name: name.to_owned(), in_cluster: false });
+        self.public_name(name, to)
+    }
+
+    /// A name such as `minio.storage` may well be meant for a Service that is not trusted. It is
+    /// not followed there, but neither may it pass for the outside, which most tenants can reach.
+    fn doubt_if_shadowed(&mut self, labels: &[&str], absolute: bool) {
+        let (service, namespace, advice) = match *labels {
+            [service, namespace] if !absolute => {
+                (service, namespace, "add .svc if it does, and a final dot if not")
+            }
+            [service, namespace, "svc", ..] | [_, service, namespace, "svc", ..]
+                if self.world.settings.cluster_domain.is_none() =>
+            {
+                (service, namespace, "give the cluster domain")
+            }
+            _ => return,
+        };
+        if self.world.service(namespace, service).is_some()
+            && !self.admits("Service", namespace, service)
+        {
+            let name = labels.join(".");
+            self.doubts
+                .push(format!("whether {name} means Service {namespace}/{service} ({advice})"));
+        }
     }
 
     fn domain(&self) -> String {

@@ -1,5 +1,7 @@
 //! From a Service's port to its backends and their ports.
 
+use std::net::{IpAddr, Ipv4Addr};
+
 use super::{Landing, Resolved, Resolver, choose_port, ways};
 use crate::error::Error;
 use crate::objects::{Origin, PortRef, Service, ServicePort};
@@ -7,6 +9,9 @@ use crate::party::{Host, Party};
 use crate::ports::Port;
 use crate::target::Target;
 use crate::world::Backed;
+
+/// The endpoint that Cilium lists for an Ingress or Gateway that its own proxy serves.
+const CILIUM_PROXY: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 192, 192, 192));
 
 impl<'w> Resolver<'w, '_> {
     pub(super) fn service(&self, namespace: &str, name: &str) -> Result<&'w Backed, Error> {
@@ -108,6 +113,13 @@ impl<'w> Resolver<'w, '_> {
         }
 
         for group in world.listed_endpoints(service).filter(|_| service.selector.is_empty()) {
+            if group.addresses == [CILIUM_PROXY] {
+                self.doubts.push(format!(
+                    "Cilium's own proxy, which serves {service} and is not evaluated"
+                ));
+                let proxy = Party::named("Cilium's proxy");
+                return Ok(vec![Landing { guessed: true, ..landing(proxy, port) }]);
+            }
             let to = translated_by.map_or(Some(port), |listed| {
                 let same =
                     |(name, to): &&(_, Port)| *name == listed.name && to.protocol == port.protocol;

@@ -22,6 +22,8 @@ use crate::settings::{Cni, Settings};
 pub struct World {
     resources: Vec<Resource>,
     warnings: Vec<Problem>,
+    /// How many of the `warnings` are of flaws. They come first.
+    flaws: usize,
     pub(crate) settings: Settings,
     pub(crate) cni: Cni,
     pub(crate) namespaces: BTreeMap<String, Namespace>,
@@ -86,6 +88,7 @@ impl World {
             .any(|resource| resource.is_policy() && resource.object().kind.starts_with("Cilium"));
         let mut world = Self {
             resources: resources.clone(),
+            flaws: warnings.len(),
             warnings,
             cni: settings.cni.unwrap_or(if has_cilium_policy {
                 Cni::Cilium
@@ -119,9 +122,19 @@ impl World {
         self.cni
     }
 
-    /// Invalid, misspelt and unevaluated policies, and objects that are defined twice.
+    /// The [`World::flaws`], and then the [`World::unevaluated`].
     pub fn warnings(&self) -> &[Problem] {
         &self.warnings
+    }
+
+    /// Policies that are invalid or misspelt, and objects that are defined twice.
+    pub fn flaws(&self) -> &[Problem] {
+        &self.warnings[..self.flaws]
+    }
+
+    /// Policies that are not evaluated.
+    pub fn unevaluated(&self) -> &[Problem] {
+        &self.warnings[self.flaws..]
     }
 
     /// Whether the input has no pod and no workload.
@@ -129,7 +142,7 @@ impl World {
         self.pods().next().is_none()
     }
 
-    /// The input's namespaces that are not being deleted, with their labels if the input has the object.
+    /// The input's namespaces that are not being deleted, with labels if it has the object.
     pub fn namespace_labels(
         &self,
     ) -> impl Iterator<Item = (&str, Option<&BTreeMap<String, String>>)> {

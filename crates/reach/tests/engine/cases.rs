@@ -114,7 +114,8 @@ fn cozystack_s_tenants_are_cut_off_until_they_get_one_rule() {
 
     let grandchild =
         ask(&load(&files, settings.clone()), "tenant-alpha-dev", "https://s3.example.org");
-    assert!(grandchild.to_string().contains("tenant-alpha, but tenant-root has"), "{grandchild}");
+    let miss = "wants namespace tenant-alpha, but the pod is in tenant-root";
+    assert!(grandchild.to_string().contains(miss), "{grandchild}");
 
     files.push(cases("cozystack/fix-alpha.yaml"));
     let flipped = check(&load(&files, settings), &table).1;

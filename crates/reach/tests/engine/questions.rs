@@ -235,3 +235,57 @@ fn cilium_cannot_select_by_a_label_that_it_drops() {
     let verdict = |cni| ask(&world(cni, text), "a/x", "[2001:db8::1]:443").verdict;
     assert_eq!([Kubernetes, Cilium].map(verdict), [Deny, Allow]);
 }
+
+#[test]
+fn an_empty_list_of_names_or_services_restricts_nothing() {
+    let verdict = |peers: &str| {
+        let rule = format!("{{{peers}: [], toPorts: [{{ports: [{{port: '8080'}}]}}]}}");
+        let spec = format!("{{endpointSelector: {{}}, egress: [{rule}]}}");
+        let world = world(Cilium, &format!("{SHOP}{}", policy("CiliumNetworkPolicy", "a", &spec)));
+        (ask(&world, "a/client", "svc/b/web").verdict, world.flaws().len())
+    };
+    assert_eq!(["toEndpoints", "toCIDR"].map(verdict), [(Deny, 0); 2]);
+    assert_eq!(["toFQDNs", "toServices"].map(verdict), [(Allow, 1); 2]);
+}
+
+/// Lets `a` look names up and leave the cluster.
+fn outside_only() -> String {
+    let rules = "[{toEntities: [world]}, {toPorts: [{ports: [{port: '53'}]}]}]";
+    policy("CiliumNetworkPolicy", "a", &format!("{{endpointSelector: {{}}, egress: {rules}}}"))
+}
+
+#[test]
+fn no_name_of_the_cluster_s_passes_for_the_outside() {
+    let pod = "\n{kind: Pod, metadata: {name: db, namespace: b}, status: {podIP: 10.0.0.7}}";
+    let world = world(Cilium, &format!("{SHOP}{pod}{}", outside_only()));
+    assert_eq!(ask(&world, "a", "example.org:80").verdict, Allow);
+    assert_eq!(ask(&world, "a", "10-0-0-7.b.pod.cluster.local:80").verdict, Deny);
+    let error = try_ask(&world, "a", "web.b.cluster.local:80").unwrap_err().to_string();
+    assert!(error.ends_with("is not NAME.NAMESPACE.svc.cluster.local"), "{error}");
+}
+
+#[test]
+fn a_name_that_may_be_an_untrusted_service_s_is_neither_followed_nor_allowed() {
+    let world = world(Cilium, &format!("{SHOP}{}", outside_only()));
+    let verdict = |url: &str| {
+        let route = world.route_within(&url.parse().unwrap(), &[]).unwrap();
+        (route.verdict(&"a".parse().unwrap()).unwrap(), route.rivals().len())
+    };
+    assert_eq!(["http://web.b", "http://web.b.svc.example.org"].map(verdict), [(Depends, 1); 2]);
+    assert_eq!(["http://web.b.", "http://www.b"].map(verdict), [(Allow, 0); 2]);
+    assert_eq!(verdict("http://web.b.svc"), (Deny, 0));
+}
+
+#[test]
+fn cilium_s_own_ingress_proxy_is_not_taken_for_the_outside() {
+    let front_door = FRONT_DOOR.replace("selector: {app: nginx}, ", "");
+    let listed = "\n{kind: Endpoints, metadata: {name: nginx, namespace: edge}, subsets: [{addresses: [{ip: 192.192.192.192}], ports: [{port: 9999}]}]}";
+    let spec = "{endpointSelector: {}, ingress: [{fromEntities: [ingress]}]}";
+    let admit = policy("CiliumNetworkPolicy", "b", spec);
+    let world = world(Cilium, &format!("{SHOP}{front_door}{listed}{admit}"));
+    for to in ["https://shop.example.org", "198.51.100.1:443"] {
+        let answer = ask(&world, "a", to);
+        assert_eq!(answer.verdict, Depends, "{answer}");
+        assert!(answer.depends_on[0].starts_with("Cilium's own proxy"), "{answer}");
+    }
+}

@@ -39,6 +39,8 @@ const EGRESS_PEERS: &[&str] = &[
 ];
 const INGRESS_PEERS: &[&str] =
     &["fromEndpoints", "fromEntities", "fromCIDR", "fromCIDRSet", "fromNodes", "fromGroups"];
+/// Any other list of peers means nobody when it is empty.
+const IGNORED_IF_EMPTY: &[&str] = &["toFQDNs", "toServices", "toGroups", "fromGroups"];
 
 #[expect(clippy::unnecessary_wraps, reason = "every reader has this signature")]
 pub(super) fn read(node: &Node, object: &ObjectRef, warnings: &mut Warnings) -> Read<Content> {
@@ -184,10 +186,10 @@ impl Reader<'_> {
         self.warnings.unknown_fields(node, &known);
         self.has_requires |= !node.list(requires)?.is_empty();
 
-        let (mut peers, mut kind, mut has_empty_list) = (Vec::new(), None, false);
+        let (mut peers, mut kind, mut empty_lists) = (Vec::new(), None, Vec::new());
         for &field in peer_fields.iter().filter(|field| known.contains(field)) {
             if node.list(field)?.is_empty() {
-                has_empty_list |= node.get(field).is_some();
+                empty_lists.extend(node.get(field).map(|list| (field, list)));
             } else if let Some(other) = kind.replace(field) {
                 return Err(problem(node, format!("{path} combines {other} and {field}")));
             } else {
@@ -203,10 +205,14 @@ impl Reader<'_> {
         for port_rule in port_rules {
             ports.get_or_insert_default().extend(self.port_rule(port_rule, direction, denies)?);
         }
-        if has_empty_list {
+        if empty_lists.iter().any(|(field, _)| !IGNORED_IF_EMPTY.contains(field)) {
             peers.clear();
         } else if kind.is_none() && ports.is_some() {
             peers.push(Peer::Anyone);
+            for (field, list) in empty_lists {
+                let message = format!("{field} is empty, so the rule applies to every peer");
+                self.warnings.0.push(problem(list, message));
+            }
         }
 
         let mode = node.at(&["authentication", "mode"]).and_then(Node::as_str).filter(|_| !denies);
