@@ -1,0 +1,92 @@
+//! The checks that exist, and their pages.
+
+use std::fmt::Write;
+
+use crate::Error;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Check {
+    pub name: &'static str,
+    pub class: Class,
+    /// Markdown: a heading, then a summary of one line, then the rest.
+    pub page: &'static str,
+}
+
+impl Check {
+    pub fn summary(&self) -> &'static str {
+        self.page.lines().skip(1).find(|line| !line.is_empty()).unwrap_or_default()
+    }
+}
+
+/// What goes wrong for the user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    AlwaysFires,
+    NeverFires,
+    Blind,
+    Template,
+    Syntax,
+}
+
+impl Class {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AlwaysFires => "always-fires",
+            Self::NeverFires => "never-fires",
+            Self::Blind => "blind",
+            Self::Template => "template",
+            Self::Syntax => "syntax",
+        }
+    }
+}
+
+pub struct Catalogue(Vec<&'static Check>);
+
+impl Catalogue {
+    pub fn new(checks: impl IntoIterator<Item = &'static Check>) -> Self {
+        Self(checks.into_iter().collect())
+    }
+
+    pub fn find(&self, name: &str) -> Result<&'static Check, Error> {
+        self.0.iter().copied().find(|check| check.name == name).ok_or_else(|| {
+            let advice = match nearest(name, self.0.iter().map(|check| check.name)) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "`tenantry explain` lists them".to_owned(),
+            };
+            Error::Invalid(format!("there is no check `{}`; {advice}", name.escape_debug()))
+        })
+    }
+
+    /// A check's page. For a class, or for nothing, a list of checks.
+    pub fn explain(&self, topic: Option<&str>) -> Result<String, Error> {
+        let width = self.0.iter().map(|check| check.name.len()).max().unwrap_or(0);
+        let mut list = String::new();
+        let mut heading = None;
+        for check in &self.0 {
+            if topic.is_none_or(|topic| topic == check.class.name()) {
+                if heading.replace(check.class) != Some(check.class) {
+                    let _ = writeln!(list, "{}", check.class.name());
+                }
+                let _ = writeln!(list, "  {:width$}  {}", check.name, check.summary());
+            }
+        }
+        match topic {
+            Some(name) if list.is_empty() => Ok(self.find(name)?.page.to_owned()),
+            _ => Ok(list),
+        }
+    }
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");
+    let word = plain(word);
+    candidates
+        .into_iter()
+        .map(|candidate| (plain(candidate), candidate))
+        .filter(|(plain, _)| plain.len().abs_diff(word.len()) <= 2)
+        .map(|(plain, candidate)| (strsim::damerau_levenshtein(&word, &plain), candidate))
+        .filter(|&(distance, candidate)| distance <= if candidate.len() > 5 { 2 } else { 1 })
+        .min_by_key(|&(distance, _)| distance)
+        .map(|(_, candidate)| candidate)
+}

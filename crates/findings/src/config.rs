@@ -1,0 +1,150 @@
+//! `.tenantry.yaml`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use tenantry_manifests::{Input, Located, Node};
+
+use crate::silence::is_silenced;
+use crate::{Catalogue, Error, Report, Severity, folder_of, path_within, read_own_file};
+
+const FILE_NAME: &str = ".tenantry.yaml";
+
+#[derive(Default)]
+pub struct Config {
+    pub fail_on: Option<Severity>,
+    pub baseline: Option<PathBuf>,
+    pub engine: Option<Engine>,
+    /// A duration as Prometheus writes one.
+    pub lookback: Option<Located<String>>,
+    exclude: Option<Gitignore>,
+    /// `None` turns a check off.
+    severities: BTreeMap<&'static str, Option<Severity>>,
+}
+
+/// What evaluates the rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    Prometheus,
+    VictoriaMetrics,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[expect(dead_code, reason = "some fields are read from their nodes, to place errors in them")]
+struct Written {
+    version: Option<IgnoredAny>,
+    fail_on: Option<Severity>,
+    baseline: Option<PathBuf>,
+    engine: Option<Engine>,
+    lookback: Option<Located<String>>,
+    exclude: Option<Vec<String>>,
+    checks: Option<BTreeMap<String, String>>,
+}
+
+impl Config {
+    /// The named file, or else the nearest one from the working directory up to its repository's root.
+    pub fn load(named: Option<&Path>, catalogue: &Catalogue) -> Result<Self, Error> {
+        let Some(path) = named.map(Path::to_path_buf).or_else(nearest_file) else {
+            return Ok(Self::default());
+        };
+        let Some(document) = read_own_file(&path)? else { return Ok(Self::default()) };
+        let written: Written = document.deserialize()?;
+        let folder = folder_of(&path);
+        let checks = document.get("checks").map_or(&[][..], Node::entries);
+        Ok(Self {
+            fail_on: written.fail_on,
+            baseline: written.baseline.map(|file| folder.join(file)),
+            engine: written.engine,
+            lookback: written.lookback,
+            exclude: document.get("exclude").map(|list| patterns(&folder, list)).transpose()?,
+            severities: checks
+                .iter()
+                .map(|(name, level)| severity_of(name, level, catalogue))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Takes the excluded files out, and starts a report that counts them.
+    pub fn exclude_from(&self, input: &mut Input) -> Report {
+        let mut report = Report::default();
+        let Some(patterns) = &self.exclude else { return report };
+        let mut excluded = std::collections::BTreeSet::new();
+        let mut keep = |file: &str| {
+            let is_excluded = path_within(patterns.path(), file)
+                .is_some_and(|path| patterns.matched_path_or_any_parents(path, false).is_ignore());
+            if is_excluded {
+                excluded.insert(file.to_owned());
+            }
+            !is_excluded
+        };
+        input.files.retain(|file| keep(file.source.name()));
+        input.skipped.retain(|skipped| keep(&skipped.file));
+        report.coverage.excluded = excluded.len();
+        report
+    }
+
+    /// Applies the config's severities, and the comments in the files.
+    pub fn apply_to(&self, report: &mut Report) {
+        let before = report.findings.len();
+        report.findings.retain_mut(|finding| {
+            let chosen = self.severities.get(finding.check.name).copied();
+            let Some(severity) = chosen.unwrap_or(Some(finding.severity)) else { return false };
+            finding.severity = severity;
+            !is_silenced(finding)
+        });
+        report.coverage.silenced += before - report.findings.len();
+    }
+}
+
+fn nearest_file() -> Option<PathBuf> {
+    let start = std::env::current_dir().ok()?;
+    let levels = start.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    (0..=levels)
+        .map(|up| std::iter::repeat_n("..", up).chain([FILE_NAME]).collect::<PathBuf>())
+        .find(|path| path.exists())
+}
+
+fn patterns(folder: &Path, list: &Node) -> Result<Gitignore, Error> {
+    let mut builder = GitignoreBuilder::new(folder);
+    for item in list.items() {
+        let pattern = item.as_str().unwrap_or_default();
+        let pattern =
+            pattern.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(pattern);
+        builder.add_line(None, pattern).map_err(|error| Error::at(item, error))?;
+    }
+    builder.build().map_err(|error| Error::at(list, error))
+}
+
+fn severity_of(
+    name: &Node,
+    level: &Node,
+    catalogue: &Catalogue,
+) -> Result<(&'static str, Option<Severity>), Error> {
+    let check = catalogue.find(name.as_str().unwrap_or_default());
+    let check = check.map_err(|error| Error::at(name, error))?;
+    // A YAML 1.1 formatter rewrites `off` as `false`.
+    if level.as_str() == Some("off") || level.as_bool() == Some(false) {
+        return Ok((check.name, None));
+    }
+    match level.as_str().unwrap_or_default().parse() {
+        Ok(severity) => Ok((check.name, Some(severity))),
+        Err(_) => Err(Error::at(level, "expected off, advice, warning or error")),
+    }
+}
+
+impl std::str::FromStr for Engine {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "prometheus" => Ok(Self::Prometheus),
+            "victoriametrics" => Ok(Self::VictoriaMetrics),
+            _ => Err("expected prometheus or victoriametrics"),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! One thing that is wrong.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use tenantry_manifests::{Location, Span};
+
+use crate::Check;
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub check: &'static Check,
+    pub severity: Severity,
+    pub place: Place,
+    /// The rule or object at fault. A comment in it or just above it may silence the finding.
+    pub scope: Option<Span>,
+    pub subject: String,
+    /// One sentence, which names the subject.
+    pub message: String,
+    /// What the finding takes for granted beyond the text. Each completes "assumes that ...".
+    pub assumptions: Vec<String>,
+    /// Another place that explains this one, and how.
+    pub related: Option<(Span, &'static str)>,
+    /// Text to put in the faulty text's stead.
+    pub fix: Option<String>,
+    pub proof: Option<Proof>,
+}
+
+impl Finding {
+    pub fn new(
+        check: &'static Check,
+        severity: Severity,
+        place: Place,
+        subject: &str,
+        message: String,
+    ) -> Self {
+        Self {
+            check,
+            severity,
+            place,
+            scope: None,
+            subject: subject.to_owned(),
+            message,
+            assumptions: Vec::new(),
+            related: None,
+            fix: None,
+            proof: None,
+        }
+    }
+
+    pub(crate) fn proof_path(&self) -> Option<String> {
+        Some(self.proof.as_ref()?.written_to.as_ref()?.to_string_lossy().into_owned())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Advice,
+    /// Rests on naming or intent, or spoils only a part.
+    Warning,
+    /// Follows from the text.
+    Error,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Advice => "advice",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
+    }
+}
+
+impl FromStr for Severity {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let all = [Self::Error, Self::Warning, Self::Advice];
+        all.into_iter().find(|one| one.name() == name).ok_or("expected error, warning or advice")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Place {
+    Text(Span),
+    /// What has no text to point into, such as an object in a cluster.
+    Named(String),
+}
+
+impl Place {
+    pub fn file(&self) -> &str {
+        match self {
+            Self::Text(span) => span.source.name(),
+            Self::Named(name) => name,
+        }
+    }
+
+    pub fn span(&self) -> Option<&Span> {
+        match self {
+            Self::Text(span) => Some(span),
+            Self::Named(_) => None,
+        }
+    }
+
+    pub fn start(&self) -> Option<Location> {
+        self.span().map(Span::start)
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.start() {
+            Some(start) => start.fmt(f),
+            None => f.write_str(self.file()),
+        }
+    }
+}
+
+/// Files with which another program shows the fault.
+#[derive(Clone, Debug)]
+pub struct Proof {
+    /// Names and texts. The last is the one to run.
+    pub files: Vec<(String, String)>,
+    /// The command that runs it, less the path.
+    pub command: &'static str,
+    pub written_to: Option<PathBuf>,
+}

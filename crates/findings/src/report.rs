@@ -1,0 +1,73 @@
+//! Everything that one run found, and everything that it did not look at.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use crate::{Error, Finding, Place, Severity};
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub coverage: Coverage,
+}
+
+#[derive(Debug, Default)]
+pub struct Coverage {
+    /// The files in which something was checked.
+    pub files: BTreeSet<String>,
+    /// How many of each kind were checked, by a plural in snake case such as `rules`.
+    pub checked: BTreeMap<&'static str, usize>,
+    pub skipped: Vec<NotChecked>,
+    /// Files that the config leaves out.
+    pub excluded: usize,
+    /// Findings that a comment or the config turns off.
+    pub silenced: usize,
+    /// Findings that the baseline holds.
+    pub baselined: usize,
+    /// Entries of the baseline whose file was checked and no longer has that finding.
+    pub mended: usize,
+}
+
+#[derive(Debug)]
+pub struct NotChecked {
+    pub place: Place,
+    pub reason: String,
+}
+
+impl Coverage {
+    pub fn is_empty(&self) -> bool {
+        self.checked.values().all(|&count| count == 0)
+    }
+}
+
+impl Report {
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    pub fn has(&self, at_least: Severity) -> bool {
+        self.findings.iter().any(|finding| finding.severity >= at_least)
+    }
+
+    /// Into the order of the files.
+    pub fn sort(&mut self) {
+        fn position(place: &Place) -> (&str, Option<usize>) {
+            (place.file(), place.span().map(|span| span.bytes.start))
+        }
+        self.findings.sort_by(|a, b| position(&a.place).cmp(&position(&b.place)));
+        self.coverage.skipped.sort_by(|a, b| position(&a.place).cmp(&position(&b.place)));
+    }
+
+    pub fn write_proofs(&mut self, folder: &Path) -> Result<(), Error> {
+        fs::create_dir_all(folder).map_err(|error| Error::Write(folder.into(), error))?;
+        for proof in self.findings.iter_mut().filter_map(|finding| finding.proof.as_mut()) {
+            for (name, text) in &proof.files {
+                let path = folder.join(name);
+                fs::write(&path, text).map_err(|error| Error::Write(path.clone(), error))?;
+                proof.written_to = Some(path);
+            }
+        }
+        Ok(())
+    }
+}
