@@ -88,7 +88,8 @@ struct Measured {
 struct Open {
     is_mapping: bool,
     anchor: usize,
-    start: usize,
+    /// Up to the end of the last child so far, or of the alias that stands for it.
+    bytes: Range<usize>,
     children: Vec<Node>,
     weight: usize,
     height: usize,
@@ -104,7 +105,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// Returns a document when this event completes one.
     fn take(&mut self, event: Event<'_>, bytes: Range<usize>) -> Result<Option<Node>, Failure> {
-        let offset = bytes.start;
+        let (offset, mut end) = (bytes.start, bytes.end);
         let (finished, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let scalar =
@@ -118,7 +119,11 @@ impl Builder<'_> {
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some(open) = self.open.pop() else { return Ok(None) };
                 let anchor = open.anchor;
-                (self.end(open, bytes)?, anchor)
+                // A block has no closing bracket: its end event stands at whatever follows it.
+                if bytes.is_empty() {
+                    end = open.bytes.end;
+                }
+                (self.end(open, end)?, anchor)
             }
             _ => return Ok(None),
         };
@@ -132,6 +137,7 @@ impl Builder<'_> {
             let message = "a key is itself a list or mapping; quote a value that starts with `{{`";
             return Err(invalid(offset, message));
         }
+        parent.bytes.end = parent.bytes.end.max(end);
         parent.weight += finished.weight;
         parent.height = parent.height.max(finished.height);
         parent.children.push(finished.node);
@@ -147,21 +153,18 @@ impl Builder<'_> {
         if self.open.len() >= limits::NESTING {
             return Err(Failure { offset: start, reason: SkipReason::TooDeep });
         }
-        let children = Vec::new();
-        self.open.push(Open { is_mapping, anchor, start, children, weight: 1, height: 0 });
+        let (bytes, children) = (start..start, Vec::new());
+        self.open.push(Open { is_mapping, anchor, bytes, children, weight: 1, height: 0 });
         Ok(None)
     }
 
-    fn end(&self, open: Open, closer: Range<usize>) -> Result<Measured, Failure> {
-        // A block has no closing bracket: its end event stands at whatever follows it.
-        let last_child = open.children.last().and_then(Node::span).map(|span| span.bytes.end);
-        let end = if closer.is_empty() { last_child.unwrap_or(closer.end) } else { closer.end };
+    fn end(&self, open: Open, end: usize) -> Result<Measured, Failure> {
         let content = if open.is_mapping {
             Content::Mapping(Arc::new(mapping(open.children)?))
         } else {
             Content::List(open.children.into())
         };
-        let node = self.node(content, open.start..end.max(open.start));
+        let node = self.node(content, open.bytes.start..end);
         Ok(Measured { node, weight: open.weight, height: open.height + 1 })
     }
 

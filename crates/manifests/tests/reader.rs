@@ -91,6 +91,12 @@ fn anchors_and_merges_resolve_to_where_they_were_written() {
 }
 
 #[test]
+fn a_mapping_ends_with_its_last_value_even_if_that_is_an_alias() {
+    let root = document("a: &x 1\nb:\n  c: 2\n  d: *x\n# on e\ne: 3\n");
+    assert_eq!(root.get("b").unwrap().span().unwrap().text(), "c: 2\n  d: *x");
+}
+
+#[test]
 fn of_a_repeated_key_the_last_counts() {
     let root = document("a: 1\na: 2\n");
     assert_eq!(root.get("a").unwrap().as_i64(), Some(2));

@@ -22,6 +22,10 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(Box<commands::run::Args>),
+    /// Find alerts that always fire, never fire or go blind
+    Check(Box<commands::check::Args>),
+    /// Explain a check: what it finds, why it matters and how to mend it
+    Explain(commands::explain::Args),
     /// Tell whether a connection opens under network policy, and why not
     Reach(Box<commands::reach::Args>),
     /// Print the CustomResourceDefinitions
@@ -37,6 +41,8 @@ fn main() -> ExitCode {
     };
     let result = match command {
         Command::Run(args) => commands::run::run(&args),
+        Command::Check(args) => commands::check::run(&args),
+        Command::Explain(args) => commands::explain::run(&args),
         Command::Reach(args) => commands::reach::run(&args),
         Command::Crds => commands::crds::run(),
         Command::Completions(args) => commands::completions::run(&args),

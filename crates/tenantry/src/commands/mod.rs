@@ -1,6 +1,8 @@
 //! One module for each subcommand: its `Args`, and a `run` that returns an `Outcome`.
 
+pub(crate) mod check;
 pub(crate) mod completions;
 pub(crate) mod crds;
+pub(crate) mod explain;
 pub(crate) mod reach;
 pub(crate) mod run;

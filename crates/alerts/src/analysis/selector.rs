@@ -1,0 +1,181 @@
+//! Selectors and subqueries, and the recording rules behind a selector.
+
+use super::ranges::Ranges;
+use super::values::Values;
+use super::{Analyser, Assumption, Branch, Cause, Label, Labels, Recording, Shape, World};
+use crate::promql::{Expr, Selector, Subquery};
+
+const DEEPEST_RECORDING: usize = 8;
+const MOST_DEFINITIONS: usize = 24;
+
+/// Labels that say where a series comes from, not what state it reports.
+const PLACE_LABELS: &[&str] = &["job", "instance", "namespace", "cluster", "env", "environment"];
+
+/// What Thanos, vmalert and remote write are commonly told to add to every series.
+const EXTERNAL_LABELS: &[&str] =
+    &["cluster", "datacenter", "dc", "env", "environment", "prometheus", "region", "replica"];
+
+impl<'a> Analyser<'a, '_> {
+    pub(super) fn selector(&mut self, expr: &'a Expr, selector: &'a Selector) -> Shape<'a> {
+        let name = selector.name();
+        let is_recorded = self.context.recordings.contains_key(name);
+        if matches!(self.world, World::Without(gone) if has_vanished(selector, gone)) {
+            return Shape::default();
+        }
+        let all = match (self.recorded(name), self.world) {
+            (Some(recorded), _) => as_stored(recorded, expr, selector),
+            (None, World::Sample(sample)) if !is_recorded => return sample.select(expr, selector),
+            (None, _) => Shape::of(self.unknown_metric(expr, selector, is_recorded)),
+        };
+
+        let is_selective = selector.matchers.iter().any(|it| !PLACE_LABELS.contains(&&*it.name));
+        let mut refusal = None;
+        let mut branches = Vec::new();
+        for mut branch in all.branches {
+            if is_recorded && !self.assumes(Assumption::NoExternalLabels) {
+                for label in EXTERNAL_LABELS {
+                    if selector.has_matcher_on(label) && !branch.labels.may_have(label) {
+                        branch.labels.set(label, Label::any());
+                    }
+                }
+            }
+            match branch.labels.selected(&selector.matchers) {
+                Ok(labels) => {
+                    branch.is_always_there &=
+                        selector.matchers.is_empty() || branch.labels.is_exact();
+                    branch.is_selective |= is_selective;
+                    branches.push(Branch { labels, ..branch });
+                }
+                Err(conflict) => refusal = refusal.or(Some(*conflict)),
+            }
+        }
+        match refusal {
+            Some(conflict) if branches.is_empty() => Shape::dead(expr, Cause::Unselected(conflict)),
+            _ => Shape { dead: all.dead, ..Shape::new(branches) },
+        }
+    }
+
+    fn unknown_metric(&self, expr: &'a Expr, selector: &Selector, is_recorded: bool) -> Branch<'a> {
+        let name = selector.name();
+        let is_scraped =
+            !(is_recorded || name.is_empty() || name.contains(':') || name.starts_with("ALERTS"));
+        let mut labels = Labels::any();
+        if is_scraped && self.assumes(Assumption::TargetLabels) {
+            // `{instance=""}` is its author's word that the label is not there.
+            let selected = Labels::any().selected(&selector.matchers);
+            for label in ["job", "instance"] {
+                if selected.as_ref().is_ok_and(|it| it.may_have(label)) {
+                    labels.expect(label);
+                }
+            }
+        }
+        let values = if name == "up" && self.assumes(Assumption::UpIsBoolean) {
+            Ranges::zero_or_one()
+        } else if self.assumes(Assumption::Numbers) {
+            Ranges::between(f64::MIN, f64::MAX)
+        } else {
+            Ranges::any()
+        };
+        // A rule elsewhere may have applied the condition already.
+        let is_selective = !is_scraped || name.ends_with("_info");
+        Branch { is_raw: true, is_selective, ..Branch::new(expr, labels, values.into()) }
+    }
+
+    /// What the input's rules record under a name, if that can be told.
+    fn recorded(&mut self, name: &'a str) -> Option<Shape<'a>> {
+        let context = self.context;
+        let rules = context.recordings.get(name).filter(|rules| rules.len() <= MOST_DEFINITIONS)?;
+        if !self.assumes(Assumption::Recorded)
+            || self.following.contains(&name)
+            || self.following.len() >= DEEPEST_RECORDING
+        {
+            return None;
+        }
+        let is_shared = matches!(self.world, World::Any);
+        let key = (name, self.assumed);
+        let shared = || context.recorded.borrow().get(&key).cloned();
+        if let Some(known) = if is_shared { shared() } else { self.recorded.get(name).cloned() } {
+            return Some(known);
+        }
+
+        let exprs: Vec<_> = rules.iter().map(|rule| rule.expr).collect::<Option<_>>()?;
+        // What is wrong inside a recording rule is reported once, at that rule.
+        let notes = self.notes.len();
+        self.following.push(name);
+        let mut all = Shape::default();
+        for (rule, &expr) in rules.iter().zip(&exprs) {
+            let shape = self.shape(expr).map(|branch| with_labels_of(rule, branch));
+            all.branches.extend(shape.branches);
+            all.dead = all.dead.or(shape.dead);
+        }
+        self.following.pop();
+        if !matches!(self.world, World::Sample(_)) {
+            self.notes.truncate(notes);
+        }
+        all.dead = all.dead.take().filter(|_| all.branches.is_empty());
+        // Of several definitions, perhaps only one is deployed.
+        let all = if rules.len() > 1 { all.uncertain() } else { all }.bounded(exprs.first()?);
+        if is_shared {
+            context.recorded.borrow_mut().insert(key, all.clone());
+        } else {
+            self.recorded.insert(name, all.clone());
+        }
+        Some(all)
+    }
+
+    pub(super) fn subquery(&mut self, expr: &'a Expr, subquery: &'a Subquery) -> Shape<'a> {
+        let inner = self.shape(&subquery.inner);
+        let has_two_steps = subquery.range > 2.0 * subquery.step.unwrap_or(60.0);
+        let is_steady = has_two_steps && subquery.at.is_none();
+        if is_steady { inner } else { inner.uncertain() }.map(|branch| {
+            let values = match subquery.at {
+                None => branch.values.aged(subquery.offset, subquery.offset),
+                Some(_) => at_any_time(&branch.values),
+            };
+            Branch { values, subject: expr, facts: Vec::new(), ..branch }
+        })
+    }
+}
+
+fn with_labels_of<'a>(rule: &Recording<'_>, mut branch: Branch<'a>) -> Branch<'a> {
+    for (name, value) in rule.labels {
+        branch.labels.set(name, Label::pinned(value));
+    }
+    branch
+}
+
+/// A rule's result as a selector reads it back, some time later.
+fn as_stored<'a>(recorded: Shape<'a>, expr: &'a Expr, selector: &Selector) -> Shape<'a> {
+    let is_current = selector.range.is_none() && selector.offset == 0.0 && selector.at.is_none();
+    if is_current { recorded } else { recorded.uncertain() }.map(|branch| Branch {
+        values: at_any_time(&branch.values),
+        subject: expr,
+        facts: Vec::new(),
+        ..branch
+    })
+}
+
+fn at_any_time(values: &Values) -> Values {
+    if values.is_timeless() {
+        return values.clone();
+    }
+    Values { clock: values.clock, rest: Ranges::any() }
+}
+
+/// Whether a selector finds nothing once the series of `gone` have vanished. It is lenient, as it
+/// serves only to excuse a rule: a selector that overlaps them counts.
+pub(crate) fn has_vanished(selector: &Selector, gone: &Selector) -> bool {
+    let overlaps = || {
+        let labels = Labels::any().selected(&gone.matchers);
+        labels.is_ok_and(|labels| labels.selected(&selector.matchers).is_ok())
+    };
+    let names_job = |selector: &Selector| selector.has_matcher_on("job");
+    match (selector.name(), gone.name()) {
+        _ if selector.offset > gone.offset => false,
+        // Some `up` is always left.
+        ("up", "up") => (names_job(selector) || !names_job(gone)) && overlaps(),
+        // A job's metrics vanish with its targets.
+        ("up", _) => names_job(selector) && names_job(gone) && overlaps(),
+        (name, other) => name == other && overlaps(),
+    }
+}

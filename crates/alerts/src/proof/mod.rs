@@ -1,0 +1,206 @@
+//! Tests with which `promtool test rules` shows a fault on Prometheus' own engine.
+//!
+//! A proof runs the faulty rule and a control on the same series. The control is the corrected rule
+//! where there is one. Input is found by trying values until the analysis, given exactly those
+//! series, is certain of what both rules do. No such input, no proof.
+
+mod files;
+mod input;
+mod timing;
+
+use std::collections::HashSet;
+
+use tenantry_findings::{Finding, Proof};
+
+use crate::analysis::{Assumptions, Context, Note, Recording, Sample, Series, World};
+use crate::promql::{self, Expr};
+use crate::rules::Rule;
+use input::Inputs;
+use timing::Timing;
+
+const ATTEMPTS: usize = 300;
+const MOST_RECORDINGS: usize = 32;
+
+pub(crate) enum Claim<'a> {
+    Always,
+    /// `silence` is given for a rule that was meant to fire after so many seconds without a sample.
+    Never {
+        at: &'a Expr,
+        silence: Option<f64>,
+    },
+}
+
+/// One test: some series, and what the rules do on them.
+struct Scene {
+    series: Vec<Series>,
+    /// The series end after their first few samples.
+    falls_silent: bool,
+    timing: Timing,
+    controls: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Prover {
+    /// In lower case, for file systems that ignore it.
+    file_names: HashSet<String>,
+}
+
+impl Prover {
+    pub(crate) fn prove<'a>(
+        &mut self,
+        context: &Context<'a>,
+        rule: &'a Rule,
+        finding: &Finding,
+        claim: &Claim<'_>,
+    ) -> Option<Proof> {
+        let faulty = rule.expr.as_ref()?;
+        let mut recordings = Vec::new();
+        add_recordings(context, faulty, &mut Vec::new(), &mut recordings)?;
+        let search = Search {
+            context,
+            faulty,
+            pending: rule.pending,
+            recordings: &recordings,
+            should_fire: matches!(claim, Claim::Always),
+        };
+        let scene = match claim {
+            Claim::Never { silence: Some(seconds), .. } => search.silence(*seconds),
+            _ => controls(faulty, finding.fix.as_deref(), claim)
+                .into_iter()
+                .find_map(|it| search.scene(it)),
+        }?;
+        let stem = self.file_stem(&rule.name);
+        Some(files::proof(&stem, rule, finding, &recordings, &scene, search.should_fire))
+    }
+
+    fn file_stem(&mut self, alert: &str) -> String {
+        let words = alert
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty());
+        let mut stem = words.collect::<Vec<_>>().join("-");
+        stem.truncate(80);
+        let stem = if stem.is_empty() { "alert".to_owned() } else { stem };
+        let (mut name, mut copies) = (stem.clone(), 1);
+        while !self.file_names.insert(name.to_lowercase()) {
+            copies += 1;
+            name = format!("{stem}-{copies}");
+        }
+        name
+    }
+}
+
+/// Sets of rules that behave where the faulty one does not, the most telling first.
+fn controls(faulty: &Expr, fix: Option<&str>, claim: &Claim<'_>) -> Vec<Vec<String>> {
+    let mut sets = Vec::from_iter(fix.map(|fix| vec![fix.to_owned()]));
+    match claim {
+        Claim::Always => {
+            let whole = if faulty.is_scalar { "vector" } else { "" };
+            sets.extend(
+                ["> 0", "> 1e9", "< 0"]
+                    .map(|test| vec![format!("{whole}({}) {test}", faulty.text())]),
+            );
+        }
+        Claim::Never { at, .. } => {
+            // That the operands return something shows that the input reaches the fault.
+            let operands = at.binary().into_iter().flat_map(|binary| [&binary.left, &binary.right]);
+            let operands: Vec<_> =
+                operands.filter(|it| !it.is_scalar).map(|it| it.text().to_owned()).collect();
+            let metric = at.selectors().next().map(|selector| selector.name().to_owned());
+            sets.extend([
+                operands.clone(),
+                operands.into_iter().take(1).collect(),
+                Vec::from_iter(metric),
+            ]);
+        }
+    }
+    sets.retain(|set| !set.is_empty());
+    sets.dedup();
+    sets
+}
+
+type Recorded<'a> = (&'a str, &'a Recording<'a>);
+
+/// The recording rules that an expression reads, each after those that it reads itself.
+fn add_recordings<'a>(
+    context: &Context<'a>,
+    expr: &'a Expr,
+    entered: &mut Vec<&'a str>,
+    ordered: &mut Vec<Recorded<'a>>,
+) -> Option<()> {
+    for name in expr.selectors().map(promql::Selector::name) {
+        let Some(rules) = context.recordings.get(name).filter(|_| !entered.contains(&name)) else {
+            continue;
+        };
+        entered.push(name);
+        for rule in rules {
+            add_recordings(
+                context,
+                rule.expr.filter(|_| entered.len() <= MOST_RECORDINGS)?,
+                entered,
+                ordered,
+            )?;
+            ordered.push((name, rule));
+        }
+    }
+    Some(())
+}
+
+struct Search<'a, 's> {
+    context: &'s Context<'a>,
+    faulty: &'a Expr,
+    pending: f64,
+    recordings: &'s [Recorded<'a>],
+    /// Of the faulty rule. The controls do the opposite.
+    should_fire: bool,
+}
+
+impl Search<'_, '_> {
+    fn scene(&self, controls: Vec<String>) -> Option<Scene> {
+        let parsed: Vec<_> =
+            controls.iter().map(|text| promql::parse(text).ok()).collect::<Option<_>>()?;
+        let exprs: Vec<_> = self.exprs().chain(&parsed).collect();
+        let mut inputs = Inputs::new(&exprs, self.context.recordings)?;
+        let context = self.context.briefly();
+        for timing in Timing::choices(&exprs, self.pending, 0.0) {
+            for series in inputs.by_ref().take(ATTEMPTS) {
+                let sample = Sample { series, start: timing.start, end: timing.end };
+                if parsed
+                    .iter()
+                    .all(|control| fires(&context, control, &sample) == Some(!self.should_fire))
+                    && fires(&context, self.faulty, &sample) == Some(self.should_fire)
+                {
+                    return Some(Scene {
+                        series: sample.series,
+                        falls_silent: false,
+                        timing,
+                        controls,
+                    });
+                }
+            }
+            inputs.restart();
+        }
+        None
+    }
+
+    /// The series stop, and `absent` notices what the faulty rule does not.
+    fn silence(&self, seconds: f64) -> Option<Scene> {
+        let exprs: Vec<_> = self.exprs().collect();
+        let series = Inputs::new(&exprs, self.context.recordings)?.next()?;
+        let controls = vec![format!("absent({})", series.first()?.name)];
+        let timing = Timing::choices(&exprs, self.pending, 2.0 * seconds + 1200.0).next()?;
+        Some(Scene { series, falls_silent: true, timing, controls })
+    }
+
+    fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        std::iter::once(self.faulty).chain(self.recordings.iter().filter_map(|(_, rule)| rule.expr))
+    }
+}
+
+/// Whether an expression returns something throughout the sample, or nothing at all, if either is certain.
+fn fires<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<bool> {
+    let analysis = context.analyse(expr, Assumptions::ALL, World::Sample(sample));
+    let is_sound = !analysis.notes.iter().any(|note| matches!(note, Note::Ambiguous));
+    // `for` needs one and the same series all along.
+    let is_steady = analysis.shape.branches.iter().any(|branch| branch.is_always_there);
+    (is_sound && (is_steady || analysis.shape.is_empty())).then_some(is_steady)
+}

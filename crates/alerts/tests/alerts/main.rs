@@ -1,0 +1,46 @@
+//! The checks as a whole: rules in, findings out, and promtool as the judge.
+
+mod collections;
+mod input;
+mod promtool;
+mod property;
+mod rules_together;
+mod spellings;
+
+use serde_json::{Value, json};
+use tenantry_alerts::Settings;
+use tenantry_findings::{Class, Finding, Report, Severity};
+use tenantry_manifests::Input;
+
+fn check_input(input: &Input, wants_proofs: bool) -> Report {
+    let mut report = Report::default();
+    tenantry_alerts::check(input, Settings { wants_proofs, ..Settings::default() }, &mut report);
+    report.sort();
+    report
+}
+
+fn check(text: &str) -> Report {
+    check_input(&Input::from_text("rules.yaml", text), false)
+}
+
+fn rule_file(rules: &Value) -> String {
+    format!("{:#}", json!({"groups": [{"name": "g", "rules": rules}]}))
+}
+
+fn alert(expr: &str) -> String {
+    rule_file(&json!([{"alert": "A", "expr": expr, "for": "5m"}]))
+}
+
+/// Such as `error lost-le`, for each finding.
+fn found(report: &Report) -> Vec<String> {
+    report.findings.iter().map(|it| format!("{} {}", it.severity.name(), it.check.name)).collect()
+}
+
+fn underlined(finding: &Finding) -> &str {
+    finding.place.span().map_or("", |span| span.text())
+}
+
+fn deserves_proof(finding: &Finding) -> bool {
+    finding.severity == Severity::Error
+        && matches!(finding.check.class, Class::AlwaysFires | Class::NeverFires)
+}

@@ -1,0 +1,110 @@
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use tenantry_alerts::Settings;
+use tenantry_findings::{Baseline, Catalogue, Config, Engine, Format, Severity};
+
+use crate::outcome::{Outcome, print};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Files, folders, or `-` for stdin
+    #[arg(value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+    #[arg(long, value_enum, default_value_t = Output::Text)]
+    format: Output,
+    /// Write a promtool test here for each alert that always or never fires
+    #[arg(long, value_name = "DIR")]
+    proofs: Option<PathBuf>,
+    /// The least severity that fails the run: error (the default), warning or advice
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+    /// Also fail if anything was not checked
+    #[arg(long)]
+    fail_on_skipped: bool,
+    /// What evaluates the rules: prometheus or victoriametrics [default: told from each file]
+    #[arg(long)]
+    engine: Option<Engine>,
+    /// [default: the nearest .tenantry.yaml in the repository]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Leave out the findings that this file holds
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Accept today's findings by writing them to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    write_baseline: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    Sarif,
+    Github,
+}
+
+pub(super) fn catalogue() -> Catalogue {
+    Catalogue::new(tenantry_alerts::CHECKS.iter().copied())
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let config = Config::load(args.config.as_deref(), &catalogue())?;
+    let settings = Settings {
+        engine: args.engine.or(config.engine),
+        lookback: lookback(&config)?,
+        wants_proofs: args.proofs.is_some(),
+    };
+    let mut input = tenantry_manifests::read(&args.paths, tenantry_alerts::may_hold_rules)?;
+    let mut report = config.exclude_from(&mut input);
+    tenantry_alerts::check(&input, settings, &mut report);
+
+    config.apply_to(&mut report);
+    report.sort();
+    let has_result = !report.coverage.is_empty() || !report.findings.is_empty();
+    match (&args.write_baseline, args.baseline.as_ref().or(config.baseline.as_ref())) {
+        // A run that saw nothing must not empty a baseline.
+        (Some(path), _) if has_result => Baseline::write(path, &report)?.apply_to(&mut report),
+        (None, Some(path)) => Baseline::read(path)?.apply_to(&mut report),
+        _ => {}
+    }
+    if let Some(folder) = &args.proofs {
+        report.write_proofs(folder)?;
+    }
+    print(args.format.format().render(&report))?;
+
+    if report.has(args.fail_on.or(config.fail_on).unwrap_or(Severity::Error)) {
+        return Ok(Outcome::Failed);
+    }
+    if report.coverage.is_empty() {
+        bail!("nothing was checked: the input holds no rule that could be read");
+    }
+    let has_gaps = args.fail_on_skipped && !report.coverage.skipped.is_empty();
+    Ok(if has_gaps { Outcome::Failed } else { Outcome::Fine })
+}
+
+fn lookback(config: &Config) -> anyhow::Result<Option<f64>> {
+    let seconds = config.lookback.as_ref().map(|text| {
+        tenantry_alerts::duration_seconds(&text.value).with_context(|| {
+            let place = text.location.as_ref().map(ToString::to_string).unwrap_or_default();
+            format!("{place}: expected a duration such as 15m")
+        })
+    });
+    seconds.transpose()
+}
+
+impl Output {
+    fn format(self) -> Format {
+        match self {
+            Self::Text => {
+                let is_refused =
+                    std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+                Format::Text { colour: io::stdout().is_terminal() && !is_refused }
+            }
+            Self::Json => Format::Json,
+            Self::Sarif => Format::Sarif,
+            Self::Github => Format::Github,
+        }
+    }
+}
