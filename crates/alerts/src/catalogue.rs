@@ -1,20 +1,6 @@
 //! The checks. Each has a page in docs/checks/, which `tenantry explain` prints.
 
-use tenantry_findings::{Check, Class};
-
-macro_rules! checks {
-    ($($item:ident $name:literal $class:ident,)*) => {
-        $(pub(crate) static $item: Check = Check {
-            name: $name,
-            class: Class::$class,
-            page: include_str!(concat!("../../../docs/checks/", $name, ".md")),
-        };)*
-
-        pub static CHECKS: &[&Check] = &[$(&$item),*];
-    };
-}
-
-checks! {
+tenantry_findings::checks! {
     PHANTOM_SERIES "phantom-series" AlwaysFires,
     CONSTANT "constant" AlwaysFires,
     BOOL_COMPARISON "bool-comparison" AlwaysFires,

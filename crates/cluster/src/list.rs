@@ -19,6 +19,13 @@ pub struct ListError {
     source: ApiError,
 }
 
+impl ListError {
+    /// The server is there and knows the account, which lacks the right.
+    pub fn is_forbidden(&self) -> bool {
+        self.source.code == Some(403)
+    }
+}
+
 #[derive(Deserialize)]
 struct Page {
     metadata: ListMeta,

@@ -12,6 +12,22 @@ pub struct Check {
     pub page: &'static str,
 }
 
+/// Declares a crate's checks, and `CHECKS`, the list of them. Each has a page in docs/checks/.
+#[macro_export]
+macro_rules! checks {
+    ($($item:ident $name:literal $class:ident,)*) => {
+        $(pub(crate) static $item: $crate::Check = $crate::Check {
+            name: $name,
+            class: $crate::Class::$class,
+            page: include_str!(concat!(
+                env!("CARGO_MANIFEST_DIR"), "/../../docs/checks/", $name, ".md"
+            )),
+        };)*
+
+        pub static CHECKS: &[&$crate::Check] = &[$(&$item),*];
+    };
+}
+
 impl Check {
     pub fn summary(&self) -> &'static str {
         self.page.lines().skip(1).find(|line| !line.is_empty()).unwrap_or_default()
@@ -19,13 +35,15 @@ impl Check {
 }
 
 /// What goes wrong for the user.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     AlwaysFires,
     NeverFires,
     Blind,
     Template,
     Syntax,
+    Unreachable,
+    Unmeasured,
 }
 
 impl Class {
@@ -36,6 +54,8 @@ impl Class {
             Self::Blind => "blind",
             Self::Template => "template",
             Self::Syntax => "syntax",
+            Self::Unreachable => "unreachable",
+            Self::Unmeasured => "unmeasured",
         }
     }
 }
@@ -44,7 +64,9 @@ pub struct Catalogue(Vec<&'static Check>);
 
 impl Catalogue {
     pub fn new(checks: impl IntoIterator<Item = &'static Check>) -> Self {
-        Self(checks.into_iter().collect())
+        let mut checks: Vec<_> = checks.into_iter().collect();
+        checks.sort_by_key(|check| check.class);
+        Self(checks)
     }
 
     pub fn find(&self, name: &str) -> Result<&'static Check, Error> {

@@ -19,6 +19,8 @@ pub struct Coverage {
     /// How many of each kind were checked, by a plural in snake case such as `rules`.
     pub checked: BTreeMap<&'static str, usize>,
     pub skipped: Vec<NotChecked>,
+    /// What there was none of to check, and what a clean result does not show.
+    pub notes: Vec<String>,
     /// Files that the config leaves out.
     pub excluded: usize,
     /// Findings that a comment or the config turns off.

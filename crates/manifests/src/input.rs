@@ -1,5 +1,6 @@
 //! Reads what the user named, and accounts for everything that it could not.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -124,8 +125,23 @@ impl Input {
     /// Reads text that is already in memory, as if it were a file of that name.
     pub fn from_text(name: &str, text: impl Into<Vec<u8>>) -> Self {
         let mut input = Self::default();
-        input.add(Path::new(name), Some(text.into()), &|_| true);
+        input.add_text(name, text);
         input
+    }
+
+    /// Adds text as [`Input::from_text`] reads it.
+    pub fn add_text(&mut self, name: &str, text: impl Into<Vec<u8>>) {
+        self.add(Path::new(name), Some(text.into()), &|_| true);
+    }
+
+    /// Puts the files of another reading before these, but for those that both have.
+    pub fn prepend(&mut self, mut other: Self) {
+        let read = self.files.iter().map(|file| file.source.name());
+        let known: HashSet<_> = read.chain(self.skipped.iter().map(|it| &*it.file)).collect();
+        other.files.retain(|file| !known.contains(file.source.name()));
+        other.skipped.retain(|skipped| !known.contains(&*skipped.file));
+        self.files.splice(..0, other.files);
+        self.skipped.splice(..0, other.skipped);
     }
 
     pub fn documents(&self) -> impl Iterator<Item = &Node> {

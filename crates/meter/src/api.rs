@@ -14,7 +14,7 @@ use tenantry_cluster::Quantity;
 type Kind = LazyLock<ApiResource>;
 
 pub(crate) static MONITORS: Kind = Kind::new(|| ApiResource::erase::<WorkloadMonitor>(&()));
-pub(crate) static WORKLOADS: Kind = Kind::new(|| ApiResource::erase::<Workload>(&()));
+pub static WORKLOADS: Kind = Kind::new(|| ApiResource::erase::<Workload>(&()));
 pub(crate) static NAMESPACES: Kind = Kind::new(|| ApiResource::erase::<core::Namespace>(&()));
 pub(crate) static PODS: Kind = Kind::new(|| ApiResource::erase::<core::Pod>(&()));
 pub(crate) static SERVICES: Kind = Kind::new(|| ApiResource::erase::<core::Service>(&()));

@@ -23,6 +23,6 @@ mod workload;
 #[cfg(test)]
 mod samples;
 
-pub use api::crds;
+pub use api::{WORKLOADS, crds};
 pub use controller::{Config, run};
-pub use sizes::{EndpointOptions, Endpoints, Matchers, Patience, SettingError};
+pub use sizes::{BucketSize, EndpointOptions, Endpoints, Matchers, Patience, SettingError};

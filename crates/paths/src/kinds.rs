@@ -132,7 +132,7 @@ impl Snapshot {
     }
 }
 
-/// A cluster's SharedServices, for [`crate::check`].
+/// A cluster's SharedServices, for [`crate::check::Demand::read_all`].
 pub async fn shared_services(client: &Client) -> Result<Vec<Object>, ListError> {
     let mut services = Vec::new();
     let spec = WatchSpec::all(&SHARED_SERVICES, Need::IfInstalled);

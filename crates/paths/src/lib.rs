@@ -9,6 +9,8 @@
 //! A survey says what network policy allows. It sends no packet, and does no other I/O: that is
 //! left to [`run`], which keeps the policies and publishes its [`Surveys`], and to [`Snapshot`].
 
+pub mod check;
+
 mod api;
 mod kinds;
 mod operator;

@@ -121,6 +121,7 @@ fn header(cells: &[String]) -> Option<[usize; 5]> {
 }
 
 fn expectation(location: Location, cells: [Option<&str>; 5]) -> Result<Expectation, String> {
+    let cells = if cells[1] == Some("") { [None; 5] } else { cells };
     let [Some(from), Some(to), Some(port), Some(protocol), Some(verdict)] = cells else {
         return Err(format!(
             "a row needs five cells ({}); start a comment with #",

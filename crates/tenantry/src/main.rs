@@ -22,7 +22,7 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(Box<commands::run::Args>),
-    /// Find alerts that always fire, never fire or go blind
+    /// Find broken alerts and cut-off tenants, in files or in a cluster
     Check(Box<commands::check::Args>),
     /// Explain a check: what it finds, why it matters and how to mend it
     Explain(commands::explain::Args),

@@ -18,7 +18,9 @@ pub(super) fn render(report: &Report) -> String {
     for skipped in &report.coverage.skipped {
         command(&mut out, "notice", &skipped.place, "not checked", &skipped.reason);
     }
-    let _ = writeln!(out, "{}", summary(report));
+    for line in report.coverage.notes.iter().chain([&summary(report)]) {
+        let _ = writeln!(out, "{line}");
+    }
     out
 }
 

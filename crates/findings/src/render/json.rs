@@ -36,6 +36,7 @@ struct JsonCoverage<'a> {
     #[serde(flatten)]
     checked: &'a BTreeMap<&'static str, usize>,
     skipped: Vec<JsonSkipped<'a>>,
+    notes: &'a [String],
     excluded: usize,
     silenced: usize,
     baselined: usize,
@@ -61,6 +62,7 @@ pub(super) fn render(report: &Report) -> String {
             files: coverage.files.len(),
             checked: &coverage.checked,
             skipped: skipped.collect(),
+            notes: &coverage.notes,
             excluded: coverage.excluded,
             silenced: coverage.silenced,
             baselined: coverage.baselined,

@@ -32,10 +32,14 @@ fn summary(report: &Report) -> String {
     let checked = coverage.checked.iter().filter(|&(_, &count)| count > 0);
     let checked: Vec<_> =
         checked.map(|(kind, &count)| counted(count, &kind.replace('_', " "))).collect();
-    let checked = match (checked.is_empty(), coverage.files.len()) {
-        (true, _) => "nothing".to_owned(),
-        (false, 0) => checked.join(" and "),
-        (false, files) => format!("{} in {}", checked.join(" and "), counted(files, "files")),
+    let listed = match checked.split_last() {
+        None => "nothing".to_owned(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    };
+    let checked = match coverage.files.len() {
+        files @ 1.. if !checked.is_empty() => format!("{listed} in {}", counted(files, "files")),
+        _ => listed,
     };
     let mut parts = vec![format!(
         "Checked {checked}: {}, {}, {} advice.",

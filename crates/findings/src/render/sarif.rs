@@ -18,7 +18,8 @@ pub(super) fn render(report: &Report) -> String {
             "locations": [location(&skipped.place)],
         })
     });
-    let summary = json!({"level": "note", "message": message(&summary(report))});
+    let notes = report.coverage.notes.iter().cloned().chain([summary(report)]);
+    let notes = notes.map(|note| json!({"level": "note", "message": message(&note)}));
     let log = json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -32,7 +33,7 @@ pub(super) fn render(report: &Report) -> String {
             "results": report.findings.iter().map(result).collect::<Value>(),
             "invocations": [{
                 "executionSuccessful": !report.coverage.is_empty(),
-                "toolExecutionNotifications": skipped.chain([summary]).collect::<Value>(),
+                "toolExecutionNotifications": skipped.chain(notes).collect::<Value>(),
             }],
         }],
     });

@@ -26,6 +26,9 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
         let line = format!("not checked: {}: {}", skipped.place, skipped.reason);
         let _ = writeln!(out, "{}", printable(&line));
     }
+    for note in &report.coverage.notes {
+        let _ = writeln!(out, "{note}");
+    }
     if let Some(gravest) = report.findings.iter().max_by_key(|finding| finding.severity) {
         let _ =
             writeln!(out, "For more on a check, run `tenantry explain {}`.", gravest.check.name);

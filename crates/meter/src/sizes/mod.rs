@@ -23,6 +23,7 @@ pub(crate) use buckets::{Bucket, Buckets, Claim, Wanted};
 pub use endpoints::{EndpointOptions, Endpoints, SettingError};
 pub use matchers::Matchers;
 pub(crate) use poller::{Poll, Pollers};
+pub use record::BucketSize;
 pub(crate) use record::Recorded;
 pub(crate) use routing::{Routing, Stacks};
 pub use size::Patience;

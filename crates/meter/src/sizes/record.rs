@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use tenantry_cluster::Quantity;
+use tenantry_cluster::{Object, Quantity};
 
 use super::Measure;
 use super::size::{Cause, Doubt, Size};
+use crate::source::SourceKind;
 
 const BUCKET_ANNOTATION: &str = "tenantry.io/bucket";
 
@@ -87,6 +88,40 @@ impl Recorded {
             Some(bytes) => Size::Held(bytes, size.doubt.unwrap_or(fresh)),
             None => Size::Unknown(size.doubt.unwrap_or(fresh)),
         }))
+    }
+}
+
+/// How far a reader can trust the sizes on a bucket's Workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BucketSize {
+    Measured,
+    /// Cozystack's meter wrote it, which does not say whether a size is current.
+    Unstated,
+    /// The first of the sizes that is held or unknown.
+    InDoubt {
+        resource: &'static str,
+        held: Option<Quantity>,
+        /// The reason, and since when. Cozystack's meter gives none.
+        why: Option<(&'static str, Timestamp)>,
+    },
+}
+
+impl BucketSize {
+    /// `None` for a Workload of anything but a bucket.
+    pub fn on(workload: &Object) -> Option<Self> {
+        SourceKind::of_workload(&workload.metadata.name).filter(|&it| it == SourceKind::Bucket)?;
+        let resources = workload.fields.get("status").map_or(&Value::Null, |it| &it["resources"]);
+        let recorded = Recorded::read(&workload.metadata.annotations, resources);
+        let mut sizes = Measure::ALL.into_iter().zip(recorded.sizes);
+        Some(match sizes.find(|(_, size)| !size.is_measured || size.bytes.is_none()) {
+            None => Self::Measured,
+            Some((_, RecordedSize { bytes: Some(_), doubt: None, .. })) => Self::Unstated,
+            Some((measure, size)) => Self::InDoubt {
+                resource: measure.resource_key(),
+                held: size.bytes.map(Quantity::bytes),
+                why: size.doubt.map(|doubt| (doubt.cause.name(), doubt.since)),
+            },
+        })
     }
 }
 

@@ -36,8 +36,8 @@ impl Plan {
             return plan;
         }
         let network = Network::new(resources, settings);
-        plan.cni = Some(network.cni());
-        plan.warnings = network.warnings().iter().map(ToString::to_string).collect();
+        plan.cni = Some(network.world().cni());
+        plan.warnings = network.world().warnings().iter().map(ToString::to_string).collect();
         for declared in services {
             let name = Arc::clone(&declared.subject.key.name);
             let survey = declared.service.clone().map(|service| network.survey(&service));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenantry_reach::{Cni, Error, Fix, Problem, Resource, Route, Settings, Source, Verdict, World};
+use tenantry_reach::{Error, Fix, Resource, Route, Settings, Source, Verdict, World};
 
 use super::{Cause, Path, Resolution, State, Survey, Tenant};
 use crate::ownership::{owner, policy_name};
@@ -31,13 +31,8 @@ impl Network {
         Self { unaided: has_own.then(|| actual.without_policies(is_ours)), actual }
     }
 
-    pub fn cni(&self) -> Cni {
-        self.actual.cni()
-    }
-
-    /// Policies that are invalid, misspelt or not evaluated.
-    pub fn warnings(&self) -> &[Problem] {
-        self.actual.warnings()
+    pub(crate) fn world(&self) -> &World {
+        &self.actual
     }
 
     pub fn survey(&self, service: &Service) -> Survey {

@@ -3,8 +3,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use tenantry_alerts::Settings;
-use tenantry_findings::{Baseline, Catalogue, Config, Engine, Format, Severity};
+use tenantry_audit::Listing;
+use tenantry_findings::{Baseline, Catalogue, Config, Engine, Format, Report, Severity};
+use tenantry_paths::check as paths;
+use tenantry_reach::Resource;
 
+use crate::cluster_args::{ClusterArgs, block_on};
+use crate::network_args::NetworkArgs;
 use crate::outcome::{Outcome, print};
 
 #[derive(clap::Args)]
@@ -12,6 +17,9 @@ pub(crate) struct Args {
     /// Files, folders, or `-` for stdin
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
+    /// Check a running cluster in place of files, writing nothing to it
+    #[arg(long, conflicts_with = "paths")]
+    cluster: bool,
     #[arg(long, value_enum, default_value_t = Output::Text)]
     format: Output,
     /// Write a promtool test here for each alert that always or never fires
@@ -35,6 +43,10 @@ pub(crate) struct Args {
     /// Accept today's findings by writing them to this file
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     write_baseline: Option<PathBuf>,
+    #[command(flatten)]
+    network: NetworkArgs,
+    #[command(flatten)]
+    connection: ClusterArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -46,7 +58,7 @@ enum Output {
 }
 
 pub(super) fn catalogue() -> Catalogue {
-    Catalogue::new(tenantry_alerts::CHECKS.iter().copied())
+    Catalogue::new([tenantry_alerts::CHECKS, paths::CHECKS, tenantry_audit::CHECKS].concat())
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
@@ -56,9 +68,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         lookback: lookback(&config)?,
         wants_proofs: args.proofs.is_some(),
     };
-    let mut input = tenantry_manifests::read(&args.paths, tenantry_alerts::may_hold_rules)?;
-    let mut report = config.exclude_from(&mut input);
-    tenantry_alerts::check(&input, settings, &mut report);
+    let mut report =
+        if args.cluster { of_cluster(args, settings)? } else { of_files(args, &config, settings)? };
 
     config.apply_to(&mut report);
     report.sort();
@@ -78,10 +89,37 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Failed);
     }
     if report.coverage.is_empty() {
-        bail!("nothing was checked: the input holds no rule that could be read");
+        bail!(if args.cluster {
+            "nothing was checked: the cluster holds nothing to check that this account may list"
+        } else {
+            "nothing was checked: the input holds no rule that could be read, and no tenant's path"
+        });
     }
     let has_gaps = args.fail_on_skipped && !report.coverage.skipped.is_empty();
     Ok(if has_gaps { Outcome::Failed } else { Outcome::Fine })
+}
+
+fn of_files(args: &Args, config: &Config, rules: Settings) -> anyhow::Result<Report> {
+    let wanted =
+        |text: &str| tenantry_alerts::may_hold_rules(text) || paths::may_hold_service(text);
+    let mut input = tenantry_manifests::read(&args.paths, wanted)?;
+    // Most of a repository may bear on a path, so it is parsed only if there is one to check.
+    if paths::has_service(&input) {
+        let folders: Vec<_> = args.paths.iter().filter(|path| path.is_dir()).collect();
+        input.prepend(tenantry_manifests::read(&folders, Resource::may_be_in)?);
+    }
+    let mut report = config.exclude_from(&mut input);
+    tenantry_alerts::check(&input, rules, &mut report);
+    paths::files(&input, args.network.settings(), &mut report);
+    Ok(report)
+}
+
+fn of_cluster(args: &Args, rules: Settings) -> anyhow::Result<Report> {
+    let listing = block_on(async { Ok(Listing::take(&args.connection.client().await?).await?) })?;
+    let settings = tenantry_audit::Settings { rules, network: args.network.settings() };
+    let mut report = Report::default();
+    tenantry_audit::check(listing, settings, jiff::Timestamp::now(), &mut report);
+    Ok(report)
 }
 
 fn lookback(config: &Config) -> anyhow::Result<Option<f64>> {

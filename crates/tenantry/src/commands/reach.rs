@@ -88,7 +88,12 @@ fn load(args: &Args) -> anyhow::Result<World> {
         paths.extend(args.from.iter().chain(&args.to).map(PathBuf::from));
     }
     paths.extend_from_slice(&args.more_paths);
-    let from_files = Resource::read_all(&tenantry_manifests::read(&paths, Resource::may_be_in)?)?;
+    let input = tenantry_manifests::read(&paths, Resource::may_be_in)?;
+    // A failed render leaves an empty file, and without its policies everything is open.
+    for file in input.files.iter().filter(|file| file.documents.is_empty()) {
+        tell(format_args!("warning: {} is empty", file.source.name()));
+    }
+    let from_files = Resource::read_all(&input)?;
     let mut resources = Vec::new();
     if args.cluster {
         let snapshot =

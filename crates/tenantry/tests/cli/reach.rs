@@ -1,4 +1,4 @@
-//! `tenantry reach` on the incident in `examples/paths`.
+//! `tenantry reach` and `tenantry check` on the incident in `examples/paths`.
 
 use std::io::{Seek, Write};
 use std::process::Command;
@@ -113,4 +113,30 @@ fn bad_input_gives_no_verdict() {
         assert_eq!((run.code, run.stdout.as_str()), (Some(2), ""), "{arguments}");
         assert!(run.stderr.contains(expected) && !run.stderr.contains("hunter2"), "{}", run.stderr);
     }
+}
+
+#[test]
+fn an_empty_input_is_warned_of() {
+    let run = tenantry("reach tenant-shop svc/tenant-root/s3:8333 -f . -f -", "");
+    assert_eq!(run.stderr, "warning: <stdin> is empty\n");
+}
+
+#[test]
+fn check_finds_the_grandchild_and_its_fix_makes_the_run_clean() {
+    let run = tenantry("check", "");
+    assert_eq!((run.code, run.stderr.as_str()), (Some(1), ""));
+    insta::assert_snapshot!(run.stdout);
+
+    let report: Value = serde_json::from_str(&tenantry("check --format json", "").stdout).unwrap();
+    let finding = &report["findings"][0];
+    assert_eq!([&finding["class"], &finding["subject"]], ["unreachable", "tenant-shop-dev"]);
+    let mended = tenantry("check . -", finding["fix"].as_str().unwrap());
+    assert_eq!(mended.code, Some(0), "{}", mended.stdout);
+}
+
+#[test]
+fn check_claims_nothing_of_paths_without_a_shared_service() {
+    let run = tenantry("check platform.yaml tenants.yaml", "");
+    assert_eq!(run.code, Some(2));
+    assert!(run.stdout.starts_with("There is no SharedService"), "{}", run.stdout);
 }

@@ -1,5 +1,6 @@
 //! The real binary against a real API server, under the roles in deploy/rbac/.
 
+mod audit;
 mod bed;
 mod election;
 mod meter;

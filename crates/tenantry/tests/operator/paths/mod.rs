@@ -16,7 +16,7 @@ use crate::bed;
 
 const SURVEYS: &str = "tenantry_paths_surveys_total";
 
-fn cluster() -> Result<ControlPlane> {
+pub(crate) fn cluster() -> Result<ControlPlane> {
     let plane = ControlPlane::start()?;
     plane.api.apply(&bed::own_crd("sharedservices.tenantry.io")?)?;
     Ok(plane)
@@ -28,7 +28,7 @@ fn paths(plane: &ControlPlane, arguments: &[&str]) -> Result<Operator> {
 }
 
 /// The exit code and all output of a command on the cluster. The arguments are split at spaces.
-fn tenantry(kubeconfig: &Path, arguments: &str) -> Result<(Option<i32>, String)> {
+pub(crate) fn tenantry(kubeconfig: &Path, arguments: &str) -> Result<(Option<i32>, String)> {
     let output = Process::command(bed::binary(), &sandbox::folder("reach")?)
         .current_dir(workspace_root())
         .args(arguments.split(' '))
@@ -37,7 +37,7 @@ fn tenantry(kubeconfig: &Path, arguments: &str) -> Result<(Option<i32>, String)>
     Ok((output.status.code(), String::from_utf8([output.stdout, output.stderr].concat())?))
 }
 
-fn backups(consumers: &Value, endpoints: &Value, open: bool) -> Value {
+pub(crate) fn backups(consumers: &Value, endpoints: &Value, open: bool) -> Value {
     json!({"apiVersion": "tenantry.io/v1alpha1", "kind": "SharedService", "metadata": {"name": "backups"},
         "spec": {"consumers": consumers, "endpoints": endpoints, "open": open}})
 }
