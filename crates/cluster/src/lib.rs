@@ -7,6 +7,7 @@
 //!
 //! A controller gets all of it from a [`Context`].
 
+pub mod condition;
 pub mod connect;
 pub mod duration;
 pub mod endpoint;

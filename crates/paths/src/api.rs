@@ -139,7 +139,7 @@ pub struct Status {
     pub tenants: Option<Vec<TenantGroup>>,
     /// In the order of spec.endpoints.
     pub endpoints: Option<Vec<EndpointStatus>>,
-    #[schemars(with = "Option<Vec<schemas::Condition>>")]
+    #[schemars(with = "Option<Vec<tenantry_cluster::condition::Schema>>")]
     pub conditions: Option<Vec<Condition>>,
 }
 
@@ -201,18 +201,6 @@ mod schemas {
         NotIn,
         Exists,
         DoesNotExist,
-    }
-
-    #[derive(JsonSchema)]
-    #[schemars(rename_all = "camelCase")]
-    pub(super) struct Condition {
-        r#type: String,
-        status: String,
-        reason: String,
-        message: String,
-        observed_generation: Option<i64>,
-        #[schemars(extend("format" = "date-time"))]
-        last_transition_time: String,
     }
 }
 

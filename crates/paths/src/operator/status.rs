@@ -44,17 +44,15 @@ pub(super) fn decide(
     };
 
     let mut conditions = seen.status.conditions.clone().unwrap_or_default();
-    let before = conditions.extract_if(.., |it| it.type_ == CONDITION).last();
-    let since = before.filter(|it| it.status == holds).map(|it| it.last_transition_time);
     let condition = Condition {
         type_: CONDITION.to_owned(),
         status: holds.to_owned(),
         reason: reason.to_owned(),
         message: shortened(&message),
         observed_generation: seen.declared.generation,
-        last_transition_time: since.unwrap_or(Time(now)),
+        last_transition_time: Time(now),
     };
-    conditions.insert(0, condition);
+    tenantry_cluster::condition::set(&mut conditions, condition);
     (status.conditions, status.observed_generation) = (Some(conditions), seen.declared.generation);
 
     (status != seen.status).then(|| Write {
