@@ -29,6 +29,11 @@ impl ApiError {
         Self { retry: Retry::Soon, code: None, message }
     }
 
+    pub(crate) fn without<'a>(self, secrets: impl Iterator<Item = &'a str>) -> Self {
+        let secrets = secrets.filter(|it| !it.is_empty());
+        Self { message: secrets.fold(self.message, |text, it| text.replace(it, "***")), ..self }
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }

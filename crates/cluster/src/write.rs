@@ -50,6 +50,17 @@ impl Action {
     }
 }
 
+impl Write {
+    fn secret_values(&self) -> impl Iterator<Item = &str> {
+        let data = match &self.action {
+            Action::Create(body) | Action::Replace(body) | Action::Merge(body) => body.get("data"),
+            Action::MergeStatus(_) | Action::Delete { .. } => None,
+        };
+        let data = data.filter(|_| self.resource.kind == "Secret").and_then(Value::as_object);
+        data.into_iter().flat_map(|data| data.values().filter_map(Value::as_str))
+    }
+}
+
 impl std::fmt::Debug for Write {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { resource, key, action, summary } = self;
@@ -96,6 +107,8 @@ impl Writer {
             return Ok(());
         }
         let result = self.request(request_for(write)).await.map(drop);
+        // An admission policy may quote the object that it refuses.
+        let result = result.map_err(|error| error.without(write.secret_values()));
         match &result {
             Ok(()) => {
                 tracing::debug!(verb, kind, %object, summary, "wrote");
