@@ -95,8 +95,9 @@ pub fn read_ca(path: &Path) -> Result<Vec<Certificate>, ClientError> {
 
 /// The certificates in PEM text, of which there must be at least one.
 pub fn parse_ca(pem: &[u8]) -> Result<Vec<Certificate>, String> {
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
-    Certificate::from_pem_bundle(pem)
+    // PEM is ASCII, so this drops a byte-order mark and reads UTF-16 too.
+    let pem: Vec<u8> = pem.iter().copied().filter(|&byte| byte.is_ascii() && byte != 0).collect();
+    Certificate::from_pem_bundle(&pem)
         .ok()
         .filter(|certificates| !certificates.is_empty())
         .ok_or_else(|| "it holds no PEM certificate".to_owned())
