@@ -2,6 +2,7 @@
 //!
 //! Everything listens on loopback, and ends with the process that started it, however that ends.
 
+pub mod grafana;
 pub mod http;
 pub mod objects;
 pub mod programs;
