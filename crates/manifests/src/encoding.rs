@@ -6,6 +6,12 @@ pub(crate) struct Decoded {
     pub first_bad_line: Option<usize>,
 }
 
+/// The text of a file that is not a manifest, or nothing if it is not text.
+pub fn text_of(bytes: Vec<u8>) -> Option<String> {
+    let decoded = decode(bytes);
+    decoded.first_bad_line.is_none().then_some(decoded.text)
+}
+
 pub(crate) fn decode(bytes: Vec<u8>) -> Decoded {
     // YAML starts with an ASCII character, so zero bytes tell the encoding even without a mark.
     let (text, damaged) = match bytes[..] {

@@ -28,6 +28,7 @@ mod template;
 mod walk;
 
 pub use de::{DeserializeError, Located};
+pub use encoding::text_of;
 pub use input::{File, Input, ReadError, STDIN_NAME, SkipReason, Skipped, read};
 pub use node::Node;
 pub use object::Object;

@@ -28,6 +28,8 @@ enum Command {
     Explain(commands::explain::Args),
     /// Tell whether a connection opens under network policy, and why not
     Reach(Box<commands::reach::Args>),
+    /// Make sure, once, that a Secret holds a working Grafana service-account token
+    GrafanaToken(Box<commands::grafana_token::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
         Command::Check(args) => commands::check::run(&args),
         Command::Explain(args) => commands::explain::run(&args),
         Command::Reach(args) => commands::reach::run(&args),
+        Command::GrafanaToken(args) => commands::grafana_token::run(&args),
         Command::Crds => commands::crds::run(),
         Command::Completions(args) => commands::completions::run(&args),
     };

@@ -4,5 +4,6 @@ pub(crate) mod check;
 pub(crate) mod completions;
 pub(crate) mod crds;
 pub(crate) mod explain;
+pub(crate) mod grafana_token;
 pub(crate) mod reach;
 pub(crate) mod run;

@@ -3,6 +3,7 @@
 mod audit;
 mod bed;
 mod election;
+mod grafana;
 mod meter;
 mod paths;
 mod run;

@@ -23,6 +23,8 @@ enum Part {
     Meter,
     /// Report which tenants can reach each SharedService, and open the path if it asks
     Paths,
+    /// Keep a working token in the Secret that each GrafanaToken names
+    Grafana,
 }
 
 #[derive(clap::Args)]
@@ -89,6 +91,7 @@ impl Args {
                 let config = tenantry_paths::Config::new(self.network.settings());
                 Box::new(|context| tenantry_paths::run(context, config).boxed_local())
             }
+            Part::Grafana => Box::new(|context| tenantry_grafana::run(context).boxed_local()),
         })
     }
 }
