@@ -1,5 +1,6 @@
 //! `cargo xtask demo`: one small platform on loopback, and a short scene for each part.
 
+mod grafana;
 mod metering;
 mod paths;
 
@@ -47,6 +48,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let meter = metering::begin(&stage)?;
     // Scenes that need no bucket size come here, while SeaweedFS takes its first measurement.
     let paths = paths::scene(&stage)?;
+    grafana::scene(&stage)?;
     metering::scene(&mut stage)?;
 
     if args.keep {
