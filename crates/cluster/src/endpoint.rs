@@ -110,18 +110,22 @@ pub fn http_client(
     ca: Option<Vec<Certificate>>,
     timeout: Duration,
 ) -> Result<reqwest::Client, ClientError> {
+    let builder = http_client_builder(url, ca).timeout(timeout);
+    builder.build().map_err(|error| ClientError::Build(with_causes(&error)))
+}
+
+/// [`http_client`] without its one deadline, for a transfer of unknown length.
+pub fn http_client_builder(url: &BaseUrl, ca: Option<Vec<Certificate>>) -> reqwest::ClientBuilder {
     crate::connect::choose_tls_provider();
     let builder = reqwest::Client::builder()
         .user_agent(concat!("tenantry/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(timeout);
-    let builder = match ca {
+        .redirect(reqwest::redirect::Policy::none());
+    match ca {
         Some(certificates) => builder.tls_certs_only(certificates),
         None if url.is_https() => builder,
         // Plain HTTP must work in an image that has no CA bundle.
         None => builder.tls_certs_only([]),
-    };
-    builder.build().map_err(|error| ClientError::Build(with_causes(&error)))
+    }
 }
 
 /// Blanks the userinfo of any URL in a text that somebody else composed.

@@ -31,6 +31,15 @@ pub fn is_dns_label(text: &str) -> bool {
         && !text.ends_with('-')
 }
 
+/// Whether this is a legal name for most kinds of object, and so one segment of a path.
+pub fn is_object_name(text: &str) -> bool {
+    let is_part = |part: &str| {
+        part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+            && !(part.is_empty() || part.starts_with('-') || part.ends_with('-'))
+    };
+    text.len() <= NAME_LIMIT && text.split('.').all(is_part)
+}
+
 /// A short digest for names. Stored objects are found by it, so it must never change.
 pub fn hash(text: &str) -> String {
     let mut digits = format!("{:x}", Sha256::digest(text));
@@ -38,7 +47,8 @@ pub fn hash(text: &str) -> String {
     digits
 }
 
-fn fit(text: &str, limit: usize) -> String {
+/// Like [`object_name`], for a kind whose controller makes longer names or labels of it.
+pub fn fit(text: &str, limit: usize) -> String {
     // Text that already looks like a result is cut again, or one could be named to hide another.
     let looks_cut = text.len() == limit
         && text.rsplit_once('-').is_some_and(|(_, tail)| {

@@ -135,6 +135,11 @@ impl Writer {
         }
     }
 
+    /// For reads that [`Self::get`] does not cover. Writes must go through [`Self::send`].
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     async fn request(&self, request: Built) -> Result<String, ApiError> {
         let answer = self.client.request_text(request.map_err(kube::Error::BuildRequest)?);
         Ok(tokio::time::timeout(DEADLINE, self.fence.guard(answer))

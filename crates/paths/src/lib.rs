@@ -12,6 +12,7 @@
 pub mod check;
 
 mod api;
+mod ca;
 mod kinds;
 mod operator;
 mod ownership;
@@ -25,6 +26,7 @@ pub use api::{
     Ca, CaKind, Consumers, Endpoint, EndpointStatus, Probe, ProbeProtocol, SharedServiceSpec,
     Status, TenantGroup, crds,
 };
+pub use ca::CaError;
 pub use kinds::{Snapshot, shared_services};
 pub use operator::{Config, Surveys, Unavailable, run};
 pub use service::{Service, SpecError};

@@ -30,6 +30,9 @@ enum Command {
     Reach(Box<commands::reach::Args>),
     /// Make sure, once, that a Secret holds a working Grafana service-account token
     GrafanaToken(Box<commands::grafana_token::Args>),
+    /// What runs in a tenant's Job: a dump to or from S3, or a probe
+    #[command(subcommand)]
+    Agent(Box<commands::agent::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Command::Explain(args) => commands::explain::run(&args),
         Command::Reach(args) => commands::reach::run(&args),
         Command::GrafanaToken(args) => commands::grafana_token::run(&args),
+        Command::Agent(args) => commands::agent::run(&args),
         Command::Crds => commands::crds::run(),
         Command::Completions(args) => commands::completions::run(&args),
     };

@@ -9,7 +9,7 @@ use rcgen::KeyPair;
 use serde_json::{Value, json};
 
 use crate::http::Client;
-use crate::{Api, Authority, Node, Process, objects, programs, sandbox, wait};
+use crate::{Api, Authority, Etcd, Node, Process, objects, programs, sandbox, wait};
 
 const CONTROLLERS: &str = "garbagecollector,namespace,job,serviceaccount,ttl-after-finished";
 /// Where [`ControlPlane::account_with`] puts the accounts that it makes.
@@ -25,7 +25,7 @@ pub struct ControlPlane {
     folder: PathBuf,
     clients: Vec<Process>,
     api_server: Process,
-    _etcd: Process,
+    _etcd: Etcd,
 }
 
 impl ControlPlane {
@@ -53,7 +53,7 @@ impl ControlPlane {
 
     fn start_with(arguments: &[&str]) -> anyhow::Result<Self> {
         let folder = sandbox::folder("control-plane")?;
-        let (etcd_url, etcd) = start_etcd(&folder)?;
+        let etcd = Etcd::start(None)?;
         let (authority, port) = (Authority::new(&[Node::ADDRESS, "10.96.0.1"])?, sandbox::port()?);
         // Anyone on this machine can reach the port, so the token must not be guessable.
         let token: String = (KeyPair::generate()?.public_key_pem().chars().rev())
@@ -67,7 +67,7 @@ impl ControlPlane {
 
         let mut command = Process::command(programs::pinned("kube-apiserver")?, &folder);
         command
-            .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")])
+            .args([format!("--etcd-servers={}", etcd.url), format!("--secure-port={port}")])
             .args(arguments)
             .arg("--service-cluster-ip-range=10.96.0.0/16")
             .args(["--token-auth-file=tokens.csv", "--authorization-mode=RBAC"])
@@ -170,25 +170,6 @@ impl ControlPlane {
         let probe = || self.api.send("GET", "/readyz", "*/*", &Value::Null)?.ok();
         self.api_server.until_ready(probe).map(drop)
     }
-}
-
-fn start_etcd(folder: &Path) -> anyhow::Result<(String, Process)> {
-    let [clients, peers] =
-        [sandbox::port()?, sandbox::port()?].map(|port| format!("http://127.0.0.1:{port}"));
-    let mut command = Process::command(programs::pinned("etcd")?, folder);
-    command
-        .args([
-            "--data-dir=etcd",
-            "--unsafe-no-fsync",
-            &format!("--initial-cluster=default={peers}"),
-        ])
-        // A lone member elects itself only after this long.
-        .args(["--heartbeat-interval=20", "--election-timeout=100"])
-        .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
-        .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
-    let mut etcd = Process::start("etcd", command)?;
-    etcd.until_ready(|| crate::http::get(&format!("{clients}/health"))?.ok())?;
-    Ok((clients, etcd))
 }
 
 fn kubeconfig(url: &str, ca: &Path, token: &str) -> anyhow::Result<PathBuf> {

@@ -56,6 +56,13 @@ impl Client {
         Self(config.build().into())
     }
 
+    /// The body of a GET, byte for byte.
+    pub fn download(&self, url: &str) -> anyhow::Result<Vec<u8>> {
+        let mut response = self.0.get(url).call().with_context(|| format!("GET {url}"))?;
+        ensure!(response.status().is_success(), "GET {url}: HTTP {}", response.status());
+        Ok(response.body_mut().with_config().read_to_vec()?)
+    }
+
     pub fn send(
         &self,
         method: &str,

@@ -9,7 +9,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
 use anyhow::Context;
 
@@ -34,7 +34,8 @@ struct Sandbox {
     /// Does nothing but keep the group's id from being given to anything else.
     group_leader: Child,
     reaper: Child,
-    reserved_ports: Vec<UnixDatagram>,
+    /// Asks [`reserve_ports`] for a port.
+    ports: mpsc::Sender<mpsc::Sender<Option<u16>>>,
 }
 
 static SANDBOX: Mutex<Option<Sandbox>> = Mutex::new(None);
@@ -61,7 +62,9 @@ impl Sandbox {
         let mut reaper = Command::new("sh");
         reaper.args(["-c", REAPER, "reaper", &group_leader.id().to_string()]).arg(&root);
         let reaper = detached(&mut reaper, Stdio::piped())?;
-        Ok(Self { root, group_leader, reaper, reserved_ports: Vec::new() })
+        let (ports, requests) = mpsc::channel();
+        std::thread::spawn(move || reserve_ports(requests));
+        Ok(Self { root, group_leader, reaper, ports })
     }
 }
 
@@ -86,6 +89,14 @@ pub fn spawn(command: &mut Command) -> anyhow::Result<Child> {
 
 /// A free loopback port that no other run on this machine is given, even while nothing listens.
 pub fn port() -> anyhow::Result<u16> {
+    let (answer, answered) = mpsc::channel();
+    with(|sandbox| Ok(sandbox.ports.send(answer)?))?;
+    answered.recv()?.context("no free port")
+}
+
+/// On a thread that never enters a node, whose ports must differ from the machine's as well:
+/// SeaweedFS names sockets in `/tmp` after them.
+fn reserve_ports(requests: mpsc::Receiver<mpsc::Sender<Option<u16>>>) {
     let reserve = |port: u16| {
         let name = SocketAddr::from_abstract_name(format!("tenantry-port-{port}")).ok()?;
         let reservation = UnixDatagram::bind_addr(&name).ok()?;
@@ -93,11 +104,12 @@ pub fn port() -> anyhow::Result<u16> {
         let is_in_use = std::net::TcpStream::connect(("127.0.0.1", port)).is_ok();
         (!is_in_use).then_some((port, reservation))
     };
-    with(|sandbox| {
-        let (port, reservation) = PORTS.into_iter().find_map(reserve).context("no free port")?;
-        sandbox.reserved_ports.push(reservation);
-        Ok(port)
-    })
+    let mut reservations = Vec::new();
+    for answer in requests {
+        let (port, reservation) = PORTS.into_iter().find_map(reserve).unzip();
+        reservations.extend(reservation);
+        let _ = answer.send(port);
+    }
 }
 
 /// Ends everything, waits until it is gone, and exits. Other threads can start nothing meanwhile.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::{Process, http, programs, sandbox, wait};
+use crate::{Authority, Process, http, programs, sandbox, wait};
 
 const PORT_FLAGS: [&str; 7] = [
     "master.port",
@@ -19,23 +19,38 @@ const PORT_FLAGS: [&str; 7] = [
 
 pub struct SeaweedFs {
     pub process: Process,
+    /// Plain HTTP.
     pub s3_url: String,
+    /// The same gateway. It listens only after [`Self::start_tls`].
+    pub tls_url: String,
     pub metrics_address: SocketAddr,
 }
 
 impl SeaweedFs {
     pub const ACCESS_KEY: &str = "testbed";
     pub const SECRET_KEY: &str = "testbed-secret";
+    /// An access key that may not write. Its secret key is the same.
+    pub const READER: &str = "reader";
     /// Bucket sizes first appear 70 seconds after the start, then each minute. No flag shortens it.
     pub const GAUGE_DEADLINE: Duration = Duration::from_mins(4);
 
     /// Takes requests signed with the keys above, and unsigned ones.
     pub fn start() -> anyhow::Result<Self> {
+        Self::start_with(None, "127.0.0.1")
+    }
+
+    /// With TLS as well. The address is loopback, or inside a node [`crate::Node::ADDRESS`].
+    pub fn start_tls(authority: &Authority, address: &str) -> anyhow::Result<Self> {
+        Self::start_with(Some(authority), address)
+    }
+
+    fn start_with(tls: Option<&Authority>, address: &str) -> anyhow::Result<Self> {
         let folder = sandbox::folder("weed")?;
         let actions = ["Admin", "Read", "Write", "List", "Tagging"];
-        let credentials = [json!({"accessKey": Self::ACCESS_KEY, "secretKey": Self::SECRET_KEY})];
+        let credentials = |key| json!([{"accessKey": key, "secretKey": Self::SECRET_KEY}]);
         let identities = json!({"identities": [
-            {"name": "testbed", "credentials": credentials, "actions": actions},
+            {"name": "testbed", "credentials": credentials(Self::ACCESS_KEY), "actions": actions},
+            {"name": "reader", "credentials": credentials(Self::READER), "actions": ["Read", "List"]},
             {"name": "anonymous", "actions": actions},
         ]});
         std::fs::write(folder.join("s3.json"), identities.to_string())?;
@@ -59,29 +74,72 @@ impl SeaweedFs {
         for flag in PORT_FLAGS {
             command.arg(format!("-{flag}={}", sandbox::port()?));
         }
+        let tls_port = sandbox::port()?;
+        if let Some(Authority { certificate, key, .. }) = tls {
+            command.args([format!("-s3.ip.bind={address}"), format!("-s3.port.https={tls_port}")]);
+            // It wants both in one folder.
+            std::fs::copy(certificate, folder.join("tls.crt"))?;
+            std::fs::copy(key, folder.join("tls.key"))?;
+            command.args(["-s3.cert.file=tls.crt", "-s3.key.file=tls.key"]);
+        }
         let mut process = Process::start("seaweedfs", command)?;
-        let s3_url = format!("http://127.0.0.1:{s3_port}");
+        let s3_url = format!("http://{address}:{s3_port}");
+        let tls_url = format!("https://{address}:{tls_port}");
         process.until_ready(|| http::get(&format!("{s3_url}/healthz"))?.ok())?;
-        Ok(Self { process, s3_url, metrics_address: ([127, 0, 0, 1], metrics_port).into() })
+        Ok(Self {
+            process,
+            s3_url,
+            tls_url,
+            metrics_address: ([127, 0, 0, 1], metrics_port).into(),
+        })
     }
 
     pub fn create_bucket(&self, bucket: &str) -> anyhow::Result<()> {
-        self.put(bucket, &[])
+        self.write(bucket, &[])
     }
 
     /// Uploads `bucket/key` with this many seeded bytes, which do not compress.
     pub fn upload(&self, object: &str, bytes: usize) -> anyhow::Result<()> {
-        let xorshift = |&state: &u64| {
-            let state = state ^ (state << 13);
-            let state = state ^ (state >> 7);
-            Some(state ^ (state << 17))
-        };
-        let noise = std::iter::successors(Some(0x9e37_79b9_7f4a_7c15), xorshift);
-        self.put(object, &noise.flat_map(u64::to_le_bytes).take(bytes).collect::<Vec<_>>())
+        self.write(object, &Self::noise(bytes))
+    }
+
+    /// Seeded bytes that do not compress.
+    pub fn noise(bytes: usize) -> Vec<u8> {
+        let (mut noise, mut state) = (Vec::with_capacity(bytes + 8), 0x9e37_79b9_7f4a_7c15_u64);
+        while noise.len() < bytes {
+            noise.extend_from_slice(&state.to_le_bytes());
+            state ^= state << 13;
+            state ^= state >> 7;
+            state ^= state << 17;
+        }
+        noise.truncate(bytes);
+        noise
+    }
+
+    /// The content of `bucket/key`.
+    pub fn read(&self, object: &str) -> anyhow::Result<Vec<u8>> {
+        http::Client::plain().download(&format!("{}/{object}", self.s3_url))
+    }
+
+    /// The keys of a bucket's objects.
+    pub fn keys(&self, bucket: &str) -> anyhow::Result<Vec<String>> {
+        self.listed_keys(&format!("{bucket}?list-type=2"))
+    }
+
+    /// The keys of uploads in parts that were begun, and neither completed nor aborted.
+    pub fn unfinished(&self, bucket: &str) -> anyhow::Result<Vec<String>> {
+        self.listed_keys(&format!("{bucket}?uploads"))
+    }
+
+    fn listed_keys(&self, query: &str) -> anyhow::Result<Vec<String>> {
+        let xml = http::get(&format!("{}/{query}", self.s3_url))?.ok()?;
+        let keys = xml.split("<Key>").filter_map(|it| Some(it.split_once("</Key>")?.0));
+        // SeaweedFS lists a folder that has been emptied.
+        Ok(keys.filter(|key| !key.ends_with('/')).map(str::to_owned).collect())
     }
 
     /// The gateway is ready before the volume server has joined, so a first write may fail.
-    fn put(&self, path: &str, body: &[u8]) -> anyhow::Result<()> {
+    pub fn write(&self, path: &str, body: &[u8]) -> anyhow::Result<()> {
         let url = format!("{}/{path}", self.s3_url);
         wait::for_ok(|| http::Client::plain().send("PUT", &url, &[], body)?.ok()).map(drop)
     }

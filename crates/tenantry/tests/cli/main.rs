@@ -1,3 +1,4 @@
 //! The commands that need no cluster, run as a user runs them.
 
+mod agent;
 mod reach;

@@ -61,6 +61,10 @@ pub(crate) struct Args {
     )]
     health_probe_bind_address: BindAddress,
 
+    /// tenantry's own image, for the Jobs that it starts in tenants' namespaces
+    #[arg(long, env = "TENANTRY_AGENT_IMAGE", value_name = "IMAGE")]
+    agent_image: Option<String>,
+
     #[command(flatten)]
     cluster: ClusterArgs,
 
