@@ -7,7 +7,7 @@ mod tests;
 use std::sync::Arc;
 
 use tenantry_findings::{Finding, NotChecked, Place, Report, Severity};
-use tenantry_manifests::{Input, Object, Span};
+use tenantry_manifests::{Input, Object, SkipReason, Skipped, Span};
 use tenantry_reach::{Problem, Resource, Settings};
 
 pub use self::demand::Demand;
@@ -40,6 +40,7 @@ fn services(input: &Input) -> impl Iterator<Item = Object> {
 
 /// Checks every SharedService in an input, which is taken to be the whole cluster.
 pub fn files(input: &Input, settings: Settings, report: &mut Report) {
+    report.findings.extend(input.skipped.iter().filter_map(broken_service));
     let demands = Demand::read_all(services(input), report);
     if demands.is_empty() {
         return;
@@ -65,6 +66,19 @@ pub fn files(input: &Input, settings: Settings, report: &mut Report) {
         }
     }
     account_for(&network, &unreadable, |problem| line_of(problem, input), report);
+}
+
+/// A typing error must not switch the check off and leave the run green.
+fn broken_service(skipped: &Skipped) -> Option<Finding> {
+    let (SkipReason::Invalid(why), Some(span)) = (&skipped.reason, &skipped.span) else {
+        return None;
+    };
+    let declares = |line: &str| line.contains("kind") && line.contains(KIND);
+    span.source.text().lines().any(declares).then(|| {
+        let (place, file) = (Place::Text(span.clone()), &skipped.file);
+        let message = format!("{file} has a {KIND}, and is not valid YAML: {why}");
+        Finding::new(&INVALID_SHARED_SERVICE, Severity::Error, place, file, message)
+    })
 }
 
 /// Reports how a network was judged: under which CNI, and what of it is flawed or was left out.

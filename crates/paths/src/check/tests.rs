@@ -99,6 +99,18 @@ fn a_misspelt_field_is_an_error_and_a_password_is_not_repeated() {
 }
 
 #[test]
+fn a_service_that_is_not_valid_yaml_is_an_error() {
+    let found_in = |text: &str| {
+        let mut report = Report::default();
+        files(&input(text), Settings::default(), &mut report);
+        found(&report)
+    };
+    let service = found_in("kind: SharedService\nspec: [");
+    assert_eq!(service, ["error invalid-shared-service platform.yaml"]);
+    assert!(found_in("kind: ConfigMap\ndata: [").is_empty());
+}
+
+#[test]
 fn consumers_that_could_not_be_judged_are_gaps() {
     let mut spec = spec(&[INSIDE], false);
     spec["consumers"]["namespaces"] = json!(["gone"]);

@@ -38,9 +38,14 @@ struct Checked {
 }
 
 impl Checked {
-    fn run(kubeconfig: &Path, arguments: &[&str]) -> Result<Self> {
+    fn run(kubeconfig: &Path) -> Result<Self> {
+        Self::of(kubeconfig, "--cluster")
+    }
+
+    /// The arguments are split at spaces.
+    fn of(kubeconfig: &Path, arguments: &str) -> Result<Self> {
         let output = Process::command(bed::binary(), &sandbox::folder("check")?)
-            .args([&["check", "--cluster", "--format=json"], arguments].concat())
+            .args(["check", "--format=json"].into_iter().chain(arguments.split(' ')))
             .env("KUBECONFIG", kubeconfig)
             .output()?;
         anyhow::ensure!(!output.stdout.is_empty(), "{output:?}");
@@ -106,7 +111,7 @@ fn rules_paths_and_sizes_are_checked_and_what_may_not_be_listed_is_named() -> Re
     let Some(reference) = reference() else { return Ok(()) };
     let plane = cluster()?;
     let (api, checker) = (&plane.api, checker(&plane)?);
-    let empty = Checked::run(&checker, &[])?;
+    let empty = Checked::run(&checker)?;
     assert_eq!((empty.code, empty.skipped()), (Some(2), Vec::new()), "nothing is not clean");
 
     for name in ["prometheusrules.monitoring.coreos.com", "workloads.cozystack.io"] {
@@ -135,7 +140,7 @@ fn rules_paths_and_sizes_are_checked_and_what_may_not_be_listed_is_named() -> Re
 
     let writes = || api.writes_to(&["networkpolicies", "sharedservices", "workloads", "vmrules"]);
     let writes_before = writes()?;
-    let all = Checked::run(&checker, &[])?;
+    let all = Checked::run(&checker)?;
     assert_eq!(
         all.found(),
         [
@@ -159,7 +164,7 @@ fn rules_paths_and_sizes_are_checked_and_what_may_not_be_listed_is_named() -> Re
     let role = bed::role("check")?.replace("tenantry-check", "less");
     let role = role.replace("ingressclasses, networkpolicies", "ingressclasses");
     let less = plane.account_with("less", &role.replace("[vmrules]", "[vmalerts]"))?;
-    let some = Checked::run(&less, &[])?;
+    let some = Checked::run(&less)?;
     assert_eq!(some.skipped(), ["VMRules", "bucket sizes", "tenants' paths"]);
     assert_eq!(some.report["coverage"]["paths"], 0);
     assert_eq!(some.found()[0], "error phantom-series Overdue");
@@ -167,10 +172,34 @@ fn rules_paths_and_sizes_are_checked_and_what_may_not_be_listed_is_named() -> Re
     assert!(reason.contains("cannot list networkpolicies"), "{reason}");
 
     api.apply_yaml(all.about("child", "fix"))?;
-    assert_eq!(Checked::run(&checker, &[])?.about("child", "message"), "");
+    assert_eq!(Checked::run(&checker)?.about("child", "message"), "");
 
-    let none = Checked::run(&plane.account_with("none", "")?, &[])?;
+    let none = Checked::run(&plane.account_with("none", "")?)?;
     assert_eq!((none.code, none.skipped().len()), (Some(2), 4));
+    Ok(())
+}
+
+#[test]
+fn live_rules_give_the_findings_of_their_files() -> Result<()> {
+    let Some(reference) = reference() else { return Ok(()) };
+    let plane = ControlPlane::start()?;
+    plane.api.apply(&bed::real_crd(&reference, "prometheusrules.monitoring.coreos.com")?)?;
+    plane.api.apply(&objects::namespace("monitoring", &json!({})))?;
+    let folder = reference.join("rules/kube-prometheus");
+    for file in std::fs::read_dir(&folder)? {
+        let path = file?.path();
+        if path.extension().is_some_and(|extension| extension == "yaml") {
+            plane.api.apply_yaml(&std::fs::read_to_string(path)?)?;
+        }
+    }
+    let told = |checked: Checked| {
+        let mut findings = Checked::rows(&checked.report["findings"], &["check", "message", "fix"]);
+        findings.sort();
+        (checked.report["coverage"]["rules"].clone(), findings)
+    };
+    let in_files = told(Checked::of(&plane.kubeconfig, &folder.to_string_lossy())?);
+    assert!(in_files.0.as_u64() > Some(200) && !in_files.1.is_empty());
+    assert_eq!(told(Checked::run(&checker(&plane)?)?), in_files);
     Ok(())
 }
 
