@@ -191,6 +191,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Allowed")].status
       name: Allowed
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Reached")].status
+      name: Reached
+      type: string
     - jsonPath: .status.open
       name: Open
       type: integer
@@ -324,15 +327,25 @@ spec:
                 type: boolean
               probe:
                 description: >-
-                  How the endpoints can be tried with real packets. It has no bearing on what
-                  policy allows.
+                  Try the endpoints from a pod in each consumer. One that fails moves it to the
+                  next endpoint.
                 nullable: true
                 properties:
+                  interval:
+                    description: "How often each consumer is probed: 1h unless given, and at least 1m."
+                    nullable: true
+                    type: string
                   protocol:
                     enum:
                     - s3
                     - http
                     - tcp
+                    type: string
+                  secret:
+                    description: |-
+                      For s3, the Secret in each consumer that has the bucket and its keys: cozy-backups-creds
+                      unless given. Where it is absent, the probe ends after HTTP.
+                    nullable: true
                     type: string
                 required:
                 - protocol
@@ -342,7 +355,9 @@ spec:
             - endpoints
             type: object
           status:
-            description: What network policy allows. The counts are absent while they are unknown.
+            description: >-
+              What network policy allows, and apart from that what pods did. The counts are
+              absent while they are unknown.
             nullable: true
             properties:
               blocked:
@@ -418,6 +433,94 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              probes:
+                description: "With spec.probe: consumers whose pods fared alike at an endpoint, the worst first."
+                items:
+                  properties:
+                    count:
+                      format: int64
+                      type: integer
+                    endpoint:
+                      type: string
+                    failed:
+                      enum:
+                      - dns
+                      - tcp
+                      - tls
+                      - http
+                      - credentials
+                      - write
+                      - read
+                      - delete
+                      - null
+                      nullable: true
+                      type: string
+                    message:
+                      description: What failed, or why no pod has tried.
+                      nullable: true
+                      type: string
+                    namespaces:
+                      description: The first few of them.
+                      items:
+                        type: string
+                      type: array
+                    oldest:
+                      description: When the oldest of these probes began.
+                      nullable: true
+                      type: string
+                    passed:
+                      description: >-
+                        The steps that succeeded. One that is neither here nor under `failed` was not
+                        tried.
+                      items:
+                        enum:
+                        - dns
+                        - tcp
+                        - tls
+                        - http
+                        - credentials
+                        - write
+                        - read
+                        - delete
+                        type: string
+                      type: array
+                    reason:
+                      enum:
+                      - NameNotResolved
+                      - ConnectionTimedOut
+                      - ConnectionRefused
+                      - NoRoute
+                      - PlainHttpToTlsPort
+                      - TlsToPlainPort
+                      - UnknownCa
+                      - BadCertificate
+                      - HandshakeFailed
+                      - NoHttpAnswer
+                      - ServerError
+                      - CredentialsRefused
+                      - NoSuchBucket
+                      - WriteFailed
+                      - ReadFailed
+                      - ReadDiffers
+                      - DeleteFailed
+                      - null
+                      nullable: true
+                      type: string
+                    result:
+                      enum:
+                      - failed
+                      - untested
+                      - partial
+                      - passed
+                      type: string
+                  required:
+                  - count
+                  - endpoint
+                  - namespaces
+                  - result
+                  type: object
+                nullable: true
+                type: array
               tenants:
                 description: Consumers that fare alike, the worst first. Metrics and Events name every one.
                 items:

@@ -1,4 +1,4 @@
-# All that `tenantry run --enable paths` needs. It reads no Secret.
+# All that `tenantry run --enable paths` needs. It reads no Secret. Probes need probe.yaml too.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -10,8 +10,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tenantry_agent::probe::{Fault, Protocol, Step};
 
-use crate::survey::{Cause, State};
+use crate::survey::{Cause, Outcome, State};
 
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 pub(crate) const MOST_ENDPOINTS: usize = 8;
@@ -25,6 +26,7 @@ pub(crate) const MOST_ENDPOINTS: usize = 8;
     doc = "A service that tenants must be able to reach, such as the backup bucket.",
     status = "Status",
     printcolumn = r#"{"name": "Allowed", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Allowed\")].status"}"#,
+    printcolumn = r#"{"name": "Reached", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Reached\")].status"}"#,
     printcolumn = r#"{"name": "Open", "type": "integer", "jsonPath": ".status.open"}"#,
     printcolumn = r#"{"name": "Opened", "type": "integer", "jsonPath": ".status.opened"}"#,
     printcolumn = r#"{"name": "Blocked", "type": "integer", "jsonPath": ".status.blocked"}"#,
@@ -106,23 +108,29 @@ pub enum CaKind {
     ConfigMap,
 }
 
-/// How the endpoints can be tried with real packets. It has no bearing on what policy allows.
+/// Try the endpoints from a pod in each consumer. One that fails moves it to the next endpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct Probe {
-    pub protocol: ProbeProtocol,
+    pub protocol: Protocol,
+    /// How often each consumer is probed: 1h unless given, and at least 1m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<String>,
+    /// For s3, the Secret in each consumer that has the bucket and its keys: cozy-backups-creds
+    /// unless given. Where it is absent, the probe ends after HTTP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ProbeProtocol {
-    S3,
-    Http,
-    Tcp,
+impl Probe {
+    pub(crate) fn secret(&self) -> Option<&str> {
+        (self.protocol == Protocol::S3)
+            .then(|| self.secret.as_deref().unwrap_or("cozy-backups-creds"))
+    }
 }
 
-/// What network policy allows. The counts are absent while they are unknown.
+/// What network policy allows, and apart from that what pods did. The counts are absent while they are unknown.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
@@ -139,6 +147,8 @@ pub struct Status {
     pub tenants: Option<Vec<TenantGroup>>,
     /// In the order of spec.endpoints.
     pub endpoints: Option<Vec<EndpointStatus>>,
+    /// With spec.probe: consumers whose pods fared alike at an endpoint, the worst first.
+    pub probes: Option<Vec<ProbeGroup>>,
     #[schemars(with = "Option<Vec<tenantry_cluster::condition::Schema>>")]
     pub conditions: Option<Vec<Condition>>,
 }
@@ -157,6 +167,28 @@ pub struct TenantGroup {
     /// The details, for the first of the namespaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    pub count: i64,
+    /// The first few of them.
+    pub namespaces: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct ProbeGroup {
+    pub endpoint: String,
+    pub result: Outcome,
+    /// The steps that succeeded. One that is neither here nor under `failed` was not tried.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Fault>,
+    /// What failed, or why no pod has tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// When the oldest of these probes began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oldest: Option<String>,
     pub count: i64,
     /// The first few of them.
     pub namespaces: Vec<String>,

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! A survey says what network policy allows. It sends no packet, and does no other I/O: that is
-//! left to [`run`], which keeps the policies and publishes its [`Surveys`], and to [`Snapshot`].
+//! left to [`run`], which keeps the policies, starts the probes and publishes its [`Surveys`],
+//! and to [`Snapshot`].
 
 pub mod check;
 
@@ -23,12 +24,13 @@ mod survey;
 mod samples;
 
 pub use api::{
-    Ca, CaKind, Consumers, Endpoint, EndpointStatus, Probe, ProbeProtocol, SharedServiceSpec,
-    Status, TenantGroup, crds,
+    Ca, CaKind, Consumers, Endpoint, EndpointStatus, Probe, ProbeGroup, SharedServiceSpec, Status,
+    TenantGroup, crds,
 };
 pub use ca::CaError;
 pub use kinds::{Snapshot, shared_services};
 pub use operator::{Config, Surveys, Unavailable, run};
 pub use service::{Service, SpecError};
-pub use survey::{Cause, Network, Path, Resolution, State, Survey, Tenant};
+pub use survey::{Cause, Network, Outcome, Path, Resolution, State, Survey, Tenant};
+pub use tenantry_agent::probe::Fault;
 pub use tenantry_reach::Blocker;

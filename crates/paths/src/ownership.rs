@@ -1,5 +1,7 @@
-//! Which policies are tenantry's.
+//! Which objects are tenantry's.
 
+use serde_json::{Value, json};
+use tenantry_cluster::Subject;
 use tenantry_reach::{Direction, Resource};
 
 pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tenantry");
@@ -23,4 +25,19 @@ pub(crate) fn owner(policy: &Resource) -> Option<&str> {
             .iter()
             .any(|&it| policy_name(service, it) == stem);
     is_ours.then_some(service)
+}
+
+/// With the owner reference, the object goes with its service even while the operator is down.
+pub(crate) fn owned(mut manifest: Value, owner: &Subject) -> Value {
+    let metadata = &mut manifest["metadata"];
+    metadata["labels"][MANAGED_BY.0] = json!(MANAGED_BY.1);
+    metadata["labels"][SERVICE_LABEL] = json!(owner.key.name);
+    metadata["ownerReferences"] = json!([{
+        "apiVersion": owner.resource.api_version,
+        "kind": owner.resource.kind,
+        "name": owner.key.name,
+        "uid": owner.uid,
+        "controller": true,
+    }]);
+    manifest
 }

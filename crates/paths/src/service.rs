@@ -1,8 +1,12 @@
 //! A SharedService whose spec has been checked.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::core::{Selector, SelectorExt};
+use tenantry_agent::probe::Protocol;
+use tenantry_cluster::endpoint::BaseUrl;
+use tenantry_cluster::{duration, names};
 use tenantry_reach::{Target, World};
 use url::Url;
 
@@ -14,6 +18,7 @@ pub struct Service {
     pub(crate) spec: SharedServiceSpec,
     selector: Option<Selector>,
     pub(crate) destinations: Vec<Destination>,
+    pub(crate) probe_interval: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +46,7 @@ impl Service {
     pub fn new(name: &str, spec: SharedServiceSpec) -> Result<Self, SpecError> {
         let fault =
             |field: &str, problem: &dyn std::fmt::Display| SpecError(format!("{field}: {problem}"));
-        if !tenantry_cluster::names::is_dns_label(name) {
+        if !names::is_dns_label(name) {
             return Err(fault(
                 "metadata.name",
                 &"use up to 63 lower-case letters, digits and dashes",
@@ -62,7 +67,13 @@ impl Service {
                 .map_err(|why| fault(&format!("spec.endpoints[{index}]"), &why))
         });
         let destinations = destinations.collect::<Result<_, _>>()?;
-        Ok(Self { name: name.to_owned(), spec, selector, destinations })
+        let probe_interval = probe_interval(&spec)?;
+        Ok(Self { name: name.to_owned(), spec, selector, destinations, probe_interval })
+    }
+
+    /// Whether a probe of the one says as much about the other.
+    pub(crate) fn is_probed_like(&self, other: &Self) -> bool {
+        (&self.spec.endpoints, &self.spec.probe) == (&other.spec.endpoints, &other.spec.probe)
     }
 
     pub fn spec(&self) -> &SharedServiceSpec {
@@ -85,6 +96,26 @@ impl Service {
             named.iter().filter(|name| selected.present.binary_search(&name.as_str()).is_err());
         selected.missing = missing.cloned().collect();
         selected
+    }
+}
+
+/// Checks the rest of `spec.probe` too.
+fn probe_interval(spec: &SharedServiceSpec) -> Result<Duration, SpecError> {
+    const USUAL: Duration = Duration::from_hours(1);
+    let Some(probe) = &spec.probe else { return Ok(USUAL) };
+    let fault = |field: &str, problem: &str| SpecError(format!("spec.probe.{field}: {problem}"));
+    let unfit = spec.endpoints.iter().position(|it| BaseUrl::parse(&it.url).is_err());
+    if let Some(index) = unfit.filter(|_| probe.protocol != Protocol::Tcp) {
+        let why = "is no http or https URL without a query, so only tcp can try it";
+        return Err(fault("protocol", &format!("spec.endpoints[{index}] {why}")));
+    }
+    if probe.secret.as_deref().is_some_and(|name| !names::is_object_name(name)) {
+        return Err(fault("secret", "it is not a Secret's name"));
+    }
+    match probe.interval.as_deref().map_or(Ok(USUAL), duration::parse) {
+        Ok(interval) if interval >= Duration::from_mins(1) => Ok(interval),
+        Ok(_) => Err(fault("interval", "it must be at least 1m")),
+        Err(problem) => Err(fault("interval", &problem)),
     }
 }
 

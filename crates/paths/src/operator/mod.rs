@@ -6,6 +6,7 @@
 mod observed;
 mod plan;
 mod policies;
+mod probes;
 mod report;
 mod status;
 mod surveys;
@@ -21,10 +22,12 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
 use tenantry_cluster::{ApiError, Context, Done, WorkQueue, Write};
 use tenantry_reach::Settings;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use self::observed::{Observed, Task};
 use self::plan::Plan;
+use self::probes::job::{self, Start};
+use self::probes::{Probes, Wish};
 use self::report::Gauges;
 pub use self::surveys::{Surveys, Unavailable};
 
@@ -39,17 +42,21 @@ const BATCH: usize = 256;
 
 pub struct Config {
     settings: Settings,
+    agent_image: Option<String>,
     published: watch::Sender<Option<Arc<Plan>>>,
+    wishes: (mpsc::UnboundedSender<Wish>, mpsc::UnboundedReceiver<Wish>),
 }
 
 impl Config {
-    pub fn new(settings: Settings) -> Self {
-        Self { settings, published: watch::Sender::new(None) }
+    /// Without an image, no probe runs.
+    pub fn new(settings: Settings, agent_image: Option<String>) -> Self {
+        let (published, wishes) = (watch::Sender::new(None), mpsc::unbounded_channel());
+        Self { settings, agent_image, published, wishes }
     }
 
     /// What [`run`] finds, for other parts of the operator.
     pub fn surveys(&self) -> Surveys {
-        Surveys(self.published.subscribe())
+        Surveys { plans: self.published.subscribe(), wishes: self.wishes.0.clone() }
     }
 }
 
@@ -58,6 +65,8 @@ pub async fn run(context: Context, config: Config) -> Infallible {
     let mut inputs = observed::watches(&context.watcher, PART);
     let mut state = State::new(&context, config);
     let (mut surveying, mut sending) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let image = state.config.agent_image.clone().unwrap_or_default();
+    let mut probing = FuturesUnordered::new();
     let mut next_survey = Instant::now();
 
     let heartbeat = context.health.heartbeat(PART);
@@ -67,6 +76,9 @@ pub async fn run(context: Context, config: Config) -> Infallible {
             Some(input) = inputs.next() => {
                 let arrived = std::iter::from_fn(|| inputs.next().now_or_never()?).take(BATCH);
                 for input in std::iter::once(input).chain(arrived) {
+                    if let Some((job, result)) = input.pod().and_then(job::ending) {
+                        state.observed.has_changed |= state.probes.finish(&job, result);
+                    }
                     state.observed.apply(input).into_iter().for_each(|task| state.queue.seen(task));
                 }
             }
@@ -78,11 +90,22 @@ pub async fn run(context: Context, config: Config) -> Infallible {
                 state.adopt(Some(plan));
             }
             Some((task, write, result)) = sending.next() => state.finish(task, &write, result),
+            Some((job, sent)) = probing.next() => {
+                if let Err(problem) = sent {
+                    state.observed.has_changed |= state.probes.finish(&job, Err(problem));
+                }
+            }
+            Some(wish) = state.config.wishes.1.recv() => state.probes.wish(&wish),
             () = state.queue.timer() => {}
             _ = resync.tick() => state.observed.has_changed = true,
             _ = tick.tick() => {
                 heartbeat.beat();
                 state.give_up_if_blind();
+                let (image, writer) = (&image, &context.writer);
+                probing.extend(state.due_probes().into_iter().map(|start| async move {
+                    let sent = start.send(image, writer).await;
+                    (start.job, sent)
+                }));
                 if surveying.is_empty() && Instant::now() >= next_survey {
                     surveying.extend(state.start_survey());
                 }
@@ -113,6 +136,7 @@ struct State<'a> {
     observed: Observed,
     /// `None` before the first survey, and while the cluster cannot be seen.
     plan: Option<Arc<Plan>>,
+    probes: Probes,
     last_seen_whole: Instant,
     queue: WorkQueue<Task>,
     gauges: Gauges,
@@ -125,6 +149,7 @@ impl<'a> State<'a> {
             config,
             observed: Observed::default(),
             plan: None,
+            probes: Probes::default(),
             last_seen_whole: Instant::now(),
             queue: WorkQueue::default(),
             gauges: Gauges::new(&context.metrics),
@@ -133,10 +158,29 @@ impl<'a> State<'a> {
 
     fn start_survey(&mut self) -> Option<tokio::task::JoinHandle<(Plan, Duration)>> {
         let (copy, settings) = (self.observed.copy_if_changed()?, self.config.settings.clone());
+        let probes = self.probes.results();
         Some(tokio::task::spawn_blocking(move || {
             let started = Instant::now();
-            (Plan::new(copy, settings), started.elapsed())
+            (Plan::new(copy, &probes, settings), started.elapsed())
         }))
+    }
+
+    fn due_probes(&mut self) -> Vec<Start> {
+        let now = Timestamp::now();
+        self.observed.has_changed |= self.probes.expire(now);
+        if self.config.agent_image.is_none() {
+            self.observed.has_changed |= self.probes.rule_out("the operator has no --agent-image");
+            return Vec::new();
+        }
+        // Nobody would see a pod's report.
+        if self.observed.unseen().next().is_some() {
+            return Vec::new();
+        }
+        let starts = self.probes.start_due(now);
+        if self.context.writer.is_dry_run() {
+            self.observed.has_changed |= self.probes.rule_out("this is a dry run");
+        }
+        starts
     }
 
     fn is_blind(&self) -> bool {
@@ -158,6 +202,7 @@ impl<'a> State<'a> {
     fn adopt(&mut self, plan: Option<Plan>) {
         let before = std::mem::replace(&mut self.plan, plan.map(Arc::new));
         if let Some(plan) = &self.plan {
+            self.probes.follow(plan);
             report::log_warnings(before.as_deref(), plan);
             for notice in report::notices(before.as_deref(), plan) {
                 self.context.events.report(notice);

@@ -57,6 +57,17 @@ pub(super) enum Input {
     Network(usize, Change<Whole>),
 }
 
+impl Input {
+    pub(super) fn pod(&self) -> Option<&Object> {
+        match self {
+            Self::Network(kind, Change::Applied(_, Whole(pod))) if NETWORK[*kind].kind == "Pod" => {
+                Some(pod)
+            }
+            _ => None,
+        }
+    }
+}
+
 pub(super) fn watches(
     watcher: &Watcher,
     part: &'static str,

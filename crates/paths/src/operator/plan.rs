@@ -8,6 +8,7 @@ use tenantry_cluster::Key;
 use tenantry_reach::{Cni, Settings};
 
 use super::observed::{Copy, Declared, Id, Observed};
+use super::probes::Results;
 use crate::kinds::NETWORK;
 use crate::service::SpecError;
 use crate::survey::{Network, Survey};
@@ -30,7 +31,11 @@ pub(super) struct Surveyed {
 }
 
 impl Plan {
-    pub(super) fn new(Copy { services, resources, outages }: Copy, settings: Settings) -> Self {
+    pub(super) fn new(
+        Copy { services, resources, outages }: Copy,
+        probes: &Results,
+        settings: Settings,
+    ) -> Self {
         let mut plan = Self { outages, ..Self::default() };
         if services.is_empty() {
             return plan;
@@ -40,7 +45,12 @@ impl Plan {
         plan.warnings = network.world().warnings().iter().map(ToString::to_string).collect();
         for declared in services {
             let name = Arc::clone(&declared.subject.key.name);
-            let survey = declared.service.clone().map(|service| network.survey(&service));
+            let survey = declared.service.clone().map(|service| {
+                let results = probes.get(&name).filter(|(of, _)| of.is_probed_like(&service));
+                let none = BTreeMap::new();
+                let results = results.map_or(&none, |(_, tenants)| tenants);
+                network.survey_with(&service, service.spec.probe.is_some().then_some(results))
+            });
             for policy in survey.iter().flat_map(|survey| &survey.policies) {
                 let manifest = json!(policy);
                 let kind = NETWORK.iter().position(|it| {

@@ -1,11 +1,11 @@
 //! The write, if any, that makes one policy what the plan wants.
 
-use serde_json::{Value, json};
-use tenantry_cluster::{Action, Subject, Write};
+use serde_json::json;
+use tenantry_cluster::{Action, Write};
 
 use super::observed::{Id, Observed, OwnPolicy};
 use super::plan::Plan;
-use crate::ownership::{MANAGED_BY, SERVICE_LABEL};
+use crate::ownership::owned;
 
 const CONTENT: [&str; 2] = ["spec", "specs"];
 
@@ -51,19 +51,4 @@ pub(super) fn decide(observed: &Observed, plan: &Plan, id: &Id) -> Option<Write>
             write(Action::Replace(manifest), "it differs from what is needed")
         }
     }
-}
-
-/// With the owner reference, the policy goes with its service even while the operator is down.
-fn owned(mut manifest: Value, owner: &Subject) -> Value {
-    let metadata = &mut manifest["metadata"];
-    metadata["labels"][MANAGED_BY.0] = json!(MANAGED_BY.1);
-    metadata["labels"][SERVICE_LABEL] = json!(owner.key.name);
-    metadata["ownerReferences"] = json!([{
-        "apiVersion": owner.resource.api_version,
-        "kind": owner.resource.kind,
-        "name": owner.key.name,
-        "uid": owner.uid,
-        "controller": true,
-    }]);
-    manifest
 }

@@ -11,7 +11,7 @@ use tenantry_cluster::{Action, ApiError, Gauge, Metrics, Notice, Retry, Write};
 use super::observed::Id;
 use super::plan::{Plan, Surveyed};
 use super::status::MOST_CLAIMS;
-use crate::survey::{Cause, Path, State, Survey};
+use crate::survey::{Cause, Path, State, Survey, Tenant};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reason {
@@ -21,6 +21,8 @@ enum Reason {
     InvalidSpec,
     PolicyNameTaken,
     PolicyRefused,
+    ProbeFailed,
+    ProbeNotRun,
 }
 
 impl tenantry_cluster::Reason for Reason {
@@ -35,6 +37,8 @@ impl tenantry_cluster::Reason for Reason {
             Self::InvalidSpec => "InvalidSpec",
             Self::PolicyNameTaken => "PolicyNameTaken",
             Self::PolicyRefused => "PolicyRefused",
+            Self::ProbeFailed => "ProbeFailed",
+            Self::ProbeNotRun => "ProbeNotRun",
         }
     }
 
@@ -76,15 +80,25 @@ fn news(before: Option<&Survey>, survey: &Survey) -> Vec<(Reason, String)> {
     }
     for (namespace, tenant) in &survey.tenants {
         let best = tenant.best();
-        let unchanged =
-            || before.and_then(|it| it.tenants.get(namespace)).is_some_and(|it| it.best() == best);
+        let unchanged = || {
+            let before = before.and_then(|it| it.tenants.get(namespace)).map(Tenant::best);
+            before.is_some_and(|it| {
+                it.works() && (it.state, &it.endpoint) == (best.state, &best.endpoint)
+            })
+        };
         // The first passes in a moment, and the second has one Event for all tenants.
         let is_told = matches!(best.cause, Cause::Opening | Cause::Unresolved)
-            || (best.state.works() && unchanged());
+            || (best.state.works() && (unchanged() || !best.works()));
         news.extend((!is_told).then(|| (Reason::Path(best.state), best.describe(namespace))));
         let taken = tenant.paths().iter().filter(|path| path.cause == Cause::NameTaken);
         news.extend(taken.map(|path| (Reason::PolicyNameTaken, path.describe(namespace))));
+        let failed = tenant.paths().iter().filter(|it| it.state.works() && !it.works());
+        news.extend(failed.map(|path| (Reason::ProbeFailed, path.describe(namespace))));
     }
+    // One cause is often that of all tenants, and the status names them.
+    let mut problems =
+        survey.tenants.iter().filter_map(|(name, it)| Some((name, it.probe_problem()?)));
+    news.extend(problems.next().map(|(name, why)| (Reason::ProbeNotRun, format!("{name}: {why}"))));
     news
 }
 
@@ -138,6 +152,7 @@ impl Series {
 pub(super) struct Gauges {
     tenants: Series,
     counts: Series,
+    probes: Series,
     surveys: Counter,
     seconds: Counter<f64, AtomicU64>,
 }
@@ -155,6 +170,11 @@ impl Gauges {
                 "paths_consumers",
                 "A SharedService's consumers, by their state",
             ),
+            probes: Series::new(
+                metrics,
+                "paths_probe",
+                "Always 1; the labels say how one consumer's pod fared at one endpoint",
+            ),
             surveys: metrics.register("paths_surveys", "Times that every path was worked out"),
             seconds: metrics.register("paths_survey_seconds", "Time spent working paths out"),
         }
@@ -168,6 +188,7 @@ impl Gauges {
     /// What is unknown has no series.
     pub(super) fn show(&mut self, plan: Option<&Plan>) {
         let (mut tenants, mut counts) = (HashMap::new(), HashMap::new());
+        let mut probes = HashMap::new();
         for (name, surveyed) in plan.iter().flat_map(|plan| &plan.services) {
             let Ok(survey) = &surveyed.survey else { continue };
             for state in State::ALL {
@@ -181,14 +202,21 @@ impl Gauges {
                     .iter()
                     .map(|(namespace, it)| (labels(name, namespace, it.best()), 1)),
             );
+            if surveyed.declared.service.as_ref().is_ok_and(|it| it.spec.probe.is_some()) {
+                for (namespace, tenant) in &survey.tenants {
+                    let paths = tenant.paths().iter().filter(|path| path.is_worth_a_probe());
+                    probes.extend(paths.map(|path| (probe_labels(name, namespace, path), 1)));
+                }
+            }
         }
         self.tenants.show(tenants);
         self.counts.show(counts);
+        self.probes.show(probes);
     }
 }
 
 fn labels(service: &str, namespace: &str, path: &Path) -> Labels {
-    let endpoint = if path.state.works() { path.endpoint.url.as_str() } else { "" };
+    let endpoint = if path.works() { path.endpoint.url.as_str() } else { "" };
     let blocked_by: Vec<_> = path.blocked_by.iter().map(ToString::to_string).collect();
     vec![
         ("shared_service", service.to_owned()),
@@ -197,5 +225,15 @@ fn labels(service: &str, namespace: &str, path: &Path) -> Labels {
         ("reason", format!("{:?}", path.cause)),
         ("blocked_by", blocked_by.join(",")),
         ("endpoint", endpoint.to_owned()),
+    ]
+}
+
+fn probe_labels(service: &str, namespace: &str, path: &Path) -> Labels {
+    vec![
+        ("shared_service", service.to_owned()),
+        ("tenant", namespace.to_owned()),
+        ("endpoint", path.endpoint.url.clone()),
+        ("result", path.outcome().name().to_owned()),
+        ("reason", path.fault().map(|fault| format!("{fault:?}")).unwrap_or_default()),
     ]
 }

@@ -9,15 +9,20 @@ use tenantry_cluster::{Action, Key, Write};
 
 use super::observed::Observed;
 use super::plan::Plan;
+use super::probes;
 use crate::api::{EndpointStatus, Status, TenantGroup};
 use crate::kinds::SHARED_SERVICES;
 use crate::survey::{State, Survey};
 
-const CONDITION: &str = "Allowed";
-const MOST_GROUPS: usize = 12;
-const MOST_NAMES: usize = 20;
+const ALLOWED: &str = "Allowed";
+const REACHED: &str = "Reached";
+pub(super) const MOST_GROUPS: usize = 12;
+pub(super) const MOST_NAMES: usize = 20;
 pub(super) const MOST_CLAIMS: usize = 5;
 const LONGEST_MESSAGE: usize = 512;
+
+/// A condition's status, reason and message.
+pub(super) type Verdict = (&'static str, &'static str, String);
 
 /// Without a plan, the cluster cannot be seen, and the status says so.
 pub(super) fn decide(
@@ -31,7 +36,7 @@ pub(super) fn decide(
         Some(plan) => Some(plan.still_valid(&key.name, observed)?),
         None => None,
     };
-    let (mut status, (holds, reason, message)) = match surveyed.map(|it| &it.survey) {
+    let (mut status, allowed) = match surveyed.map(|it| &it.survey) {
         Some(Ok(survey)) => (summary(survey), verdict(survey)),
         Some(Err(error)) => (Status::default(), ("Unknown", "InvalidSpec", error.to_string())),
         None => {
@@ -43,16 +48,29 @@ pub(super) fn decide(
         }
     };
 
+    let has_probe = seen.declared.service.as_ref().is_ok_and(|it| it.spec.probe.is_some());
+    let survey = surveyed.and_then(|it| it.survey.as_ref().ok()).filter(|_| has_probe);
+    status.probes = survey.map(probes::status::groups);
+    let reached =
+        has_probe.then(|| survey.map_or_else(|| allowed.clone(), probes::status::verdict));
+
+    let summary = allowed.2.clone();
     let mut conditions = seen.status.conditions.clone().unwrap_or_default();
-    let condition = Condition {
-        type_: CONDITION.to_owned(),
-        status: holds.to_owned(),
-        reason: reason.to_owned(),
-        message: shortened(&message),
-        observed_generation: seen.declared.generation,
-        last_transition_time: Time(now),
-    };
-    tenantry_cluster::condition::set(&mut conditions, condition);
+    for (name, verdict) in [(REACHED, reached), (ALLOWED, Some(allowed))] {
+        let Some((holds, reason, message)) = verdict else {
+            conditions.retain(|it| it.type_ != name);
+            continue;
+        };
+        let condition = Condition {
+            type_: name.to_owned(),
+            status: holds.to_owned(),
+            reason: reason.to_owned(),
+            message: shortened(&message),
+            observed_generation: seen.declared.generation,
+            last_transition_time: Time(now),
+        };
+        tenantry_cluster::condition::set(&mut conditions, condition);
+    }
     (status.conditions, status.observed_generation) = (Some(conditions), seen.declared.generation);
 
     (status != seen.status).then(|| Write {
@@ -61,12 +79,11 @@ pub(super) fn decide(
         action: Action::MergeStatus(
             json!({"metadata": {"resourceVersion": seen.resource_version}, "status": status}),
         ),
-        summary: message,
+        summary,
     })
 }
 
-/// The condition's status, reason and message.
-fn verdict(survey: &Survey) -> (&'static str, &'static str, String) {
+fn verdict(survey: &Survey) -> Verdict {
     let all = survey.tenants.len();
     let (holds, reason, mut message) =
         match (survey.count(State::Blocked), survey.count(State::Depends)) {
@@ -95,7 +112,7 @@ fn summary(survey: &Survey) -> Status {
     let mut groups = BTreeMap::new();
     for (namespace, tenant) in &survey.tenants {
         let path = tenant.best();
-        let endpoint = path.state.works().then_some(&path.endpoint.url);
+        let endpoint = path.works().then_some(&path.endpoint.url);
         let group = groups
             .entry((path.state, path.cause, endpoint, &path.blocked_by))
             .or_insert_with(|| TenantGroup {
@@ -129,7 +146,7 @@ fn summary(survey: &Survey) -> Status {
     }
 }
 
-fn shortened(text: &str) -> String {
+pub(super) fn shortened(text: &str) -> String {
     if text.len() <= LONGEST_MESSAGE {
         return text.to_owned();
     }

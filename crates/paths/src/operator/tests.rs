@@ -7,11 +7,12 @@ use tenantry_reach::Settings;
 
 use super::observed::{Input, Observed, Task, Whole};
 use super::plan::Plan;
+use super::probes::Results;
 use super::{Config, Unavailable, policies, status};
 use crate::kinds::NETWORK;
 use crate::samples::{INSIDE, PLATFORM, input, isolate, spec};
 
-fn apply(observed: &mut Observed, object: &Value) {
+pub(super) fn apply(observed: &mut Observed, object: &Value) {
     let whole: Object = serde_json::from_value(object.clone()).unwrap();
     let change = Change::Applied(whole.metadata.key(), Whole(whole));
     observed.apply(match NETWORK.iter().position(|it| object["kind"] == it.kind) {
@@ -20,12 +21,12 @@ fn apply(observed: &mut Observed, object: &Value) {
     });
 }
 
-fn backups(generation: i64, spec: &Value) -> Value {
+pub(super) fn backups(generation: i64, spec: &Value) -> Value {
     json!({"metadata": {"name": "backups", "uid": "1", "generation": generation}, "spec": spec})
 }
 
 /// The platform with these further objects and an open SharedService, all watches current.
-fn cluster(more: &str) -> Observed {
+pub(super) fn cluster(more: &str) -> Observed {
     let mut observed = Observed::default();
     for document in input(&format!("{PLATFORM}{more}")).documents() {
         apply(&mut observed, &document.deserialize().unwrap());
@@ -40,10 +41,10 @@ fn cluster(more: &str) -> Observed {
 }
 
 fn plan(observed: &mut Observed) -> Plan {
-    Plan::new(observed.copy_if_changed().unwrap(), Settings::default())
+    Plan::new(observed.copy_if_changed().unwrap(), &Results::new(), Settings::default())
 }
 
-fn writes(observed: &Observed, plan: &Plan) -> Vec<Action> {
+pub(super) fn writes(observed: &Observed, plan: &Plan) -> Vec<Action> {
     let own = observed
         .tasks()
         .filter_map(|task| if let Task::Policy(id) = task { Some(id) } else { None });
@@ -62,7 +63,7 @@ fn opened() -> (Observed, Value) {
     (observed, policy.clone())
 }
 
-fn status_of(observed: &Observed, plan: Option<&Plan>) -> Option<Value> {
+pub(super) fn status_of(observed: &Observed, plan: Option<&Plan>) -> Option<Value> {
     match status::decide(observed, plan, &Key::new("", "backups"), Timestamp::UNIX_EPOCH)?.action {
         Action::MergeStatus(patch) => Some(patch["status"].clone()),
         _ => panic!("a status is patched"),
@@ -153,7 +154,7 @@ fn the_status_of_a_thousand_tenants_is_small_and_puts_the_blocked_first() {
 
 #[test]
 fn other_parts_get_a_tenant_s_paths_or_the_reason_why_not() {
-    let config = Config::new(Settings::default());
+    let config = Config::new(Settings::default(), None);
     let surveys = config.surveys();
     assert_eq!(surveys.tenant("backups", "a"), Err(Unavailable::NotSurveyed));
 

@@ -1,10 +1,11 @@
 //! The decision. It reads no clock and does no I/O.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenantry_reach::{Error, Fix, Resource, Route, Settings, Source, Verdict, World};
 
-use super::{Cause, Path, Resolution, State, Survey, Tenant};
+use super::{Cause, Path, Probed, Resolution, State, Survey, Tenant};
 use crate::ownership::{owner, policy_name};
 use crate::service::{Destination, Service};
 
@@ -23,6 +24,15 @@ struct Routes<'w> {
     unaided: Route<'w>,
 }
 
+/// What is still wanted of a tenant's later endpoints.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Want {
+    Nothing,
+    /// An earlier one has not been probed yet, so a restart must not take the fall-back away.
+    KeepOpen,
+    Open,
+}
+
 impl Network {
     pub fn new(resources: Vec<Resource>, settings: Settings) -> Self {
         let is_ours = |resource: &Resource| owner(resource).is_some();
@@ -36,11 +46,21 @@ impl Network {
     }
 
     pub fn survey(&self, service: &Service) -> Survey {
+        self.survey_with(service, None)
+    }
+
+    /// With each tenant's probes, if any are run.
+    pub(crate) fn survey_with(
+        &self,
+        service: &Service,
+        probes: Option<&BTreeMap<String, Arc<Probed>>>,
+    ) -> Survey {
         let routes: Vec<_> = service.destinations.iter().map(|it| self.routes(it)).collect();
         let consumers = service.consumers(&self.actual);
         let mut surveyor = Surveyor {
             network: self,
             service,
+            probes,
             survey: Survey {
                 missing: consumers.missing,
                 unlabelled: consumers.unlabelled,
@@ -81,6 +101,7 @@ impl Network {
 struct Surveyor<'a> {
     network: &'a Network,
     service: &'a Service,
+    probes: Option<&'a BTreeMap<String, Arc<Probed>>>,
     survey: Survey,
     /// Of all tenants together, so that the backend's namespace gets one policy.
     fix: Option<Fix>,
@@ -89,55 +110,62 @@ struct Surveyor<'a> {
 impl Surveyor<'_> {
     /// Goes down the endpoints until one works or is opened. Those below it are only judged.
     fn add_tenant(&mut self, namespace: &str, routes: &[Result<Routes<'_>, Error>]) {
-        let mut may_open = self.service.spec.open;
+        let probed = self.probes.and_then(|probes| probes.get(namespace));
+        let is_probing = self.probes.is_some() && probed.is_none_or(|it| it.problem.is_none());
+        let mut want = if self.service.spec.open { Want::Open } else { Want::Nothing };
         let mut paths = Vec::new();
         for (destination, routes) in self.service.destinations.iter().zip(routes) {
             let routes = routes.as_ref().map_err(Clone::clone);
-            let path =
-                routes.and_then(|routes| self.path(namespace, destination, routes, &mut may_open));
-            paths.push(path.unwrap_or_else(|error| {
+            let judged = routes.and_then(|routes| self.path(namespace, destination, routes, want));
+            let (mut path, suffices) = judged.unwrap_or_else(|error| {
                 // A backend that restarts must find its tenants' policies still there.
-                if may_open && matches!(error, Error::NoBackend(_)) {
+                if want != Want::Nothing && matches!(error, Error::NoBackend(_)) {
                     self.survey
                         .held
                         .extend(destination.homes().chain([namespace]).map(str::to_owned));
-                    may_open = false;
+                    want = Want::Nothing;
                 }
-                Path {
-                    detail: Some(error.to_string()),
-                    ..plain(destination, State::Depends, Cause::Unresolved)
-                }
-            }));
+                let unresolved = plain(destination, State::Depends, Cause::Unresolved);
+                (Path { detail: Some(error.to_string()), ..unresolved }, false)
+            });
+            let trial = probed.and_then(|it| it.trials.get(&paths.len()));
+            // A path whose probe fails stays open, or no later probe could pass.
+            if suffices && trial.is_none_or(|it| it.finding.fault.is_none()) {
+                let is_awaited = is_probing && trial.is_none();
+                want = want.min(if is_awaited { Want::KeepOpen } else { Want::Nothing });
+            }
+            path.trial = trial.filter(|_| path.is_worth_a_probe()).cloned();
+            paths.push(path);
         }
-        self.survey.tenants.insert(namespace.to_owned(), Tenant { paths });
+        let (is_to_be_probed, probed) = (self.probes.is_some(), probed.cloned());
+        self.survey.tenants.insert(namespace.to_owned(), Tenant { paths, is_to_be_probed, probed });
     }
 
-    /// Clears `may_open` once the tenant needs no later endpoint.
+    /// Also says whether policy allows it, or is about to.
     fn path(
         &mut self,
         namespace: &str,
         destination: &Destination,
         routes: &Routes<'_>,
-        may_open: &mut bool,
-    ) -> Result<Path, Error> {
+        want: Want,
+    ) -> Result<(Path, bool), Error> {
         let source = Source::EveryPod(namespace.to_owned());
         let verdict = routes.actual.verdict(&source)?;
         let unaided =
             if self.network.unaided.is_some() { routes.unaided.verdict(&source)? } else { verdict };
 
         let mut opening = None;
-        if unaided == Verdict::Allow {
-            *may_open = false;
-        } else if *may_open {
+        let is_wanted = want == Want::Open || (want == Want::KeepOpen && verdict == Verdict::Allow);
+        if unaided != Verdict::Allow && is_wanted {
             opening = self.open(namespace, destination, routes.unaided.fix(&source)?);
-            *may_open = !matches!(opening, Some(Ok(())));
         }
+        let suffices = unaided == Verdict::Allow || matches!(opening, Some(Ok(())));
         match (verdict, unaided) {
             (Verdict::Allow, Verdict::Allow) => {
-                return Ok(plain(destination, State::Open, Cause::Allowed));
+                return Ok((plain(destination, State::Open, Cause::Allowed), suffices));
             }
             (Verdict::Allow, _) => {
-                return Ok(plain(destination, State::Opened, Cause::PolicyWritten));
+                return Ok((plain(destination, State::Opened, Cause::PolicyWritten), suffices));
             }
             _ => {}
         }
@@ -155,12 +183,13 @@ impl Surveyor<'_> {
         let obstacle = fix.obstacles().next().filter(|_| is_blocked).map(str::to_owned);
         let details: Vec<_> = obstacle.or(answer.cause()).into_iter().chain(remark).collect();
         let helps = lacks_rules && fix.obstacles().next().is_none();
-        Ok(Path {
+        let path = Path {
             detail: Some(details.join("; ")),
             fix: helps.then(|| fix.to_yaml(&self.network.actual, &answer)).transpose()?,
             blocked_by: answer.blocked_by,
             ..plain(destination, if is_blocked { State::Blocked } else { State::Depends }, cause)
-        })
+        };
+        Ok((path, suffices))
     }
 
     /// Takes a fix on, or says why it may not be written. `None` if it would not help.
@@ -196,5 +225,5 @@ impl Surveyor<'_> {
 
 fn plain(destination: &Destination, state: State, cause: Cause) -> Path {
     let endpoint = Arc::clone(&destination.endpoint);
-    Path { endpoint, state, cause, blocked_by: Vec::new(), detail: None, fix: None }
+    Path { endpoint, state, cause, blocked_by: Vec::new(), detail: None, fix: None, trial: None }
 }

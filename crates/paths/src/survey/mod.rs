@@ -1,17 +1,22 @@
 //! One SharedService in one cluster: how each tenant fares, and which policies should exist.
 
 mod decide;
+mod probed;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tenantry_agent::probe::Fault;
 use tenantry_reach::{Blocker, Manifest, ObjectRef};
 
 pub use self::decide::Network;
+pub use self::probed::Outcome;
+pub(crate) use self::probed::{Probed, Trial};
 use crate::api::Endpoint;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,6 +66,8 @@ impl Resolution {
 pub struct Tenant {
     /// One for each endpoint, in order of preference. Never empty.
     paths: Vec<Path>,
+    is_to_be_probed: bool,
+    probed: Option<Arc<Probed>>,
 }
 
 impl Tenant {
@@ -69,20 +76,41 @@ impl Tenant {
         &self.paths
     }
 
-    /// The paths that policy allows, in order of preference. The first is the chosen one.
+    /// The paths that policy allows and no probe has found broken, in order of preference. The
+    /// first is the chosen one.
     pub fn working(&self) -> impl Iterator<Item = &Path> {
-        self.paths.iter().filter(|path| path.state.works())
+        self.paths.iter().filter(|path| path.works())
+    }
+
+    /// Whether the chosen path is about to be probed for the first time, as after a restart. Until
+    /// then, an earlier choice is the better guess.
+    pub fn awaits_probe(&self) -> bool {
+        let is_untried = self.working().next().is_some_and(|path| path.trial.is_none());
+        self.is_to_be_probed && is_untried && self.probe_problem().is_none()
+    }
+
+    /// Whether a probe that begins now would say nothing that one since that time has not.
+    pub(crate) fn is_settled_since(&self, since: Timestamp) -> bool {
+        let is_fresh = self.probed.as_ref().is_some_and(|it| it.answers_until >= since);
+        !self.is_to_be_probed
+            || !self.paths.iter().any(|path| path.state.works())
+            || (is_fresh && !self.awaits_probe())
+    }
+
+    pub(crate) fn probe_problem(&self) -> Option<&str> {
+        self.probed.as_ref()?.problem.as_deref()
     }
 
     /// The path that says how the tenant fares: the chosen one, else the most hopeful.
     pub fn best(&self) -> &Path {
         let rank = |path: &&Path| match (path.state, path.cause) {
-            (State::Open | State::Opened, _) => 0,
+            _ if path.works() => 0,
             (_, Cause::Opening) => 1,
-            (_, Cause::Unresolved) => 5,
-            (State::Depends, _) => 2,
-            (State::Blocked, _) if path.fix.is_some() => 3,
-            (State::Blocked, _) => 4,
+            (State::Open | State::Opened, _) => 2,
+            (_, Cause::Unresolved) => 6,
+            (State::Depends, _) => 3,
+            (State::Blocked, _) if path.fix.is_some() => 4,
+            (State::Blocked, _) => 5,
         };
         self.paths.iter().min_by_key(rank).unwrap_or(&self.paths[0])
     }
@@ -100,12 +128,35 @@ pub struct Path {
     pub detail: Option<String>,
     /// Policies, as YAML, that would open it. For administrators too.
     pub fix: Option<String>,
+    /// `None` also while policy blocks it.
+    pub(crate) trial: Option<Trial>,
 }
 
 impl Path {
+    /// What the newest probe found wrong. It is fit for a tenant to read.
+    pub fn fault(&self) -> Option<Fault> {
+        self.trial.as_ref()?.finding.fault
+    }
+
+    pub(crate) fn outcome(&self) -> Outcome {
+        self.trial.as_ref().map_or(Outcome::Untested, |trial| trial.outcome)
+    }
+
+    pub(crate) fn works(&self) -> bool {
+        self.state.works() && self.fault().is_none()
+    }
+
+    /// Where policy is in the way, a probe would only say so again.
+    pub(crate) fn is_worth_a_probe(&self) -> bool {
+        self.state != State::Blocked && self.cause != Cause::Opening
+    }
+
     /// One sentence, for administrators.
     pub fn describe(&self, namespace: &str) -> String {
         let (url, detail) = (&self.endpoint.url, self.detail.as_deref().unwrap_or_default());
+        if let Some(fault) = self.fault().filter(|_| self.state.works()) {
+            return format!("policy lets {namespace} reach {url}, but its probe fails at {fault}");
+        }
         match self.state {
             State::Open => format!("{namespace} may reach {url}"),
             State::Opened => {

@@ -92,7 +92,8 @@ impl Args {
                 Box::new(|context| tenantry_meter::run(context, config).boxed_local())
             }
             Part::Paths => {
-                let config = tenantry_paths::Config::new(self.network.settings());
+                let config =
+                    tenantry_paths::Config::new(self.network.settings(), self.agent_image.clone());
                 Box::new(|context| tenantry_paths::run(context, config).boxed_local())
             }
             Part::Grafana => Box::new(|context| tenantry_grafana::run(context).boxed_local()),

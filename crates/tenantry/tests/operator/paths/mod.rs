@@ -5,6 +5,7 @@
 
 mod cozystack;
 mod plain;
+mod probe;
 
 use std::path::Path;
 
