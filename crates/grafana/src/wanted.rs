@@ -95,7 +95,7 @@ impl SecretKey {
 
 impl fmt::Display for SecretKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "key {} of the Secret {}", self.key, self.object)
+        write!(formatter, "key `{}` of the Secret {}", self.key, self.object)
     }
 }
 

@@ -165,7 +165,7 @@ fn a_bad_object_or_a_silent_grafana_delays_no_other() -> Result<()> {
     let bad = [
         ("same-key", json!({}), "SecretClaimed", "b-sound"),
         ("role", json!({"role": "Admin", "secretRef": other_key}), "AccountClaimed", "b-sound"),
-        ("lost", lost, "SecretUnusable", "no key absent"),
+        ("lost", lost, "SecretUnusable", "no key `absent`"),
         ("login", json!({"url": with_login}), "InvalidSpec", "spec.url"),
         ("period", json!({"interval": "often"}), "InvalidSpec", "spec.interval"),
     ];
