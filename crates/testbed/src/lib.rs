@@ -12,6 +12,7 @@ pub mod wait;
 
 mod api;
 mod authority;
+mod browser;
 mod control_plane;
 mod etcd;
 mod metrics_store;
@@ -24,6 +25,7 @@ mod stand_in;
 
 pub use api::Api;
 pub use authority::Authority;
+pub use browser::Browser;
 pub use control_plane::ControlPlane;
 pub use etcd::Etcd;
 pub use metrics_store::{BucketGauges, MetricsStore};

@@ -106,7 +106,12 @@ impl Process {
 
     /// The most memory that it has had resident, in bytes.
     pub fn peak_memory(&self) -> anyhow::Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        Self::peak_memory_of(self.id())
+    }
+
+    /// Fails once the process has ended.
+    pub fn peak_memory_of(id: u32) -> anyhow::Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{id}/status"))?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
         Ok(line.context("no VmHWM")?.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
     }

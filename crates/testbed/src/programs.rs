@@ -21,6 +21,17 @@ pub fn debian_root() -> PathBuf {
     folder().join("debian")
 }
 
+/// A second conda environment, for focus-validator and the Python and SQLite that come with it.
+pub fn python_prefix() -> PathBuf {
+    folder().join("python")
+}
+
+pub fn focus_validator() -> anyhow::Result<PathBuf> {
+    let path = python_prefix().join("bin/focus-validator");
+    ensure!(path.is_file(), "focus-validator is not installed: run `cargo xtask setup`");
+    Ok(path)
+}
+
 /// A program pinned in `environment.yml`.
 pub fn pinned(name: &str) -> anyhow::Result<PathBuf> {
     let path = conda_prefix().join("bin").join(name);
