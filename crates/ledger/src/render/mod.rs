@@ -1,0 +1,133 @@
+//! A statement in each format. Names come from tenants, so each format has its way to keep them text.
+
+mod chart;
+mod html;
+mod json;
+mod sheets;
+mod table;
+
+use std::borrow::Cow;
+
+pub(crate) use self::html::html;
+pub(crate) use self::json::json;
+pub(crate) use self::sheets::{csv, focus};
+pub(crate) use self::table::table;
+use crate::resource::Resource;
+use crate::statement::{Figures, Row, Total};
+use crate::{Grouping, Request};
+
+/// Such as `26h 5m`.
+pub(crate) fn duration(seconds: u64) -> String {
+    let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let parts: Vec<_> = parts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, unit)| format!("{count}{unit}"))
+        .collect();
+    if parts.is_empty() { "0s".to_owned() } else { parts.join(" ") }
+}
+
+/// Without the characters that move a terminal's cursor, or turn the text around them about.
+pub(crate) fn visible(text: &str) -> Cow<'_, str> {
+    let is_active =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if text.contains(is_active) { text.replace(is_active, "\u{fffd}").into() } else { text.into() }
+}
+
+/// A column of the table that people read, in a terminal or on the page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Column {
+    Tenant,
+    Workload,
+    Kind,
+    Resource,
+    Quantity,
+    Unit,
+    Held,
+    Price,
+    Cost,
+}
+
+impl Column {
+    fn all(request: &Request, grouping: Grouping) -> Vec<Self> {
+        let mut columns = vec![Self::Tenant];
+        if grouping == Grouping::Workload {
+            columns.extend([Self::Workload, Self::Kind]);
+        }
+        columns.extend([Self::Resource, Self::Quantity, Self::Unit, Self::Held]);
+        columns.extend(request.prices.iter().flat_map(|_| [Self::Price, Self::Cost]));
+        columns
+    }
+
+    fn title(self) -> &'static str {
+        match self {
+            Self::Tenant => "Tenant",
+            Self::Workload => "Workload",
+            Self::Kind => "Kind",
+            Self::Resource => "Resource",
+            Self::Quantity => "Quantity",
+            Self::Unit => "Unit",
+            Self::Held => "Of it held",
+            Self::Price => "Price",
+            Self::Cost => "Cost",
+        }
+    }
+
+    fn is_number(self) -> bool {
+        matches!(self, Self::Quantity | Self::Held | Self::Price | Self::Cost)
+    }
+
+    fn text(self, row: &Row<'_>) -> String {
+        let Figures { quantity, held, held_seconds, price, cost, .. } = row.figures;
+        let or = |figure: Option<_>, otherwise: &str| {
+            figure.map_or(otherwise.to_owned(), ToString::to_string)
+        };
+        match (self, row.workload) {
+            (Self::Tenant, _) => row.tenant.to_owned(),
+            (Self::Workload, Some(it)) if it.namespace == row.tenant => it.name.clone(),
+            (Self::Workload, Some(it)) => format!("{}/{}", it.namespace, it.name),
+            (Self::Kind, Some(it)) => {
+                [&it.kind, &it.r#type].into_iter().flatten().cloned().collect::<Vec<_>>().join("/")
+            }
+            (Self::Workload | Self::Kind, None) => String::new(),
+            (Self::Resource, _) => Resource::of(row.resource).label(),
+            (Self::Quantity, _) => or(quantity.as_ref(), "unknown"),
+            (Self::Unit, _) => Resource::of(row.resource).unit().name.to_owned(),
+            (Self::Held, _) => or(held.as_ref().filter(|_| *held_seconds > 0), "-"),
+            (Self::Price, _) => or(price.as_ref(), "-"),
+            (Self::Cost, _) => {
+                or(cost.as_ref(), if price.is_some() { "unknown" } else { "unpriced" })
+            }
+        }
+    }
+}
+
+/// Such as `at least 12.40 EUR`.
+fn money(total: &Total, currency: &str) -> String {
+    match &total.cost {
+        Some(cost) if total.is_whole => format!("{cost} {currency}"),
+        Some(cost) => format!("at least {cost} {currency}"),
+        None => "not known".to_owned(),
+    }
+}
+
+/// Such as `2026-03-01 00:00:00 to 2026-04-01 00:00:00 (UTC)`.
+fn period(Request { period, .. }: &Request) -> String {
+    let [start, end] = [period.during.start, period.during.end].map(|it| period.local(it));
+    format!("{start} to {end} ({})", period.zone_name)
+}
+
+fn precision(request: &Request) -> String {
+    let costs = request.prices.as_ref().map(|prices| {
+        format!(
+            ", and each tenant's cost of a resource {} to {}",
+            prices.rounding.name(),
+            prices.decimals
+        )
+    });
+    format!(
+        "Quantities are rounded half-even to {} decimals{}.",
+        request.decimals,
+        costs.unwrap_or_default()
+    )
+}
