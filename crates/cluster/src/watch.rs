@@ -18,6 +18,8 @@ use crate::{ApiError, Backoff, Gauges, Health, Key, Metrics, Object, with_causes
 /// A page is held as text while it is parsed, so this bounds the memory that a list takes.
 const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(75);
+const PULSE: Duration = Duration::from_secs(2);
+const PULSE_DEADLINE: Duration = Duration::from_secs(5);
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), cap: Duration::from_secs(5) };
 /// How many 404s in a row it takes to believe that a kind has gone with objects still in it.
 const DOUBTED_404S: u32 = 4;
@@ -83,6 +85,20 @@ impl Watcher {
     pub(crate) fn new(client: Client, health: Health, metrics: &Metrics) -> Self {
         let up = metrics.register("watch_up", "Whether a part's view of a resource is current");
         Self { client, health, up }
+    }
+
+    /// Says again and again whether the API server answers at all. A watch that has been cut off
+    /// without a reset looks idle for minutes.
+    pub fn pulse(&self) -> BoxStream<'static, bool> {
+        let beat = async |client: Client| {
+            tokio::time::sleep(PULSE).await;
+            let answer = tokio::time::timeout(PULSE_DEADLINE, client.apiserver_version()).await;
+            Some((
+                matches!(answer, Ok(Ok(_) | Err(kube::Error::Api(_) | kube::Error::SerdeError(_)))),
+                client,
+            ))
+        };
+        stream::unfold(self.client.clone(), beat).boxed()
     }
 
     /// An endless stream of changes, for the named part. It retries by itself.

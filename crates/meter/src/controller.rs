@@ -4,12 +4,14 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use futures::stream::{BoxStream, FuturesUnordered, SelectAll, StreamExt};
 use jiff::Timestamp;
 use tenantry_cluster::{Change, Context, Done, Gauge, Gauges, Need, Retry, WatchSpec, WorkQueue};
 
 use crate::api;
 use crate::decide::{decide, refusal};
+use crate::journal::{Journal, LedgerConfig};
 use crate::observed::{Input, Observed, Task};
 use crate::sizes::{Endpoints, Patience, Pollers};
 use crate::source::{SourceKind, Watched};
@@ -26,14 +28,15 @@ pub struct Config {
     pub write_workloads: bool,
     pub endpoints: Endpoints,
     pub patience: Patience,
+    pub ledger: Option<LedgerConfig>,
 }
 
 /// Runs until it is dropped. Every write is one request, so that is safe at any point.
 pub async fn run(context: Context, config: Config) -> Infallible {
     let mut inputs = watches(&context, &config);
     let mut observed = Observed::new(config.endpoints.routing(), config.patience);
-    let mut pollers =
-        Pollers::new(config.endpoints, config.patience.poll_interval, &context.metrics);
+    let mut pollers = Pollers::new(config.endpoints, config.patience, &context.metrics);
+    let mut journal = config.ledger.map(|ledger| Journal::start(&context, ledger));
     let mut queue = WorkQueue::<Task>::default();
     let mut sending = FuturesUnordered::new();
 
@@ -48,10 +51,11 @@ pub async fn run(context: Context, config: Config) -> Infallible {
     let mut resync = tokio::time::interval(RESYNC);
 
     loop {
-        let mut next = None;
+        let (mut next, mut news, mut is_tick) = (None, None, false);
         tokio::select! {
             input = inputs.next() => next = input,
             poll = pollers.next() => next = Some(Input::Poll(poll)),
+            Some(own) = OptionFuture::from(journal.as_mut().map(Journal::next)) => news = Some(own),
             Some((task, done)) = sending.next() => {
                 if done == Done::Failed(Retry::Later) && let Some(notice) = refusal(&observed, &task) {
                     context.events.report(notice);
@@ -61,6 +65,7 @@ pub async fn run(context: Context, config: Config) -> Infallible {
             () = queue.timer() => {}
             _ = resync.tick() => queue.extend(observed.all_tasks()),
             _ = report.tick() => {
+                is_tick = true;
                 heartbeat.beat();
                 unfinished.set(queue.unfinished().try_into().unwrap_or(i64::MAX));
                 observed.buckets.report(&sizes);
@@ -68,15 +73,27 @@ pub async fn run(context: Context, config: Config) -> Infallible {
         }
 
         let now = Timestamp::now();
+        if let Some(journal) = &mut journal {
+            journal.turn(&observed, news, now);
+        }
         let arrived = std::iter::from_fn(|| inputs.next().now_or_never()?).take(BATCH);
         for input in next.into_iter().chain(arrived) {
             let touched = observed.apply(input, now);
+            if let Some(journal) = &mut journal {
+                journal.see(&observed, &touched.affected);
+            }
             touched.seen.into_iter().for_each(|task| queue.seen(task));
             queue.extend(touched.affected);
         }
         if let Some((tasks, wanted)) = observed.track_buckets(now) {
+            if let Some(journal) = &mut journal {
+                journal.see(&observed, &tasks);
+            }
             queue.extend(tasks);
             pollers.set_wanted(wanted);
+        }
+        if is_tick && let Some(journal) = &mut journal {
+            journal.tick(&observed, &pollers);
         }
 
         while let Some(task) = queue.pop(Instant::now()) {
@@ -101,7 +118,9 @@ pub async fn run(context: Context, config: Config) -> Infallible {
 }
 
 fn watches(context: &Context, config: &Config) -> SelectAll<BoxStream<'static, Input>> {
-    let own_kinds = if config.write_workloads { Need::Required } else { Need::IfInstalled };
+    // A ledger is of use without any of Cozystack's kinds.
+    let needs_own_kinds = config.write_workloads && config.ledger.is_none();
+    let own_kinds = if needs_own_kinds { Need::Required } else { Need::IfInstalled };
     let watcher = &context.watcher;
     let mut streams = vec![
         watcher.watch(PART, WatchSpec::all(&api::MONITORS, own_kinds)).map(Input::Monitor).boxed(),

@@ -8,11 +8,13 @@
 //!                              one poller per metrics endpoint
 //! ```
 //!
-//! Only `controller`, `sizes::poller` and `sizes::query` do I/O.
+//! With a ledger, `journal` tells it of each change in what is observed.
+//! Only `controller`, `journal` itself, `sizes::poller` and `sizes::query` do I/O.
 
 mod api;
 mod controller;
 mod decide;
+mod journal;
 mod monitor;
 mod observed;
 mod reason;
@@ -25,4 +27,5 @@ mod samples;
 
 pub use api::{WORKLOADS, crds};
 pub use controller::{Config, run};
+pub use journal::{LedgerConfig, Selector};
 pub use sizes::{BucketSize, EndpointOptions, Endpoints, Matchers, Patience, SettingError};

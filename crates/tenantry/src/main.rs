@@ -33,6 +33,8 @@ enum Command {
     /// What runs in a tenant's Job: a dump to or from S3, or a probe
     #[command(subcommand)]
     Agent(Box<commands::agent::Args>),
+    /// Say what each tenant used in a period, and what that costs
+    Usage(Box<commands::usage::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
         Command::Reach(args) => commands::reach::run(&args),
         Command::GrafanaToken(args) => commands::grafana_token::run(&args),
         Command::Agent(args) => commands::agent::run(&args),
+        Command::Usage(args) => commands::usage::run(&args),
         Command::Crds => commands::crds::run(),
         Command::Completions(args) => commands::completions::run(&args),
     };

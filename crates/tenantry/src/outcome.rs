@@ -52,3 +52,8 @@ pub(crate) fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
         _ => Ok(()),
     }
 }
+
+/// To stderr. With that gone, the result on stdout is still worth finishing.
+pub(crate) fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

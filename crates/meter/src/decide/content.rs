@@ -32,7 +32,7 @@ pub(super) fn content(metered: &Metered<'_>) -> Content {
     let mut annotations = BTreeMap::new();
     let mut resources = BTreeMap::new();
     match &usage.holding {
-        Holding::Pod(pod) => resources.extend(pod.resources.iter().cloned()),
+        Holding::Pod(pod) => resources.extend(pod.held().iter().cloned()),
         Holding::Volume(capacity) => resources.extend(capacity.iter().cloned()),
         Holding::Addresses(addresses) if addresses.hidden => {}
         Holding::Addresses(addresses) => {

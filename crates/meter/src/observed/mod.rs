@@ -11,7 +11,7 @@ use tenantry_cluster::{Change, Item, Key};
 
 pub(crate) use self::tenant::{Slot, Tenant};
 use crate::monitor::Monitor;
-use crate::sizes::{Buckets, Claim, Patience, Poll, Routing, Stacks, Wanted};
+use crate::sizes::{Buckets, Claim, Patience, Poll, Route, Routing, Stacks, Wanted};
 use crate::source::{Holding, Source, SourceKind, Usage};
 use crate::workload::Stored;
 
@@ -81,7 +81,29 @@ impl Observed {
 
     /// Whether everything is current that decisions about this kind of source read.
     pub(crate) fn is_current(&self, kind: SourceKind) -> bool {
-        self.current.monitors && self.current.workloads && self.current.sources[kind as usize]
+        self.current.monitors && self.current.workloads && self.is_watched(kind)
+    }
+
+    pub(crate) fn is_watched(&self, kind: SourceKind) -> bool {
+        self.current.sources[kind as usize]
+    }
+
+    pub(crate) fn has_monitors(&self) -> bool {
+        self.current.monitors
+    }
+
+    pub(crate) fn route(&self, namespace: &str) -> Route {
+        self.routing.route(namespace)
+    }
+
+    /// The keys that the Workloads of all sources of a kind would have.
+    pub(crate) fn workloads_of(&self, kind: SourceKind) -> impl Iterator<Item = Key> {
+        self.tenants.iter().flat_map(move |(namespace, tenant)| {
+            let slots = tenant.slots.iter();
+            let of_kind = slots
+                .filter(move |(_, slot)| slot.source.as_ref().is_some_and(|it| it.kind == kind));
+            of_kind.map(|(name, _)| Key::new(namespace.clone(), name.clone()))
+        })
     }
 
     pub(crate) fn all_tasks(&self) -> impl Iterator<Item = Task> {

@@ -40,11 +40,17 @@ impl Tenant {
 
     /// Of the metered Services that share an address, the oldest pays for it.
     pub(crate) fn pays_for(&self, service: &Source, address: IpAddr) -> bool {
+        self.older_sharers(service, address).all(|other| self.monitors.selecting(other).is_empty())
+    }
+
+    pub(crate) fn older_sharers(
+        &self,
+        service: &Source,
+        address: IpAddr,
+    ) -> impl Iterator<Item = &Source> {
         let sharers = self.sharers.get(&address).into_iter().flatten();
-        !(sharers.filter_map(|name| self.slots.get(name)?.source.as_ref())).any(|other| {
-            (other.created, &other.name) < (service.created, &service.name)
-                && !self.monitors.selecting(other).is_empty()
-        })
+        (sharers.filter_map(|name| self.slots.get(name)?.source.as_ref()))
+            .filter(|other| (other.created, &other.name) < (service.created, &service.name))
     }
 
     /// Takes time in proportion to the source's labels, whatever else the namespace holds.

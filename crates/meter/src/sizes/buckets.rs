@@ -7,9 +7,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tenantry_cluster::endpoint::BaseUrl;
 use tenantry_cluster::{Gauges, Key, Quantity};
+use tenantry_ledger::Reading;
 
 use super::routing::Route;
 use super::size::{Cause, Doubt, Patience, Size};
+use super::standing::Standing;
 use super::{Measure, Poll, Recorded, record};
 use crate::reason::Reason;
 
@@ -34,6 +36,7 @@ pub(crate) struct Bucket {
     name: Option<Arc<str>>,
     route: Route,
     sizes: [Size; 2],
+    standings: [Standing; 2],
     gateways_disagree: bool,
     /// Whether `sizes` is more than what the last run recorded, whose trouble may be long over.
     answered: bool,
@@ -67,6 +70,7 @@ impl Bucket {
             name: claim.bucket.cloned(),
             route: Route::Undecided,
             sizes,
+            standings: [Standing::Blank; 2],
             gateways_disagree: false,
             answered: false,
         }
@@ -87,6 +91,22 @@ impl Buckets {
         self.by_workload.get(workload)
     }
 
+    /// What the ledger is told of a claim's bucket, which may not be tracked yet.
+    pub(crate) fn readings(
+        &self,
+        workload: &Key,
+        claim_uid: &str,
+        name: &str,
+    ) -> Vec<(String, Reading)> {
+        let bucket = self
+            .get(workload)
+            .filter(|it| &*it.claim_uid == claim_uid && it.name.as_deref() == Some(name));
+        let reading = |index: usize| {
+            bucket.map_or(Reading::NoAnswer, |it| it.standings[index].reading(it.sizes[index]))
+        };
+        Measure::ALL.map(|it| (it.resource_key().to_owned(), reading(it as usize))).into()
+    }
+
     /// Takes all claims that exist. Returns the Workloads whose buckets changed.
     pub(crate) fn track<'a>(
         &mut self,
@@ -101,6 +121,8 @@ impl Buckets {
             let mut bucket = known.clone().unwrap_or_else(|| Bucket::new(&claim, now));
             if let (Route::Nowhere(cause), Some(_)) = (&claim.route, &bucket.name) {
                 bucket.sizes = bucket.sizes.map(|size| size.after(Err(*cause), now, self.patience));
+                bucket.standings = [0, 1]
+                    .map(|it| bucket.standings[it].after(bucket.sizes[it], now, self.patience));
                 bucket.gateways_disagree = false;
                 bucket.answered = true;
             }
@@ -131,8 +153,11 @@ impl Buckets {
                 matches!(&bucket.route, Route::To(endpoint) if *endpoint == poll.endpoint);
             let name = bucket.name.as_ref().filter(|_| asked_here);
             let Some(verdicts) = name.and_then(|name| poll.verdicts.get(name)) else { continue };
-            for (size, verdict) in bucket.sizes.iter_mut().zip(verdicts) {
+            for ((size, standing), verdict) in
+                bucket.sizes.iter_mut().zip(&mut bucket.standings).zip(verdicts)
+            {
                 *size = size.after(verdict.answer, now, self.patience);
+                *standing = standing.after(*size, now, self.patience);
             }
             bucket.gateways_disagree = verdicts.iter().any(|verdict| verdict.disputed);
             bucket.answered = true;

@@ -6,6 +6,7 @@
 //!             size ◀── gateways              what an answer means, whose answer counts
 //! ```
 
+mod backfill;
 mod buckets;
 mod endpoints;
 mod gateways;
@@ -15,17 +16,19 @@ mod query;
 mod record;
 mod routing;
 mod size;
+mod standing;
 
 #[cfg(test)]
 mod real_servers;
 
+pub(crate) use backfill::Filled;
 pub(crate) use buckets::{Bucket, Buckets, Claim, Wanted};
 pub use endpoints::{EndpointOptions, Endpoints, SettingError};
 pub use matchers::Matchers;
 pub(crate) use poller::{Poll, Pollers};
 pub use record::BucketSize;
 pub(crate) use record::Recorded;
-pub(crate) use routing::{Routing, Stacks};
+pub(crate) use routing::{Route, Routing, Stacks};
 pub use size::Patience;
 
 /// One of the two sizes that SeaweedFS reports for a bucket.

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tenantry_cluster::endpoint::BaseUrl;
 use tenantry_cluster::{Backoff, Counters, Metrics};
+use tenantry_ledger::Backfill;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -13,7 +16,7 @@ use tokio::time::Instant;
 use super::gateways::{Reading, Stale, Verdict};
 use super::query::{Failure, Store, batches};
 use super::size::Cause;
-use super::{Endpoints, Measure, Wanted};
+use super::{Endpoints, Filled, Measure, Patience, Route, Wanted, backfill};
 
 const BUCKETS_PER_QUERY: usize = 250;
 const BUCKETS_PER_HISTORY_QUERY: usize = 25;
@@ -32,7 +35,7 @@ pub(crate) struct Poll {
 
 pub(crate) struct Pollers {
     endpoints: Endpoints,
-    interval: Duration,
+    patience: Patience,
     /// A poller ends when its sender is dropped.
     names: BTreeMap<BaseUrl, watch::Sender<Names>>,
     tasks: JoinSet<()>,
@@ -42,13 +45,13 @@ pub(crate) struct Pollers {
 }
 
 impl Pollers {
-    pub(crate) fn new(endpoints: Endpoints, interval: Duration, metrics: &Metrics) -> Self {
+    pub(crate) fn new(endpoints: Endpoints, patience: Patience, metrics: &Metrics) -> Self {
         let (sender, polls) = mpsc::channel(16);
         let results =
             metrics.register("meter_bucket_polls", "Polls of metrics endpoints, by result");
         Self {
             endpoints,
-            interval,
+            patience,
             names: BTreeMap::new(),
             tasks: JoinSet::new(),
             sender,
@@ -68,12 +71,28 @@ impl Pollers {
             let poller = Poller::new(self.endpoints.store(&endpoint));
             self.tasks.spawn(poller.run(
                 names,
-                self.interval,
+                self.patience.poll_interval,
                 self.sender.clone(),
                 self.results.clone(),
             ));
             self.names.insert(endpoint, sender);
         }
+    }
+
+    /// A future for each endpoint, which asks for its stretches in turn.
+    pub(crate) fn backfill(
+        &self,
+        stretches: impl Iterator<Item = (Route, Backfill)>,
+    ) -> impl Iterator<Item = BoxFuture<'static, Vec<Filled>>> {
+        let mut by_endpoint = BTreeMap::<_, Vec<_>>::new();
+        for (route, stretch) in stretches {
+            let endpoint = if let Route::To(endpoint) = route { Some(endpoint) } else { None };
+            by_endpoint.entry(endpoint).or_default().push(stretch);
+        }
+        by_endpoint.into_iter().map(|(endpoint, stretches)| {
+            let store = endpoint.map(|url| self.endpoints.store(&url));
+            backfill::fill(store, stretches, self.patience.zero_wait).boxed()
+        })
     }
 
     pub(crate) async fn next(&mut self) -> Poll {

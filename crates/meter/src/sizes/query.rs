@@ -1,6 +1,7 @@
 //! Asking a Prometheus-compatible store for the size gauges.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use reqwest::StatusCode;
@@ -8,6 +9,7 @@ use serde::Deserialize;
 use tenantry_cluster::endpoint::BaseUrl;
 use tenantry_cluster::with_causes;
 
+use super::backfill::Samples;
 use super::endpoints::Credentials;
 use super::gateways::{COARSE_STEP, History, Reading, Sample};
 use super::matchers::{any_of, quote};
@@ -62,7 +64,7 @@ impl Store {
         buckets: &[Arc<str>],
     ) -> Result<HashMap<(String, Measure), Vec<Reading>>, Failure> {
         let mut readings: HashMap<_, Vec<_>> = HashMap::new();
-        for series in self.ask(&self.selector(&Measure::ALL, buckets), "vector").await? {
+        for series in self.ask(&self.selector(&Measure::ALL, buckets), None, "vector").await? {
             let name = series.metric.get("__name__").map(String::as_str);
             let measure = Measure::ALL.into_iter().find(|measure| Some(measure.metric()) == name);
             let (Some(measure), Some((bucket, gateway)), Some((_, value))) =
@@ -83,9 +85,10 @@ impl Store {
         buckets: &[Arc<str>],
     ) -> Result<HashMap<String, BTreeMap<String, History>>, Failure> {
         let selector = self.selector(&[measure], buckets);
-        let fine = self.ask(&format!("{selector}[{FINE_WINDOW}]"), "matrix").await?;
-        let coarse =
-            self.ask(&format!("{selector}[{COARSE_WINDOW}:{COARSE_STEP}s]"), "matrix").await?;
+        let fine = self.ask(&format!("{selector}[{FINE_WINDOW}]"), None, "matrix").await?;
+        let coarse = self
+            .ask(&format!("{selector}[{COARSE_WINDOW}:{COARSE_STEP}s]"), None, "matrix")
+            .await?;
 
         let mut histories: HashMap<_, BTreeMap<_, History>> = HashMap::new();
         for (is_fine, series) in
@@ -99,6 +102,33 @@ impl Store {
             (if is_fine { &mut history.fine } else { &mut history.coarse }).extend(samples);
         }
         Ok(histories)
+    }
+
+    /// Each gateway's raw samples of one size.
+    #[expect(clippy::cast_possible_truncation, reason = "a time in whole seconds is wanted")]
+    pub(super) async fn samples(
+        &self,
+        measure: Measure,
+        bucket: &str,
+        during: Range<i64>,
+    ) -> Result<Vec<(String, Samples)>, Failure> {
+        // A second more, as stores differ on whether a range includes its start.
+        let query = format!(
+            "{}[{}s]",
+            self.selector(&[measure], &[bucket.into()]),
+            during.end - during.start + 1
+        );
+        let of_gateway = |series: &Series| {
+            let samples = series.values.iter().map(|(at, value)| (*at as i64, self.size(value)));
+            let asked_for = samples.filter(|(at, _)| (during.start - 1..=during.end).contains(at));
+            Some((series.identity()?.1, asked_for.collect()))
+        };
+        Ok(self
+            .ask(&query, Some(during.end), "matrix")
+            .await?
+            .iter()
+            .filter_map(of_gateway)
+            .collect())
     }
 
     fn selector(&self, measures: &[Measure], buckets: &[Arc<str>]) -> String {
@@ -115,9 +145,15 @@ impl Store {
         is_whole.then(|| value.round() as u64).filter(|&bytes| bytes <= self.largest_size)
     }
 
-    async fn ask(&self, query: &str, result_type: &str) -> Result<Vec<Series>, Failure> {
+    async fn ask(
+        &self,
+        query: &str,
+        time: Option<i64>,
+        result_type: &str,
+    ) -> Result<Vec<Series>, Failure> {
+        let time = time.map(|second| second.to_string());
         let headers = self.credentials.headers().map_err(|it| failure(Cause::Unauthorized, it))?;
-        let form = [
+        let mut form = vec![
             ("query", query),
             // VictoriaMetrics: no cached answer, and none that lacks a storage node's part.
             ("nocache", "1"),
@@ -125,6 +161,7 @@ impl Store {
             // The same for Thanos.
             ("partial_response", "false"),
         ];
+        form.extend(time.as_deref().map(|time| ("time", time)));
         let request =
             self.http.post(self.url.join("/api/v1/query")).headers(headers.clone()).form(&form);
         let mut response = request.send().await.map_err(transport_failure)?;

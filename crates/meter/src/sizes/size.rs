@@ -74,7 +74,7 @@ impl Cause {
 
     /// The store answered well, and the answer has no size. The bucket may be gone, so such a hold
     /// ends; a failure says nothing about the bucket, so that one does not.
-    fn ends_hold(self) -> bool {
+    pub(super) fn ends_hold(self) -> bool {
         matches!(self, Self::SeriesMissing | Self::GatewaysDisagree)
     }
 }

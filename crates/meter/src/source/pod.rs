@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tenantry_cluster::{DecodeError, Metadata, Object, Quantity, names};
 
+use super::life::{self, Life};
 use super::requests::{self, Amounts, Spec, Status};
 use super::{Holding, Resources, Usage};
 
@@ -27,30 +28,39 @@ const VM_LABELS: [(&str, &[&str]); 2] = [
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PodUsage {
+    /// Also of one that has finished, which the ledger may not have seen before.
     pub resources: Resources,
+    pub life: Life,
     pub vm_labels: Box<[(&'static str, String)]>,
     /// What was ignored in the resources annotation, and why.
     pub annotation_fault: Option<Box<str>>,
 }
 
+impl PodUsage {
+    pub(crate) fn held(&self) -> &[(String, Quantity)] {
+        if self.life.end.is_some() { &[] } else { &self.resources }
+    }
+}
+
 pub(super) fn usage(pod: &Object) -> Result<Usage, DecodeError> {
     let status: Status = pod.decode("status")?;
-    let finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
-    let mut amounts = Amounts::new();
+    let life = life::of(pod)?;
+    let finished = life.end.is_some();
     let mut annotation_fault = None;
-    if !finished {
-        amounts = requests::effective(&pod.decode::<Spec>("spec")?, &status)
-            .map_err(|error| DecodeError(format!("spec: the requests' sum is {error}").into()))?;
-        if let Some(text) = pod.metadata.annotation(RESOURCES_ANNOTATION) {
-            let (annotated, fault) = read_annotation(text);
-            requests::raise(&mut amounts, &annotated);
-            annotation_fault = fault.map(|fault| format!("{RESOURCES_ANNOTATION}: {fault}").into());
-        }
+    let mut amounts = requests::effective(&pod.decode::<Spec>("spec")?, &status)
+        .map_err(|error| DecodeError(format!("spec: the requests' sum is {error}").into()))?;
+    if let Some(text) = pod.metadata.annotation(RESOURCES_ANNOTATION) {
+        let (annotated, fault) = read_annotation(text);
+        requests::raise(&mut amounts, &annotated);
+        annotation_fault = fault
+            .filter(|_| !finished)
+            .map(|fault| format!("{RESOURCES_ANNOTATION}: {fault}").into());
     }
     Ok(Usage {
         operational: status.is_ready() && !finished,
         holding: Holding::Pod(PodUsage {
             resources: amounts.into_iter().collect(),
+            life,
             vm_labels: vm_labels(&pod.metadata),
             annotation_fault,
         }),
@@ -124,7 +134,7 @@ mod tests {
     fn held(pod: &Value) -> (String, Option<Box<str>>) {
         let usage = usage(&Object::deserialize(pod).unwrap()).unwrap();
         let Holding::Pod(pod) = usage.holding else { panic!("not a pod's usage") };
-        let words: Vec<_> = pod.resources.iter().map(|(key, n)| format!("{key}={n}")).collect();
+        let words: Vec<_> = pod.held().iter().map(|(key, n)| format!("{key}={n}")).collect();
         (words.join(" "), pod.annotation_fault)
     }
 

@@ -8,3 +8,4 @@ pub(crate) mod explain;
 pub(crate) mod grafana_token;
 pub(crate) mod reach;
 pub(crate) mod run;
+pub(crate) mod usage;

@@ -1,4 +1,4 @@
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -8,7 +8,7 @@ use tenantry_reach::{Expectations, PortChoice, Resource, Source, Target, Verdict
 
 use crate::cluster_args::{ClusterArgs, block_on};
 use crate::network_args::NetworkArgs;
-use crate::outcome::{Outcome, print};
+use crate::outcome::{Outcome, print, tell};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -109,11 +109,6 @@ fn load(args: &Args) -> anyhow::Result<World> {
     let world = World::new(resources, args.network.settings());
     world.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     Ok(world)
-}
-
-/// To stderr. With that gone, the result on stdout is still worth finishing.
-fn tell(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{message}");
 }
 
 fn print_json(args: &Args, world: &World, mut result: Value) -> anyhow::Result<()> {

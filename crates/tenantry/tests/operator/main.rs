@@ -4,6 +4,7 @@ mod audit;
 mod bed;
 mod election;
 mod grafana;
+mod ledger;
 mod meter;
 mod paths;
 mod run;

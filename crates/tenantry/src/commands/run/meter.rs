@@ -1,10 +1,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::builder::BoolishValueParser;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tenantry_cluster::{Quantity, duration};
-use tenantry_meter::{Config, EndpointOptions, Endpoints, Matchers, Patience};
+use tenantry_ledger::Location;
+use tenantry_meter::{
+    Config, EndpointOptions, Endpoints, LedgerConfig, Matchers, Patience, Selector,
+};
 
 // Flags that may hold a secret are checked after parsing, because clap quotes a value that it
 // refuses, and hide their variables' values, which it would print in --help.
@@ -15,6 +19,16 @@ pub(super) struct MeterArgs {
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     write_workloads: bool,
+
+    /// Record usage over time: in a SQLite file, or at postgres://USER:PASSWORD@HOST/DATABASE.
+    /// Give a URL with a password in the variable, or the password alone in PGPASSWORD
+    #[arg(long, env = "TENANTRY_LEDGER", value_name = "LEDGER", hide_env_values = true)]
+    ledger: Option<SecretString>,
+
+    /// Record only the namespaces that this label selector matches
+    #[arg(long, env = "TENANTRY_LEDGER_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
+    #[arg(requires = "ledger")]
+    ledger_namespace_selector: Option<Selector>,
 
     /// The Prometheus-compatible API that has all bucket sizes; userinfo becomes basic auth.
     /// Without it, the endpoint is discovered from namespace labels
@@ -84,7 +98,7 @@ pub(super) struct MeterArgs {
 }
 
 impl MeterArgs {
-    pub(super) fn config(&self) -> anyhow::Result<Config> {
+    pub(super) fn config(&self, is_dry_run: bool) -> anyhow::Result<Config> {
         let endpoints = Endpoints::new(EndpointOptions {
             endpoint: self.seaweedfs_metrics_endpoint.clone(),
             token_file: self.seaweedfs_metrics_token_file.clone(),
@@ -100,7 +114,23 @@ impl MeterArgs {
             missing_hold: self.bucket_missing_hold,
             zero_wait: self.bucket_zero_wait,
         };
-        Ok(Config { write_workloads: self.write_workloads, endpoints, patience })
+        let mut ledger = self.ledger()?;
+        if ledger.take_if(|_| is_dry_run).is_some() {
+            tracing::info!("a dry run writes nothing to the ledger");
+        }
+        Ok(Config { write_workloads: self.write_workloads, endpoints, patience, ledger })
+    }
+
+    pub(super) fn has_ledger(&self) -> bool {
+        self.ledger.is_some()
+    }
+
+    /// An empty value is an error: it is what a Secret that was not filled in gives.
+    fn ledger(&self) -> anyhow::Result<Option<LedgerConfig>> {
+        let Some(text) = &self.ledger else { return Ok(None) };
+        let location = Location::parse(text.expose_secret()).context("--ledger")?;
+        location.check().with_context(|| format!("--ledger {location}"))?;
+        Ok(Some(LedgerConfig { location, namespaces: self.ledger_namespace_selector.clone() }))
     }
 }
 

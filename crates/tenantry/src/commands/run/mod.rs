@@ -88,7 +88,7 @@ impl Args {
     fn prepare(&self, part: Part) -> anyhow::Result<Prepared> {
         Ok(match part {
             Part::Meter => {
-                let config = self.meter.config()?;
+                let config = self.meter.config(self.dry_run)?;
                 Box::new(|context| tenantry_meter::run(context, config).boxed_local())
             }
             Part::Paths => {
@@ -104,6 +104,10 @@ impl Args {
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     args.log.install();
     let enabled: std::collections::BTreeSet<_> = args.enable.iter().copied().collect();
+    anyhow::ensure!(
+        enabled.contains(&Part::Meter) || !args.meter.has_ledger(),
+        "--ledger needs --enable meter"
+    );
     let parts = enabled.iter().map(|&part| args.prepare(part)).collect::<Result<Vec<_>, _>>()?;
 
     cluster_args::block_on(async {

@@ -1,0 +1,125 @@
+//! What the ledger is told, for orders of events that a real cluster rarely has.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tenantry_cluster::{Change, Key, Object, Reduce};
+use tenantry_ledger::Event;
+use tenantry_testbed::objects::{self, merged};
+
+use super::witness::{Namespace, Witness};
+use crate::observed::{Input, Observed};
+use crate::samples::{PATIENCE, minute};
+use crate::sizes::Routing;
+use crate::source::{Source, SourceKind};
+
+struct Meter(Observed, Witness);
+
+impl Meter {
+    /// With nothing but its pods and monitors listed.
+    fn new(selector: Option<&str>) -> Self {
+        let observed = Observed::new(Routing::discovered(String::new()), PATIENCE);
+        let mut meter = Self(observed, Witness::new(selector.map(|it| it.parse().unwrap()), 0));
+        meter.observe(Input::Monitor(Change::Synced));
+        meter.pods(Change::Synced);
+        meter
+    }
+
+    fn observe(&mut self, input: Input) {
+        let touched = self.0.apply(input, minute(0));
+        self.1.see(&self.0, &touched.affected);
+    }
+
+    fn pods(&mut self, change: Change<Option<Source>>) {
+        self.observe(Input::Source(SourceKind::Pod, change));
+    }
+
+    fn put_pod(&mut self, uid: &str, patch: &Value) {
+        let pod = merged(
+            objects::ready_pod("ns/p", "db", &json!({"cpu": "1"})),
+            &json!({"metadata": {"uid": uid}}),
+        );
+        let pod = Object::deserialize(merged(pod, patch)).unwrap();
+        self.pods(Change::Applied(Key::new("ns", "p"), Source::of(SourceKind::Pod, pod)));
+    }
+
+    fn label_namespace(&mut self, labels: &Value) {
+        let namespace =
+            Namespace::reduce(Object::deserialize(objects::namespace("ns", labels)).unwrap());
+        self.1.see_namespace(&self.0, Change::Applied(Key::new("", "ns"), namespace));
+    }
+
+    fn tick(&mut self, now: i64) {
+        self.1.turn(now);
+        self.1.tick(&self.0);
+    }
+
+    fn told(&mut self) -> Vec<String> {
+        let brief = |event| match event {
+            Event::Sighted(it) => format!("sighted {}", it.uid),
+            Event::Gone(uid) => format!("gone {uid}"),
+            Event::Census { after, objects, .. } => format!("{} after {after:?}", objects.len()),
+            Event::Watching(sources) => format!("watching {sources:?}"),
+            Event::Lineage { ancestors, .. } => format!("under {}", ancestors.join(" ")),
+            Event::Samples(..) => unreachable!(),
+        };
+        self.1.events.drain(..).map(brief).collect()
+    }
+}
+
+#[test]
+fn only_a_change_in_what_is_held_is_told() {
+    let mut meter = Meter::new(None);
+    meter.put_pod("a", &json!({"spec": {"nodeName": null}}));
+    assert_eq!(meter.told(), ["0 after OperatorDown"]);
+    meter.put_pod("a", &json!({}));
+    meter.put_pod(
+        "a",
+        &json!({"metadata": {"labels": {"new": "label"}}, "status": {"conditions": []}}),
+    );
+    meter.put_pod("b", &json!({}));
+    meter.pods(Change::Deleted(Key::new("ns", "p")));
+    assert_eq!(meter.told(), ["sighted a", "gone a", "sighted b", "gone b"]);
+}
+
+#[test]
+fn time_that_was_not_watched_is_never_vouched_for() {
+    let mut meter = Meter::new(None);
+    meter.pods(Change::Lost);
+    meter.put_pod("a", &json!({}));
+    meter.tick(1);
+    meter.pods(Change::Synced);
+    meter.tick(2);
+    assert_eq!(meter.told()[1..], ["watching []", "1 after WatchLost", "watching [Pods]"]);
+
+    meter.tick(60);
+    meter.pods(Change::Deleted(Key::new("ns", "p")));
+    meter.tick(63);
+    assert_eq!(meter.told(), ["watching []", "0 after OperatorStalled", "watching [Pods]"]);
+}
+
+#[test]
+fn a_namespace_is_recorded_while_it_is_selected() {
+    let mut meter = Meter::new(Some("billed"));
+    meter.put_pod("a", &json!({}));
+    meter.tick(1);
+    meter.1.see_namespace(&meter.0, Change::Synced);
+    assert_eq!(meter.told(), ["watching []", "0 after OperatorDown"]);
+    meter.label_namespace(
+        &json!({"billed": "", "tenant.cozystack.io/ns": "", "tenant.cozystack.io/root": ""}),
+    );
+    meter.label_namespace(&json!({"org.tree.hnc.x-k8s.io/depth": "1"}));
+    assert_eq!(meter.told(), ["under root", "sighted a", "under org", "gone a"]);
+}
+
+#[test]
+fn a_silent_api_server_is_not_an_idle_cluster() {
+    let mut meter = Meter::new(None);
+    for (now, answered) in [(1, false), (2, true), (4, true)] {
+        meter.1.feel_pulse(answered);
+        meter.tick(now);
+    }
+    assert_eq!(
+        meter.told()[1..],
+        ["watching []", "watching []", "0 after WatchLost", "watching [Pods]"]
+    );
+}

@@ -1,0 +1,116 @@
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, anyhow, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use secrecy::{ExposeSecret, SecretString};
+use tenantry_ledger::{
+    Error, Format, Grouping, Location, Period, PeriodOptions, Prices, Request, Statement,
+};
+
+use crate::outcome::{Outcome, tell};
+
+const GROUPINGS: [(&str, Grouping); 2] =
+    [("tenant", Grouping::Tenant), ("workload", Grouping::Workload)];
+const FORMATS: [(&str, Format); 5] = [
+    ("table", Format::Table),
+    ("json", Format::Json),
+    ("csv", Format::Csv),
+    ("focus", Format::Focus),
+    ("html", Format::Html),
+];
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit status: 0, also with gaps, which the statement lists; 1 if a FOCUS file lacks rows that have
+no cost; 2 could not run.
+
+Examples:
+  tenantry usage --ledger usage.db
+  tenantry usage --ledger usage.db --month 2026-03 --prices prices.yaml --format html > march.html
+  tenantry usage --ledger usage.db --tenant tenant-acme --roll-up tenant-acme --by workload")]
+pub(crate) struct Args {
+    /// The file, or the postgres:// URL, that the operator was given
+    #[arg(long, env = "TENANTRY_LEDGER", value_name = "LEDGER", hide_env_values = true)]
+    ledger: SecretString,
+    /// A month such as 2026-03. The default is this one
+    #[arg(long, conflicts_with_all = ["from", "to"])]
+    month: Option<String>,
+    /// The period's start: a date, or an RFC 3339 time. The default is the start of the month
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// The first moment that is left out: a date means its 00:00. After --from, the default is now
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+    /// The zone of months, days and times without an offset, such as Europe/Berlin or +02:00
+    #[arg(long, visible_alias = "timezone", default_value = "UTC", allow_hyphen_values = true)]
+    zone: String,
+    /// What gets a row for each of its resources
+    #[arg(long, default_value = "tenant", value_parser = one_of(&GROUPINGS))]
+    by: Grouping,
+    /// Only these tenants
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    tenant: Vec<String>,
+    /// Count a tenant's descendants as part of it. NAME/* stands for each of its children
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    roll_up: Vec<String>,
+    /// A YAML price list, which adds costs
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
+    /// The decimals of quantities
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(0..=18))]
+    decimals: u32,
+    /// focus is CSV in the columns of FOCUS 1.2, and needs --prices
+    #[arg(long, default_value = "table", value_parser = one_of(&FORMATS))]
+    format: Format,
+}
+
+fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).try_map(|text| {
+        choices.iter().find(|(name, _)| *name == text).map(|(_, it)| *it).ok_or("no such choice")
+    })
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
+    ensure!(
+        args.format != Format::Focus || args.prices.is_some(),
+        "--format focus needs --prices: every row has a cost"
+    );
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs().try_into()?;
+    let [month, from, to] = [&args.month, &args.from, &args.to].map(Option::as_deref);
+    let request = Request {
+        period: Period::new(PeriodOptions { month, from, to, zone: Some(&args.zone) }, now)
+            .map_err(|it| anyhow!(it))?,
+        grouping: args.by,
+        tenants: args.tenant.clone(),
+        roll_up: args.roll_up.clone(),
+        prices: args.prices.as_deref().map(Prices::read).transpose().map_err(|it| anyhow!(it))?,
+        decimals: args.decimals,
+        format: args.format,
+        now,
+    };
+    let location = Location::parse(args.ledger.expose_secret()).context("--ledger")?;
+    let place = || format!("--ledger {location}");
+    let statement = Statement::read(&location, request).with_context(place)?;
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    match statement.write(&mut out).and_then(|()| Ok(out.flush()?)) {
+        Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => {}
+        Err(Error::Output(error)) => return Err(error).context("cannot write to standard output"),
+        other => other.with_context(place)?,
+    }
+    // The other formats have a place for them.
+    if matches!(args.format, Format::Csv | Format::Focus) {
+        statement.caveats().iter().for_each(|caveat| tell(format_args!("warning: {caveat}")));
+    }
+    if args.format == Format::Focus && statement.lacks_a_cost() {
+        tell(
+            "error: rows without a cost are left out, as FOCUS would call them free; price at 0 what is free",
+        );
+        return Ok(Outcome::Failed);
+    }
+    Ok(Outcome::Fine)
+}

@@ -1,0 +1,154 @@
+//! `--ledger`, read with `tenantry usage` while the operator runs.
+
+mod crashes;
+mod outages;
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tenantry_testbed::objects::{self, merged};
+use tenantry_testbed::{Api, ControlPlane, Operator, Process, sandbox, wait};
+
+use crate::bed;
+
+/// What `--ledger` is given.
+struct Ledger(String);
+
+impl Ledger {
+    fn file() -> Result<Self> {
+        Ok(Self(sandbox::folder("ledger")?.join("usage.db").display().to_string()))
+    }
+
+    fn operator(&self, plane: &ControlPlane, arguments: &[&str]) -> Result<Operator> {
+        let roles = [bed::role("meter")?, bed::role("leader-election")?].join("---\n");
+        let account = plane.account_with("ledger", &roles)?;
+        let arguments = [&["--enable=meter"], arguments].concat();
+        let mut operator =
+            Operator::spawn(bed::binary(), &account, &arguments, &[("TENANTRY_LEDGER", &self.0)])?;
+        operator.until_ready()?;
+        self.until_current()?;
+        Ok(operator)
+    }
+
+    /// By workload, and of all time.
+    fn statement(&self) -> Result<Value> {
+        let mut command = Command::new(bed::binary());
+        command.args([
+            "usage",
+            "--format=json",
+            "--by=workload",
+            "--from=2020-01-01",
+            "--to=2100-01-01",
+        ]);
+        Ok(serde_json::from_str(&Process::output(command.env("TENANTRY_LEDGER", &self.0))?)?)
+    }
+
+    /// A statement that has all that has happened so far.
+    #[track_caller]
+    fn until_current(&self) -> Result<Value> {
+        let asked = now();
+        wait::for_ok(|| {
+            let statement = self.statement()?;
+            ensure!(second(&statement["recorded"]["to"])? > asked, "it lags");
+            Ok(statement)
+        })
+    }
+}
+
+fn now() -> i64 {
+    Timestamp::now().as_second()
+}
+
+fn second(time: &Value) -> Result<i64> {
+    Ok(time.as_str().context("no time")?.parse::<Timestamp>()?.as_second())
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn row<'a>(statement: &'a Value, workload: &str) -> Option<&'a Value> {
+    items(&statement["rows"]).iter().find(|row| row["workload"] == workload)
+}
+
+/// In unit-seconds. A workload without a row has none.
+fn used(statement: &Value, workload: &str) -> Result<i64> {
+    row(statement, workload)
+        .map_or(Ok(0), |row| Ok(row["exact"].as_str().context("unknown")?.parse()?))
+}
+
+/// Makes a pod of one core, as the scheduler and the kubelet would leave it.
+fn start_pod(api: &Api, pod: &str, scheduled: i64) -> Result<()> {
+    let condition = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": Timestamp::from_second(scheduled)?});
+    let running = objects::ready_pod(pod, "db", &json!({"cpu": "1"}));
+    api.create(&merged(running, &json!({"status": {"conditions": [condition]}}))).map(drop)
+}
+
+fn finish_pod(api: &Api, pod: &str, at: i64) -> Result<()> {
+    let state = json!({"terminated": {"exitCode": 0, "finishedAt": Timestamp::from_second(at)?}});
+    let container = json!({"name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+    api.set_status("Pod", pod, &json!({"phase": "Succeeded", "containerStatuses": [container]}))
+        .map(drop)
+}
+
+#[test]
+fn a_cluster_without_cozystack_is_recorded() -> Result<()> {
+    let (plane, ledger) = (ControlPlane::start()?, Ledger::file()?);
+    let api = &plane.api;
+    api.create(&objects::namespace("shop", &json!({"billed": "yes"})))?;
+    start_pod(api, "shop/earlier", now() - 9000)?;
+    let operator = ledger.operator(&plane, &["--ledger-namespace-selector=billed=yes"])?;
+
+    let began = now();
+    start_pod(api, "default/not-selected", began - 60)?;
+    api.create(&objects::pending_pod("shop/waiting", "db", &json!({"cpu": "1"})))?;
+    start_pod(api, "shop/job", began - 3600)?;
+    finish_pod(api, "shop/job", began - 3000)?;
+    api.delete("Pod", "shop/job")?;
+    api.create(&objects::bound_volume("shop/data", "db", None, "10Gi"))?;
+    for name in ["shop/a", "shop/b-shares-it"] {
+        api.create(&objects::load_balancer(name, "db", &["192.0.2.1"]))?;
+    }
+    ledger.until_current()?;
+    let statement = ledger.until_current()?;
+    let brief = |row: &Value| {
+        format!("{} {} {}", row["workload"], row["resource"], row["unit"]).replace('"', "")
+    };
+    assert_eq!(
+        items(&statement["rows"]).iter().map(brief).collect::<Vec<_>>(),
+        [
+            "pod-earlier cpu core-hours",
+            "pod-job cpu core-hours",
+            "pvc-data default.storageclass.storage.k8s.io/requests.storage GiB-hours",
+            "svc-a default.ipaddresspool.metallb.io/requests.ipaddresses address-hours",
+        ]
+    );
+    assert_eq!(used(&statement, "pod-job")?, 600);
+    assert!(used(&statement, "pod-earlier")? > 9000);
+    let since_began = 1..=second(&statement["recorded"]["to"])? - began;
+    assert!(since_began.contains(&(used(&statement, "pvc-data")? / (10 << 30))), "{statement}");
+    assert_eq!(statement["gaps"], json!([]));
+    assert!(operator.metric("tenantry_ledger_up", &[])? > 0.0);
+
+    api.apply_yaml(&Operator::crds(bed::binary())?)?;
+    api.create(&objects::monitor("shop/db", "db"))?;
+    wait::for_value(json!(["db", "server"]), || {
+        let statement = ledger.statement()?;
+        Ok(row(&statement, "pod-earlier")
+            .map(|row| json!([row["kind"], row["type"]]))
+            .unwrap_or_default())
+    })
+}
+
+#[test]
+fn a_file_that_is_no_ledger_stops_the_start() -> Result<()> {
+    let file = sandbox::file("usage.db", "my notes")?;
+    let arguments = ["--enable=meter", "--ledger", &file.to_string_lossy()];
+    let mut operator = Operator::spawn(bed::binary(), "/nonexistent".as_ref(), &arguments, &[])?;
+    assert_eq!(operator.process.until_exit()?.code(), Some(2));
+    assert!(operator.process.log().contains("usage.db: it is not a tenantry ledger"));
+    assert_eq!(std::fs::read_to_string(&file)?, "my notes");
+    Ok(())
+}
