@@ -25,13 +25,17 @@ pub(crate) struct Args {
     /// How often the first pass and its baseline are timed, each time on a new cluster
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+
+    /// Give the pods a node, and the meter a ledger
+    #[arg(long)]
+    ledger: bool,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     setup::conda_environment()?;
     let tenantry = cargo::build_tenantry("release")?;
 
-    let small = Crowd::gather(&tenantry, PODS / 10)?;
+    let small = Crowd::gather(&tenantry, PODS / 10, args.ledger)?;
     let small_change = small.cost_of_a_change(&small.first_pass()?.0)?;
     let sample = small.plane.api.get("Workload", "crowd/pod-app-999")?;
     drop(small);
@@ -40,7 +44,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let mut last = None;
     for round in 0..args.rounds {
         drop(last.take());
-        let crowd = Crowd::gather(&tenantry, PODS)?;
+        let crowd = Crowd::gather(&tenantry, PODS, args.ledger)?;
         // Whoever goes second meets a fuller server, so they take turns.
         let early_baseline = (round % 2 == 0).then(|| crowd.baseline(&sample)).transpose()?;
         let (operator, first_pass) = crowd.first_pass()?;
@@ -94,6 +98,7 @@ struct Crowd<'a> {
     tenantry: &'a Path,
     plane: ControlPlane,
     pods: usize,
+    has_ledger: bool,
 }
 
 /// What one pod's change costs the meter.
@@ -103,7 +108,7 @@ struct Change {
 }
 
 impl<'a> Crowd<'a> {
-    fn gather(tenantry: &'a Path, pods: usize) -> anyhow::Result<Self> {
+    fn gather(tenantry: &'a Path, pods: usize, has_ledger: bool) -> anyhow::Result<Self> {
         step(format!("start a cluster with {pods} pods"), || {
             let plane = ControlPlane::start()?;
             let api = &plane.api;
@@ -120,14 +125,24 @@ impl<'a> Crowd<'a> {
                     &app,
                     &json!({"cpu": "250m", "memory": "512Mi"}),
                 );
-                merged(pod, &json!({"metadata": {"labels": labels}}))
+                merged(
+                    pod,
+                    &json!({"metadata": {"labels": labels}, "spec": {"nodeName": has_ledger.then_some("node")}}),
+                )
             })?;
-            Ok(Self { tenantry, plane, pods })
+            Ok(Self { tenantry, plane, pods, has_ledger })
         })
     }
 
     fn start_meter(&self) -> anyhow::Result<Operator> {
-        Operator::spawn(self.tenantry, &self.plane.kubeconfig, &["--enable=meter"], &[])
+        // The file is in the operator's own folder.
+        let ledger = self.has_ledger.then_some(("TENANTRY_LEDGER", "usage.db"));
+        Operator::spawn(
+            self.tenantry,
+            &self.plane.kubeconfig,
+            &["--enable=meter"],
+            ledger.as_slice(),
+        )
     }
 
     /// From the program's start until every Workload and every monitor's status is written.

@@ -2,12 +2,15 @@
 
 mod meter;
 mod reach;
+mod usage;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Bench {
     /// The meter on 10,000 pods, against a plain client
     Meter(meter::Args),
     Reach(reach::Args),
+    /// A month's statement of 1,000,000 intervals, against a bare SQL sum
+    Usage(usage::Args),
 }
 
 impl Bench {
@@ -15,6 +18,7 @@ impl Bench {
         match self {
             Self::Meter(args) => meter::run(args),
             Self::Reach(args) => reach::run(args),
+            Self::Usage(args) => usage::run(args),
         }
     }
 }

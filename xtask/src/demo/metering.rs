@@ -23,6 +23,11 @@ pub(super) fn begin(stage: &Stage) -> anyhow::Result<Operator> {
                 "shop",
                 &json!({"cpu": cpu, "memory": memory}),
             ))?;
+            api.set_status(
+                "Pod",
+                &name("shop"),
+                &json!({"startTime": super::usage::pods_started()}),
+            )?;
             api.create(&objects::bound_volume(&name("data"), "shop", Some("replicated"), volume))?;
             stage.seaweedfs.create_bucket(tenant)?;
             for n in 0..mebibytes {
@@ -34,7 +39,14 @@ pub(super) fn begin(stage: &Stage) -> anyhow::Result<Operator> {
     })?;
     stage.operator(
         "meter",
-        &["--seaweedfs-metrics-endpoint", &stage.prometheus.url, "--bucket-poll-interval", "2s"],
+        &[
+            "--seaweedfs-metrics-endpoint",
+            &stage.prometheus.url,
+            "--bucket-poll-interval",
+            "2s",
+            "--ledger",
+            &stage.ledger.to_string_lossy(),
+        ],
     )
 }
 

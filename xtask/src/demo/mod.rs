@@ -3,6 +3,7 @@
 mod grafana;
 mod metering;
 mod paths;
+mod usage;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -36,6 +37,7 @@ struct Stage {
     plane: ControlPlane,
     seaweedfs: SeaweedFs,
     prometheus: MetricsStore,
+    ledger: PathBuf,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
@@ -50,6 +52,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let paths = paths::scene(&stage)?;
     grafana::scene(&stage)?;
     metering::scene(&mut stage)?;
+    usage::scene(&stage)?;
 
     if args.keep {
         keep(&stage)?;
@@ -77,7 +80,8 @@ impl Stage {
                 TENANTS[..=depth].iter().map(|it| (format!("tenant.cozystack.io/{it}"), json!("")));
             plane.api.create(&objects::namespace(name, &lineage.collect()))?;
         }
-        Ok(Self { tenantry, plane, seaweedfs, prometheus })
+        let ledger = sandbox::folder("ledger")?.join("usage.db");
+        Ok(Self { tenantry, plane, seaweedfs, prometheus, ledger })
     }
 
     /// Runs one part of the operator under that part's role.
@@ -104,6 +108,7 @@ fn keep(stage: &Stage) -> anyhow::Result<()> {
     heading("Still running");
     println!("  export KUBECONFIG={}", stage.plane.kubeconfig.display());
     println!("  {} get workloads -A", programs::pinned("kubectl")?.display());
+    println!("  {} usage --ledger {}", stage.tenantry.display(), stage.ledger.display());
     println!("\nS3 is at {}, Prometheus at {}.", stage.seaweedfs.s3_url, stage.prometheus.url);
     println!("`cargo xtask demo --stop` ends it all.");
     Ok(())
