@@ -41,6 +41,46 @@ impl Image {
         Ok(image)
     }
 
+    /// Like tenantry's own image: the binary in `/usr/local/bin`, no shell, and not root.
+    pub fn tenantry(binary: &Path) -> anyhow::Result<Self> {
+        const PLACE: &str = "usr/local/bin";
+        let mut image = Self::empty()?;
+        image.add_program(binary)?;
+        fs::create_dir_all(image.root.join(PLACE))?;
+        let placed = image.root.join(PLACE).join("tenantry");
+        fs::rename(image.root.join("bin/tenantry"), &placed)?;
+        // Only to save time, so it may fail.
+        let _ = Process::output(Command::new("strip").arg(placed));
+        image.config = json!({"Entrypoint": [format!("/{PLACE}/tenantry")], "User": "65532:65532"});
+        Ok(image)
+    }
+
+    pub fn etcd() -> anyhow::Result<Self> {
+        let image = Self::empty()?;
+        image.add_program(&programs::pinned("etcd")?)?;
+        Ok(image)
+    }
+
+    /// The server, `pg_dump`, `pg_restore` and a shell. The user `postgres` has the id 999.
+    pub fn postgres() -> anyhow::Result<Self> {
+        let image = Self::busybox()?;
+        for program in ["postgres", "initdb", "pg_dump", "pg_restore"] {
+            image.add_program(&programs::pinned(program)?)?;
+        }
+        let data = ["share", "lib/plpgsql.so", "lib/dict_snowball.so"];
+        let mut copy = Command::new("cp");
+        copy.current_dir(programs::conda_prefix()).args(["-a", "--parents"]);
+        Process::output(copy.args(data).arg(&image.root))?;
+        // The programs look for those where they were installed.
+        let installed = programs::conda_prefix().canonicalize()?;
+        let link = image.root.join(installed.strip_prefix("/")?);
+        fs::create_dir_all(link.parent().context("no folder")?)?;
+        symlink("/", link)?;
+        fs::create_dir_all(image.root.join("etc"))?;
+        fs::write(image.root.join("etc/passwd"), "postgres:x:999:999::/tmp:/bin/sh\n")?;
+        Ok(image)
+    }
+
     /// Adds a program to `/bin`, and the libraries that it loads to `/lib`.
     pub fn add_program(&self, program: &Path) -> anyhow::Result<()> {
         let target = self.root.join("bin").join(program.file_name().context("no file name")?);

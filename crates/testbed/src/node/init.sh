@@ -47,11 +47,27 @@ ip route add 10.96.0.0/16 dev cni0
 echo 1 >/proc/sys/net/ipv4/ip_forward
 echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 
-mkdir /run/cni.d
+mkdir /run/cni.d /run/cni.bin
+ln -s "$cni_plugins"/* /run/cni.bin/
+# Puts a pod's address into its namespace's set before the pod can send anything.
+nft add table inet pods
+cat >/run/cni.bin/note-namespace <<'END'
+#!/bin/bash
+set -euo pipefail
+config=$(cat)
+[[ $CNI_COMMAND == ADD ]] || exit 0
+[[ $CNI_ARGS =~ K8S_POD_NAMESPACE=([^;]+) ]] && set=in-${BASH_REMATCH[1]}
+[[ $config =~ \"address\":\"([0-9.]+) ]] && address=${BASH_REMATCH[1]}
+nft "add set inet pods $set { type ipv4_addr; }; add element inet pods $set { $address }"
+# The fields are in alphabetical order, so the result that is passed on stands before "type".
+result=${config#*\"prevResult\":}
+echo "${result%,\"type\":*}"
+END
+chmod +x /run/cni.bin/note-namespace
 cat >/run/cni.d/10.conflist <<END
 {"cniVersion": "1.0.0", "name": "node", "plugins": [{
   "type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "ipMasq": false, "hairpinMode": true,
-  "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]]}}]}
+  "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]]}}, {"type": "note-namespace"}]}
 END
 cat >containerd.toml <<END
 version = 2
@@ -65,7 +81,7 @@ disabled_plugins = [
   restrict_oom_score_adj = true
   disable_apparmor = true
   [plugins."io.containerd.grpc.v1.cri".cni]
-    bin_dir = "$cni_plugins"
+    bin_dir = "/run/cni.bin"
     conf_dir = "/run/cni.d"
 END
 oom_score=$(</proc/self/oom_score_adj)
@@ -81,6 +97,8 @@ failSwapOn: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 resolvConf: ""
+clusterDNS: [$address]
+clusterDomain: cluster.local
 volumePluginDir: /run/flex
 address: $address
 healthzPort: 0

@@ -1,9 +1,10 @@
 //! A one-node cluster that runs real pods: containerd, kubelet, kube-proxy and the scheduler.
 //!
 //! It has namespaces of its own and no link to the machine's network. A thread that is inside (see
-//! [`Node::visit`]) reaches it, and so does whatever that thread starts. There is no cluster DNS,
-//! and nothing enforces NetworkPolicy.
+//! [`Node::visit`]) reaches it, and so does whatever that thread starts. The cluster's DNS is a
+//! stand-in, which only pods use, and nothing enforces NetworkPolicy.
 
+mod dns;
 mod image;
 
 use std::fs::{self, File};
@@ -16,6 +17,7 @@ use anyhow::{Context, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde_json::{Value, json};
 
+use self::dns::Dns;
 pub use self::image::Image;
 use crate::{ControlPlane, Process, programs, sandbox};
 
@@ -27,6 +29,7 @@ const ENTER_CGROUPS: &str = r#"
 
 pub struct Node {
     pub plane: ControlPlane,
+    _dns: Dns,
     machine: Machine,
 }
 
@@ -96,7 +99,7 @@ impl Node {
             ensure!(conditions.iter().any(is_ready) && node["spec"]["taints"].is_null(), "{node}");
             Ok(())
         })?;
-        Ok((Self { plane, machine }, visit))
+        Ok((Self { _dns: Dns::start(plane.api.clone())?, plane, machine }, visit))
     }
 
     /// Takes another thread inside.
@@ -113,6 +116,16 @@ impl Node {
     /// forward hook, and those to [`Self::ADDRESS`] the input hook.
     pub fn nft(&self, script: &str) -> anyhow::Result<()> {
         self.machine.run(&["nft", "-f"], &sandbox::file("rules.nft", script)?)
+    }
+
+    /// From now on, drops what a namespace's pods, later ones too, send to a TCP port of
+    /// [`Self::ADDRESS`], be it directly or through a Service.
+    pub fn drop_packets(&self, namespace: &str, port: u16) -> anyhow::Result<()> {
+        self.nft(&format!(
+            "add set inet pods in-{namespace} {{ type ipv4_addr; }}
+             add chain inet pods input {{ type filter hook input priority 0; }}
+             add rule inet pods input ip saddr @in-{namespace} tcp dport {port} drop\n"
+        ))
     }
 
     /// The log of the pod `namespace/name`.
