@@ -1,11 +1,14 @@
 //! `cargo xtask bench`: each benchmark prints its figures, and fails if it misses a target.
 
+mod backup;
 mod meter;
 mod reach;
 mod usage;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Bench {
+    /// The agent streams 2 GiB to SeaweedFS, against `rclone rcat`
+    Backup(backup::Args),
     /// The meter on 10,000 pods, against a plain client
     Meter(meter::Args),
     Reach(reach::Args),
@@ -16,6 +19,7 @@ pub(crate) enum Bench {
 impl Bench {
     pub(crate) fn run(&self) -> anyhow::Result<()> {
         match self {
+            Self::Backup(args) => backup::run(args),
             Self::Meter(args) => meter::run(args),
             Self::Reach(args) => reach::run(args),
             Self::Usage(args) => usage::run(args),
