@@ -85,15 +85,15 @@ pub(crate) struct Transfer {
 
     /// The CA that signed etcd's certificate
     #[arg(long, value_name = "FILE", requires = "etcd")]
-    etcd_ca: Option<PathBuf>,
+    etcd_ca: Option<String>,
 
     /// A client certificate for etcd
     #[arg(long, value_name = "FILE", requires = "etcd", requires = "etcd_key")]
-    etcd_cert: Option<PathBuf>,
+    etcd_cert: Option<String>,
 
     /// That certificate's key
     #[arg(long, value_name = "FILE", requires = "etcd_cert")]
-    etcd_key: Option<PathBuf>,
+    etcd_key: Option<String>,
 
     /// The command and its arguments
     #[arg(last = true)]
@@ -227,8 +227,9 @@ impl Transfer {
             let (user, password) = login.split_once(':').unwrap_or((&login, ""));
             (user.to_owned(), SecretString::from(password))
         });
-        let identity = self.etcd_cert.clone().zip(self.etcd_key.clone());
-        Etcd::new(EtcdOptions { url, ca: self.etcd_ca.clone(), identity, login })
-            .map(Database::Etcd)
+        // A strategy cannot leave a flag out, but it can leave it empty.
+        let file = |flag: &Option<String>| filled(flag.as_deref()).map(PathBuf::from);
+        let identity = file(&self.etcd_cert).zip(file(&self.etcd_key));
+        Etcd::new(EtcdOptions { url, ca: file(&self.etcd_ca), identity, login }).map(Database::Etcd)
     }
 }

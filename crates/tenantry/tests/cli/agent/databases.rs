@@ -107,7 +107,7 @@ fn etcd_with_a_password() -> Result<()> {
     {
         etcd.ask(step)?;
     }
-    let flags = ["--etcd", &etcd.url];
+    let flags = ["--etcd", &etcd.url, "--etcd-ca=", "--etcd-cert=", "--etcd-key="];
     let job = Job::new("password/etcd/snapshot.db")?.with("ETCDCTL_USER", "root:wrong");
     assert_failed(&job.run("backup", &flags)?, "authentication failed");
     let job = job.with("ETCDCTL_USER", "root:hunter2");
