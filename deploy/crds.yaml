@@ -586,6 +586,1497 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: backupclasses.backups.cozystack.io
+spec:
+  group: backups.cozystack.io
+  names:
+    kind: BackupClass
+    plural: backupclasses
+    singular: backupclass
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What tenants name to get a backup.
+        properties:
+          spec:
+            description: A strategy for each kind of application.
+            properties:
+              strategies:
+                description: The first entry for an application's group and kind is used.
+                items:
+                  properties:
+                    application:
+                      properties:
+                        apiGroup:
+                          description: The default is apps.cozystack.io.
+                          nullable: true
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    parameters:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        The template's .Parameters. Those under tenantry.io/ set deadlines and
+                        retention.
+                      type: object
+                    strategyRef:
+                      description: An application in the same namespace, or a strategy.
+                      properties:
+                        apiGroup:
+                          description: For an application, the default is apps.cozystack.io.
+                          nullable: true
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  required:
+                  - application
+                  - strategyRef
+                  type: object
+                type: array
+            required:
+            - strategies
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: BackupClass
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: plans.backups.cozystack.io
+spec:
+  group: backups.cozystack.io
+  names:
+    kind: Plan
+    plural: plans
+    singular: plan
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Makes BackupJobs on a schedule.
+        properties:
+          spec:
+            description: What to back up, and when.
+            properties:
+              applicationRef:
+                description: An application in the same namespace, or a strategy.
+                properties:
+                  apiGroup:
+                    description: For an application, the default is apps.cozystack.io.
+                    nullable: true
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
+              backupClassName:
+                type: string
+              schedule:
+                properties:
+                  cron:
+                    description: Five fields, or @daily and the like. In UTC, unless it starts with CRON_TZ=ZONE.
+                    nullable: true
+                    type: string
+                  type:
+                    description: Only cron, which is the default.
+                    nullable: true
+                    type: string
+                type: object
+            required:
+            - applicationRef
+            - backupClassName
+            - schedule
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: Plan
+        type: object
+    selectableFields:
+    - jsonPath: .spec.applicationRef.apiGroup
+    - jsonPath: .spec.applicationRef.kind
+    - jsonPath: .spec.applicationRef.name
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: backupjobs.backups.cozystack.io
+spec:
+  group: backups.cozystack.io
+  names:
+    kind: BackupJob
+    plural: backupjobs
+    singular: backupjob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One attempt at a backup. Success leaves a Backup of the same name.
+        properties:
+          spec:
+            description: What to back up.
+            properties:
+              applicationRef:
+                description: An application in the same namespace, or a strategy.
+                properties:
+                  apiGroup:
+                    description: For an application, the default is apps.cozystack.io.
+                    nullable: true
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
+              backupClassName:
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: backupClassName is immutable
+                  rule: self == oldSelf
+              planRef:
+                description: The Plan that made it.
+                nullable: true
+                properties:
+                  name:
+                    default: ""
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+            required:
+            - applicationRef
+            - backupClassName
+            type: object
+          status:
+            nullable: true
+            properties:
+              backupRef:
+                description: An object in the same namespace.
+                nullable: true
+                properties:
+                  name:
+                    default: ""
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+              completedAt:
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              message:
+                description: What it waits for, or how it ended.
+                nullable: true
+                type: string
+              phase:
+                description: Pending, Running, Succeeded or Failed. The last two are final.
+                nullable: true
+                type: string
+              startedAt:
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        title: BackupJob
+        type: object
+    selectableFields:
+    - jsonPath: .spec.applicationRef.apiGroup
+    - jsonPath: .spec.applicationRef.kind
+    - jsonPath: .spec.applicationRef.name
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: backups.backups.cozystack.io
+spec:
+  group: backups.cozystack.io
+  names:
+    kind: Backup
+    plural: backups
+    singular: backup
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A backup that was taken. It outlives its job and its Plan.
+        properties:
+          spec:
+            description: What was backed up, how and when.
+            properties:
+              applicationRef:
+                description: An application in the same namespace, or a strategy.
+                properties:
+                  apiGroup:
+                    description: For an application, the default is apps.cozystack.io.
+                    nullable: true
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
+              driverMetadata:
+                additionalProperties:
+                  type: string
+                description: What the driver needs for a restore.
+                type: object
+              planRef:
+                description: An object in the same namespace.
+                nullable: true
+                properties:
+                  name:
+                    default: ""
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+              strategyRef:
+                description: An application in the same namespace, or a strategy.
+                properties:
+                  apiGroup:
+                    description: For an application, the default is apps.cozystack.io.
+                    nullable: true
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
+              takenAt:
+                format: date-time
+                type: string
+            required:
+            - applicationRef
+            - strategyRef
+            - takenAt
+            type: object
+          status:
+            nullable: true
+            properties:
+              artifact:
+                nullable: true
+                properties:
+                  checksum:
+                    description: ALGORITHM:HEX.
+                    nullable: true
+                    type: string
+                  sizeBytes:
+                    format: int64
+                    nullable: true
+                    type: integer
+                  uri:
+                    type: string
+                required:
+                - uri
+                type: object
+              conditions:
+                description: Verified says what was found in the bucket.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              phase:
+                description: Pending, Ready or Failed.
+                nullable: true
+                type: string
+              underlyingResources:
+                description: What the driver saved of the application.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+        title: Backup
+        type: object
+    selectableFields:
+    - jsonPath: .spec.applicationRef.apiGroup
+    - jsonPath: .spec.applicationRef.kind
+    - jsonPath: .spec.applicationRef.name
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: restorejobs.backups.cozystack.io
+spec:
+  group: backups.cozystack.io
+  names:
+    kind: RestoreJob
+    plural: restorejobs
+    singular: restorejob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One attempt at a restore. It replaces the target's data.
+        properties:
+          spec:
+            description: Which Backup to restore, and onto what.
+            properties:
+              backupRef:
+                description: An object in the same namespace.
+                properties:
+                  name:
+                    default: ""
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+              options:
+                description: >-
+                  restoreTimeoutSeconds and skipVerification; for CNPG, recoveryTime and
+                  walArchiveTimeoutSeconds.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              targetApplicationRef:
+                description: The default, field by field, is the application that was backed up.
+                nullable: true
+                properties:
+                  apiGroup:
+                    description: For an application, the default is apps.cozystack.io.
+                    nullable: true
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
+            required:
+            - backupRef
+            type: object
+          status:
+            nullable: true
+            properties:
+              completedAt:
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              message:
+                description: What it waits for, or how it ended.
+                nullable: true
+                type: string
+              phase:
+                description: Pending, Running, Succeeded or Failed. The last two are final.
+                nullable: true
+                type: string
+              startedAt:
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        title: RestoreJob
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobs.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: Job
+    plural: jobs
+    singular: job
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Runs a pod template in the tenant's namespace.
+        properties:
+          spec:
+            properties:
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: Job
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: altinities.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: Altinity
+    plural: altinities
+    singular: altinity
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Runs a pod that calls ClickHouse's sidecar.
+        properties:
+          spec:
+            properties:
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: Altinity
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: etcds.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: Etcd
+    plural: etcds
+    singular: etcd
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Has etcd-operator take a snapshot.
+        properties:
+          spec:
+            properties:
+              template:
+                properties:
+                  destination:
+                    properties:
+                      s3:
+                        properties:
+                          bucket:
+                            type: string
+                          credentialsSecretRef:
+                            description: An object in the same namespace.
+                            properties:
+                              name:
+                                default: ""
+                                type: string
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          endpoint:
+                            description: A URL. Its certificate must be publicly trusted.
+                            type: string
+                          forcePathStyle:
+                            nullable: true
+                            type: boolean
+                          key:
+                            description: A folder within NAMESPACE/APPLICATION/, which is the default.
+                            nullable: true
+                            type: string
+                          region:
+                            nullable: true
+                            type: string
+                        required:
+                        - bucket
+                        - credentialsSecretRef
+                        - endpoint
+                        type: object
+                    required:
+                    - s3
+                    type: object
+                required:
+                - destination
+                type: object
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: Etcd
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cnpgs.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: CNPG
+    plural: cnpgs
+    singular: cnpg
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Has CloudNativePG take a base backup.
+        properties:
+          spec:
+            properties:
+              template:
+                properties:
+                  barmanObjectStore:
+                    properties:
+                      data:
+                        nullable: true
+                        properties:
+                          compression:
+                            nullable: true
+                            type: string
+                          encryption:
+                            nullable: true
+                            type: string
+                          jobs:
+                            format: int32
+                            nullable: true
+                            type: integer
+                        type: object
+                      destinationPath:
+                        description: s3://BUCKET/NAMESPACE/APPLICATION/, or a folder within it.
+                        type: string
+                      endpointCA:
+                        nullable: true
+                        properties:
+                          key:
+                            description: The default is ca.crt.
+                            nullable: true
+                            type: string
+                          secretRef:
+                            description: An object in the same namespace.
+                            properties:
+                              name:
+                                default: ""
+                                type: string
+                            type: object
+                            x-kubernetes-map-type: atomic
+                        required:
+                        - secretRef
+                        type: object
+                      endpointURL:
+                        nullable: true
+                        type: string
+                      retentionPolicy:
+                        description: Barman's own, such as 30d.
+                        nullable: true
+                        type: string
+                      s3Credentials:
+                        nullable: true
+                        properties:
+                          accessKeyIDKey:
+                            description: The default is AWS_ACCESS_KEY_ID.
+                            nullable: true
+                            type: string
+                          secretAccessKeyKey:
+                            description: The default is AWS_SECRET_ACCESS_KEY.
+                            nullable: true
+                            type: string
+                          secretRef:
+                            description: An object in the same namespace.
+                            properties:
+                              name:
+                                default: ""
+                                type: string
+                            type: object
+                            x-kubernetes-map-type: atomic
+                        required:
+                        - secretRef
+                        type: object
+                      wal:
+                        nullable: true
+                        properties:
+                          compression:
+                            nullable: true
+                            type: string
+                          encryption:
+                            nullable: true
+                            type: string
+                        type: object
+                    required:
+                    - destinationPath
+                    type: object
+                  serverName:
+                    description: >-
+                      The cluster's folder below destinationPath, unless it already archives to
+                      another.
+                    nullable: true
+                    type: string
+                required:
+                - barmanObjectStore
+                type: object
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: CNPG
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mariadbs.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: MariaDB
+    plural: mariadbs
+    singular: mariadb
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Has mariadb-operator take a dump.
+        properties:
+          spec:
+            properties:
+              template:
+                properties:
+                  compression:
+                    nullable: true
+                    type: string
+                  databases:
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  logLevel:
+                    nullable: true
+                    type: string
+                  maxRetention:
+                    description: mariadb-operator's own. Its default is 30 days.
+                    nullable: true
+                    type: string
+                  storage:
+                    description: One of its three fields.
+                    properties:
+                      persistentVolumeClaim:
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      s3:
+                        nullable: true
+                        properties:
+                          accessKeyIdSecretKeyRef:
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          bucket:
+                            type: string
+                          endpoint:
+                            description: HOST[:PORT].
+                            type: string
+                          prefix:
+                            description: A folder within NAMESPACE/APPLICATION/, which is the default.
+                            nullable: true
+                            type: string
+                          region:
+                            nullable: true
+                            type: string
+                          secretAccessKeySecretKeyRef:
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          sessionTokenSecretKeyRef:
+                            nullable: true
+                            properties:
+                              key:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          tls:
+                            nullable: true
+                            properties:
+                              caSecretKeyRef:
+                                nullable: true
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                              enabled:
+                                nullable: true
+                                type: boolean
+                            type: object
+                        required:
+                        - accessKeyIdSecretKeyRef
+                        - bucket
+                        - endpoint
+                        - secretAccessKeySecretKeyRef
+                        type: object
+                      volume:
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                required:
+                - storage
+                type: object
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: MariaDB
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: foundationdbs.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: FoundationDB
+    plural: foundationdbs
+    singular: foundationdb
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Runs FoundationDB's backup agents.
+        properties:
+          spec:
+            properties:
+              template:
+                properties:
+                  agentCount:
+                    format: int32
+                    nullable: true
+                    type: integer
+                  backupDeploymentPodTemplateSpec:
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  blobStoreConfiguration:
+                    properties:
+                      accountName:
+                        description: "[KEY@]HOST[:PORT]."
+                        type: string
+                      backupName:
+                        description: Within NAMESPACE/APPLICATION/. The default differs for each job.
+                        nullable: true
+                        type: string
+                      bucket:
+                        nullable: true
+                        type: string
+                      urlParameters:
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                    required:
+                    - accountName
+                    type: object
+                  customParameters:
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  encryptionKeyPath:
+                    nullable: true
+                    type: string
+                  snapshotPeriodSeconds:
+                    format: int32
+                    nullable: true
+                    type: integer
+                required:
+                - blobStoreConfiguration
+                type: object
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: FoundationDB
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mongodbs.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: MongoDB
+    plural: mongodbs
+    singular: mongodb
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Not served: a job that names it fails."
+        properties:
+          spec:
+            properties:
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: MongoDB
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: veleroes.strategy.backups.cozystack.io
+spec:
+  group: strategy.backups.cozystack.io
+  names:
+    kind: Velero
+    plural: veleroes
+    singular: velero
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Not served: a job that names it fails."
+        properties:
+          spec:
+            properties:
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        title: Velero
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: grafanatokens.tenantry.io
 spec:
   group: tenantry.io

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::client::{HttpClient, HttpConnector, HttpError};
 use object_store::path::Path;
@@ -158,10 +158,11 @@ impl Store {
         Ok(object.digest())
     }
 
-    /// The keys and sizes of the first `most` objects below a folder.
-    pub async fn list(&self, folder: &str, most: usize) -> Result<Vec<(String, u64)>, StoreError> {
-        let objects = self.s3.list(Some(&path(folder)?)).take(most);
-        Ok(objects.map_ok(|object| (object.location.into(), object.size)).try_collect().await?)
+    /// The names of the objects and folders directly in a folder.
+    pub async fn names(&self, folder: &str) -> Result<Vec<String>, StoreError> {
+        let found = self.s3.list_with_delimiter(Some(&path(folder)?)).await?;
+        let paths = found.objects.into_iter().map(|it| it.location).chain(found.common_prefixes);
+        Ok(paths.filter_map(|it| it.filename().map(str::to_owned)).collect())
     }
 
     /// An object that is not there counts as deleted.

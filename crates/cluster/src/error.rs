@@ -24,7 +24,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    pub(crate) fn timed_out() -> Self {
+    pub fn timed_out() -> Self {
         let message = "the API server did not answer in time".to_owned();
         Self { retry: Retry::Soon, code: None, message }
     }

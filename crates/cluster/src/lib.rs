@@ -34,7 +34,7 @@ pub use error::{ApiError, Retry, with_causes};
 pub use events::{Events, Notice, Reason, Subject};
 pub use fence::Fence;
 pub use health::{Health, Heartbeat};
-pub use list::{ListError, list};
+pub use list::{ListError, list, list_in};
 pub use metrics::{Counter, Counters, Gauge, Gauges, Metrics};
 pub use object::{DecodeError, Key, Labels, Metadata, Object};
 pub use quantity::{Quantity, QuantityError};

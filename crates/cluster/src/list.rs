@@ -26,6 +26,12 @@ impl ListError {
     }
 }
 
+impl From<ListError> for ApiError {
+    fn from(error: ListError) -> Self {
+        error.source
+    }
+}
+
 #[derive(Deserialize)]
 struct Page {
     metadata: ListMeta,
@@ -36,10 +42,20 @@ struct Page {
 pub async fn list(
     client: &Client,
     spec: &WatchSpec,
+    each: impl FnMut(Object),
+) -> Result<(), ListError> {
+    list_in(client, spec, None, each).await
+}
+
+/// Like [`list`], in one namespace if it is given one.
+pub async fn list_in(
+    client: &Client,
+    spec: &WatchSpec,
+    namespace: Option<&str>,
     mut each: impl FnMut(Object),
 ) -> Result<(), ListError> {
     let failed = |source| ListError { plural: &spec.resource.plural, source };
-    let collection = Request::new(DynamicObject::url_path(spec.resource, None));
+    let collection = Request::new(DynamicObject::url_path(spec.resource, namespace));
     let mut parameters = ListParams {
         label_selector: spec.label_selector.clone(),
         field_selector: spec.field_selector.clone(),

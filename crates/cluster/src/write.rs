@@ -94,6 +94,23 @@ impl Writer {
     /// Sends a write, and logs and counts its result. A dry run sends nothing, so it needs no
     /// permission to write.
     pub async fn send(&self, write: &Write) -> Result<(), ApiError> {
+        self.deliver(write, request_for(write)).await
+    }
+
+    /// Like [`Self::send`], but a field that the kind lacks is refused in place of being dropped.
+    pub async fn send_strictly(&self, write: &Write) -> Result<(), ApiError> {
+        let mut request = request_for(write);
+        // A deletion has no query, and no fields.
+        if let Ok(request) = &mut request
+            && !matches!(write.action, Action::Delete { .. })
+            && let Ok(uri) = format!("{}&fieldValidation=Strict", request.uri()).parse()
+        {
+            *request.uri_mut() = uri;
+        }
+        self.deliver(write, request).await
+    }
+
+    async fn deliver(&self, write: &Write, request: Built) -> Result<(), ApiError> {
         let (verb, kind) = (write.action.verb(), write.resource.kind.as_str());
         let (object, summary) = (&write.key, write.summary.as_str());
         let count = |result| {
@@ -106,7 +123,7 @@ impl Writer {
             count("dry_run");
             return Ok(());
         }
-        let result = self.request(request_for(write)).await.map(drop);
+        let result = self.request(request).await.map(drop);
         // An admission policy may quote the object that it refuses.
         let result = result.map_err(|error| error.without(write.secret_values()));
         match &result {

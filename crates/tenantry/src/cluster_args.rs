@@ -21,6 +21,14 @@ impl ClusterArgs {
     }
 }
 
+/// A namespace's name, or another that is one label of a host name.
+pub(crate) fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    let is_legal = tenantry_cluster::names::is_dns_label(text);
+    is_legal
+        .then(|| text.to_owned())
+        .ok_or("expected up to 63 lower-case letters, digits and dashes")
+}
+
 /// Runs a command's asynchronous part.
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     // The work is mostly waiting, and each further thread costs an arena of memory.

@@ -28,6 +28,9 @@ enum Command {
     Explain(commands::explain::Args),
     /// Tell whether a connection opens under network policy, and why not
     Reach(Box<commands::reach::Args>),
+    /// Take, list, verify and restore backups
+    #[command(subcommand)]
+    Backup(Box<commands::backup::Args>),
     /// Make sure, once, that a Secret holds a working Grafana service-account token
     GrafanaToken(Box<commands::grafana_token::Args>),
     /// What runs in a tenant's Job: a dump to or from S3, or a probe
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Command::Check(args) => commands::check::run(&args),
         Command::Explain(args) => commands::explain::run(&args),
         Command::Reach(args) => commands::reach::run(&args),
+        Command::Backup(args) => commands::backup::run(&args),
         Command::GrafanaToken(args) => commands::grafana_token::run(&args),
         Command::Agent(args) => commands::agent::run(&args),
         Command::Usage(args) => commands::usage::run(&args),

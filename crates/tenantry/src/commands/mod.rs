@@ -1,6 +1,7 @@
 //! One module for each subcommand: its `Args`, and a `run` that returns an `Outcome`.
 
 pub(crate) mod agent;
+pub(crate) mod backup;
 pub(crate) mod check;
 pub(crate) mod completions;
 pub(crate) mod crds;

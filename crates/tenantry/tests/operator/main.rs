@@ -1,6 +1,7 @@
 //! The real binary against a real API server, under the roles in deploy/rbac/.
 
 mod audit;
+mod backup;
 mod bed;
 mod election;
 mod grafana;

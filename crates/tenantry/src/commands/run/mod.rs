@@ -1,5 +1,6 @@
 //! `tenantry run`: the operator. Each part's flags are in a module of its own.
 
+mod backup;
 mod election;
 mod meter;
 
@@ -10,6 +11,7 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, OptionFuture};
 use tenantry_cluster::serve::{self, BindAddress};
 use tenantry_cluster::{Context, Election, Gauge};
+use tenantry_paths::Surveys;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_args::{self, ClusterArgs};
@@ -23,6 +25,8 @@ enum Part {
     Meter,
     /// Report which tenants can reach each SharedService, and open the path if it asks
     Paths,
+    /// Serve BackupJobs, RestoreJobs and Plans
+    Backup,
     /// Keep a working token in the Secret that each GrafanaToken names
     Grafana,
 }
@@ -79,13 +83,16 @@ pub(crate) struct Args {
 
     #[command(flatten, next_help_heading = "Paths")]
     network: NetworkArgs,
+
+    #[command(flatten, next_help_heading = "Backup")]
+    backup: backup::BackupArgs,
 }
 
 /// A part whose flags have been checked, and which only needs a cluster. It runs until dropped.
 type Prepared = Box<dyn FnOnce(Context) -> LocalBoxFuture<'static, Infallible>>;
 
 impl Args {
-    fn prepare(&self, part: Part) -> anyhow::Result<Prepared> {
+    fn prepare(&self, part: Part, surveys: &mut Option<Surveys>) -> anyhow::Result<Prepared> {
         Ok(match part {
             Part::Meter => {
                 let config = self.meter.config(self.dry_run)?;
@@ -94,7 +101,15 @@ impl Args {
             Part::Paths => {
                 let config =
                     tenantry_paths::Config::new(self.network.settings(), self.agent_image.clone());
+                *surveys = Some(config.surveys());
                 Box::new(|context| tenantry_paths::run(context, config).boxed_local())
+            }
+            Part::Backup => {
+                // The parts come in the enum's order, so `paths` has been prepared by now.
+                let surveys = surveys.clone();
+                let settings =
+                    self.backup.settings(self.agent_image.as_deref(), surveys.is_some())?;
+                Box::new(|context| tenantry_backup::run(context, settings, surveys).boxed_local())
             }
             Part::Grafana => Box::new(|context| tenantry_grafana::run(context).boxed_local()),
         })
@@ -108,7 +123,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         enabled.contains(&Part::Meter) || !args.meter.has_ledger(),
         "--ledger needs --enable meter"
     );
-    let parts = enabled.iter().map(|&part| args.prepare(part)).collect::<Result<Vec<_>, _>>()?;
+    let mut surveys = None;
+    let parts = enabled
+        .iter()
+        .map(|&part| args.prepare(part, &mut surveys))
+        .collect::<Result<Vec<_>, _>>()?;
 
     cluster_args::block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;

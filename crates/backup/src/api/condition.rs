@@ -1,0 +1,89 @@
+//! Conditions: the only place in Cozystack's shapes for what they have no field for.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::reason::{Reason, Why};
+
+const TYPE: &str = r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$";
+const REASON: &str = "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Condition {
+    #[schemars(length(max = 316), pattern(TYPE))]
+    pub r#type: String,
+    #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
+    pub status: String,
+    #[schemars(length(min = 1, max = 1024), pattern(REASON))]
+    pub reason: String,
+    #[schemars(length(max = 32768))]
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub observed_generation: Option<i64>,
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub last_transition_time: Timestamp,
+}
+
+impl Condition {
+    /// `None` if it is not known.
+    pub(crate) fn holds(&self) -> Option<bool> {
+        self.status.to_lowercase().parse().ok()
+    }
+
+    /// `None` for a reason that is not one of ours.
+    pub(crate) fn cause(&self) -> Option<Reason> {
+        Reason::named(&self.reason)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct Conditions(Vec<Condition>);
+
+impl Conditions {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Condition> {
+        self.0.iter().find(|it| it.r#type == name)
+    }
+
+    pub(crate) fn holding(&self, name: &str) -> Option<&Condition> {
+        self.get(name).filter(|it| it.holds() == Some(true))
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.0.retain(|it| it.r#type != name);
+    }
+
+    pub(crate) fn set(&mut self, name: &str, holds: Option<bool>, why: &Why, now: Timestamp) {
+        self.set_as(name, holds, why.reason.name(), &why.message, now);
+    }
+
+    pub(crate) fn set_as(
+        &mut self,
+        name: &str,
+        holds: Option<bool>,
+        reason: &str,
+        message: &str,
+        now: Timestamp,
+    ) {
+        let unchanged = self.get(name).filter(|it| it.holds() == holds);
+        let condition = Condition {
+            r#type: name.to_owned(),
+            status: holds.map_or("Unknown", |it| if it { "True" } else { "False" }).to_owned(),
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            observed_generation: None,
+            last_transition_time: unchanged.map_or(now, |it| it.last_transition_time),
+        };
+        match self.0.iter_mut().find(|it| it.r#type == name) {
+            Some(present) => *present = condition,
+            None => self.0.push(condition),
+        }
+    }
+}

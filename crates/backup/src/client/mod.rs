@@ -1,0 +1,320 @@
+//! `tenantry backup`. It only writes and reads objects: the operator does the work, so a terminal
+//! needs neither the bucket's key nor a way to it.
+
+mod now;
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use kube::core::ApiResource;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tenantry_cluster::{
+    Action, ApiError, Key, ListError, Need, Object, WatchSpec, Write, Writer, names,
+};
+
+pub use self::now::Snapshot;
+use crate::api::Reference;
+use crate::audit;
+use crate::fields::{Fields, manifest};
+use crate::jobs::{FAILED, is_final};
+use crate::kinds::{BACKUPS, RESTORE_JOBS};
+use crate::pass::create;
+use crate::record::Record;
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    List(#[from] ListError),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("{0}")]
+    Usage(String),
+}
+
+/// How one application's backup, one restore or one verification stands.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub namespace: String,
+    /// As `Kind/name`.
+    pub application: String,
+    /// Of the job or the Backup. Empty if none was made.
+    pub name: String,
+    pub state: State,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Pending,
+    Verified,
+    Restored,
+    /// It was taken, and nothing shows that its data is in the bucket.
+    Unverified,
+    Failed,
+}
+
+impl Row {
+    fn new(key: &Key, application: &Reference) -> Self {
+        Self {
+            namespace: key.namespace.to_string(),
+            application: application.to_string(),
+            name: key.name.to_string(),
+            state: State::Pending,
+            reason: "Requested".to_owned(),
+            message: "no operator has taken it up".to_owned(),
+        }
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&*self.namespace, &*self.name)
+    }
+
+    fn set(&mut self, state: State, reason: &str, message: impl Into<String>) {
+        (self.state, self.reason, self.message) = (state, reason.to_owned(), message.into());
+    }
+
+    /// Follows a job. Returns whether it has succeeded.
+    fn follow(&mut self, job: Option<&Object>) -> bool {
+        let Some(job) = job else {
+            self.set(State::Failed, "Deleted", "the job was deleted");
+            return false;
+        };
+        let has_succeeded = job.at("/status/phase") == "Succeeded";
+        if let Some(condition) = job.holding(FAILED).or(job.condition("Ready")) {
+            let message = job.text("/status/message").or(condition.text("/message"));
+            self.set(
+                State::Pending,
+                condition.text("/reason").unwrap_or_default(),
+                message.unwrap_or_default(),
+            );
+        }
+        if is_final(job) && !has_succeeded {
+            self.state = State::Failed;
+        }
+        has_succeeded
+    }
+}
+
+/// A Backup, as `list` shows it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub namespace: String,
+    pub name: String,
+    pub application: String,
+    pub strategy: String,
+    pub taken_at: Option<Timestamp>,
+    pub phase: Option<String>,
+    pub uri: Option<String>,
+    pub size_bytes: Option<u64>,
+    pub checksum: Option<String>,
+    /// Null if it is not known.
+    pub verified: Option<bool>,
+    pub reason: Option<String>,
+}
+
+/// Which namespaces a command is about.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    All,
+    Named(Vec<String>),
+}
+
+pub struct Client {
+    writer: Writer,
+}
+
+impl Client {
+    pub fn new(writer: Writer) -> Self {
+        Self { writer }
+    }
+
+    async fn objects(
+        &self,
+        kind: &'static ApiResource,
+        scope: &Scope,
+    ) -> Result<Vec<Object>, ListError> {
+        let namespaces = match scope {
+            Scope::All => vec![None],
+            Scope::Named(names) => names.iter().map(|it| Some(it.as_str())).collect(),
+        };
+        let (spec, mut all) = (WatchSpec::all(kind, Need::Required), Vec::new());
+        for namespace in namespaces {
+            tenantry_cluster::list_in(self.writer.client(), &spec, namespace, |it| all.push(it))
+                .await?;
+        }
+        Ok(all)
+    }
+
+    /// By namespace and application, the newest first.
+    pub async fn list(&self, scope: &Scope) -> Result<Vec<Listed>, Error> {
+        let listed = |object: &Object| {
+            // One that cannot be read is still shown, as what it is not: Ready.
+            let backup = Record::of(object).unwrap_or_default();
+            let artifact = backup.status.artifact.clone().unwrap_or_default();
+            Listed {
+                namespace: object.metadata.namespace.to_string(),
+                name: object.metadata.name.to_string(),
+                application: backup.spec.application_ref.to_string(),
+                strategy: backup.spec.strategy_ref.to_string(),
+                taken_at: object.time("/spec/takenAt"),
+                phase: backup.status.phase.clone(),
+                uri: backup.uri().map(str::to_owned),
+                size_bytes: artifact.size_bytes,
+                checksum: artifact.checksum,
+                verified: backup.is_verified(),
+                reason: backup.verification().map(|it| it.reason.clone()),
+            }
+        };
+        let mut all: Vec<_> = self.objects(&BACKUPS, scope).await?.iter().map(listed).collect();
+        all.sort_by_cached_key(|it| {
+            (it.namespace.clone(), it.application.clone(), std::cmp::Reverse(it.taken_at))
+        });
+        Ok(all)
+    }
+
+    /// Has the operator read these Backups' objects; with no names, each application's newest.
+    pub async fn verify(
+        &self,
+        scope: &Scope,
+        names: &[String],
+        wait: Wait<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        let mut chosen = self.list(scope).await?;
+        if let Some(absent) = names.iter().find(|name| chosen.iter().all(|it| it.name != **name)) {
+            return Err(Error::Usage(format!("there is no Backup {absent:?}")));
+        }
+        if names.is_empty() {
+            chosen.dedup_by_key(|it| (it.namespace.clone(), it.application.clone()));
+        } else {
+            chosen.retain(|it| names.contains(&it.name));
+        }
+        if chosen.is_empty() {
+            return Err(Error::Usage("there is no Backup to verify".to_owned()));
+        }
+
+        let (token, mut rows) = (unique(), Vec::new());
+        for backup in chosen {
+            let key = Key::new(backup.namespace, backup.name);
+            rows.push(Row {
+                application: backup.application,
+                ..Row::new(&key, &Reference::default())
+            });
+            let action = Action::Merge(json!({"metadata": {"annotations": {audit::ASKED: token}}}));
+            self.writer
+                .send(&Write { resource: &BACKUPS, key, action, summary: "verify".to_owned() })
+                .await?;
+        }
+        let read = async |row: &mut Row| {
+            let Some(backup) = self.writer.get(&BACKUPS, &row.key()).await? else {
+                row.set(State::Failed, "Deleted", "the Backup was deleted");
+                return Ok(());
+            };
+            let answer: Vec<_> = backup
+                .metadata
+                .annotation(audit::ANSWERED)
+                .unwrap_or_default()
+                .splitn(4, ' ')
+                .collect();
+            // A request that was made after ours has had the object read after ours, too.
+            if let (None, [_, verdict, reason, message]) =
+                (audit::open_request(&backup), &answer[..])
+            {
+                row.set(state_of(verdict.to_lowercase().parse().ok()), reason, *message);
+            }
+            Ok(())
+        };
+        wait.until_settled(&mut rows, read).await;
+        Ok(rows)
+    }
+
+    /// What a restore of this Backup would overwrite.
+    pub async fn target_of(&self, backup: &Key, onto: Option<&str>) -> Result<Reference, Error> {
+        let found = if names::is_object_name(&backup.name) {
+            self.writer.get(&BACKUPS, backup).await?
+        } else {
+            None
+        };
+        let found = found.ok_or_else(|| Error::Usage(format!("there is no Backup {backup}")))?;
+        let source = Record::of(&found)
+            .map_err(|error| Error::Usage(format!("the Backup {backup}: {error}")))?;
+        let source = source.spec.application_ref;
+        Ok(Reference { name: onto.unwrap_or(&source.name).to_owned(), ..source })
+    }
+
+    pub async fn restore(
+        &self,
+        backup: &Key,
+        target: &Reference,
+        options: &Value,
+        wait: Option<Wait<'_>>,
+    ) -> Result<Vec<Row>, Error> {
+        let key = Key::new(
+            backup.namespace.clone(),
+            format!("{}-{}", names::fit(&backup.name, 44), unique()),
+        );
+        let spec = json!({"backupRef": {"name": backup.name}, "targetApplicationRef": target, "options": options});
+        let body = manifest(&RESTORE_JOBS, &key, &json!({"spec": spec}));
+        self.writer.send(&create(&RESTORE_JOBS, key.clone(), body, "asked for")).await?;
+        let mut rows = vec![Row::new(&key, target)];
+        let read = async |row: &mut Row| {
+            if row.follow(self.writer.get(&RESTORE_JOBS, &key).await?.as_ref()) {
+                row.state = State::Restored;
+            }
+            Ok(())
+        };
+        if let Some(wait) = wait {
+            wait.until_settled(&mut rows, read).await;
+        }
+        Ok(rows)
+    }
+}
+
+fn state_of(is_verified: Option<bool>) -> State {
+    is_verified.map_or(State::Unverified, |it| if it { State::Verified } else { State::Failed })
+}
+
+/// Eight characters that no other call gives.
+fn unique() -> String {
+    names::hash(&format!("{} {}", std::process::id(), Timestamp::now()))[..8].to_owned()
+}
+
+#[derive(Clone, Copy)]
+pub struct Wait<'a> {
+    pub timeout: Duration,
+    /// Called after each round.
+    pub progress: &'a dyn Fn(&[Row]),
+}
+
+impl Wait<'_> {
+    /// A row that is still pending when time is up has failed.
+    async fn until_settled(
+        self,
+        rows: &mut [Row],
+        read: impl AsyncFn(&mut Row) -> Result<(), ApiError>,
+    ) {
+        let began = Instant::now();
+        loop {
+            for row in rows.iter_mut().filter(|it| it.state == State::Pending) {
+                // The API server may be restarting, and the jobs go on without us.
+                if let Err(error) = read(row).await {
+                    row.set(State::Pending, "ApiError", error.to_string());
+                }
+            }
+            let is_late = began.elapsed() >= self.timeout;
+            for row in rows.iter_mut().filter(|it| is_late && it.state == State::Pending) {
+                row.set(State::Failed, "TimedOut", format!("--timeout ran out: {}", row.message));
+            }
+            (self.progress)(rows);
+            if rows.iter().all(|it| it.state != State::Pending) {
+                return;
+            }
+            tokio::time::sleep((began.elapsed() / 20).clamp(POLL, 10 * POLL)).await;
+        }
+    }
+}

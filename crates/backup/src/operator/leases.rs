@@ -1,0 +1,92 @@
+//! Staying idle while Cozystack's own controllers run: both would serve the same job.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tenantry_cluster::{Change, Events, Key, Notice, Object, Reduce, Subject};
+
+use crate::fields::Fields;
+use crate::kinds::LEASES;
+use crate::reason::Reason;
+
+pub(super) const NAMES: [&str; 2] = ["core.backups.cozystack.io", "strategy.backups.cozystack.io"];
+
+#[derive(Clone, Debug)]
+pub(super) struct Lease {
+    uid: Arc<str>,
+    held_until: Option<Timestamp>,
+}
+
+impl Reduce for Lease {
+    fn reduce(lease: Object) -> Self {
+        let renewed = lease.time("/spec/renewTime").or(lease.time("/spec/acquireTime"));
+        let lasts =
+            Duration::from_secs(lease.at("/spec/leaseDurationSeconds").as_u64().unwrap_or(15));
+        let held = lease.text("/spec/holderIdentity").and(renewed);
+        Self {
+            held_until: held.map(|it| it.checked_add(lasts).unwrap_or(Timestamp::MAX)),
+            uid: lease.metadata.uid,
+        }
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+enum Verdict {
+    #[default]
+    NotKnown,
+    HeldBy(Key),
+    Clear,
+}
+
+#[derive(Default)]
+pub(super) struct Leases {
+    all: BTreeMap<Key, Lease>,
+    is_synced: [bool; 2],
+    verdict: Verdict,
+}
+
+impl Leases {
+    pub(super) fn apply(&mut self, watch: usize, change: Change<Lease>) {
+        match change {
+            // Otherwise a tenant could stop everybody's backups with a Lease of that name.
+            Change::Applied(key, lease)
+                if key.namespace.starts_with("cozy-") || *key.namespace == *"kube-system" =>
+            {
+                self.all.insert(key, lease);
+            }
+            Change::Applied(..) => {}
+            Change::Deleted(key) => drop(self.all.remove(&key)),
+            Change::Synced => self.is_synced[watch] = true,
+            Change::Lost => self.is_synced[watch] = false,
+        }
+    }
+
+    pub(super) fn judge(&mut self, now: Timestamp, events: &Events) {
+        let held = self.all.iter().find(|(_, lease)| lease.held_until > Some(now));
+        let verdict = match held {
+            Some((key, _)) => Verdict::HeldBy(key.clone()),
+            None if self.is_synced == [true; 2] => Verdict::Clear,
+            None => Verdict::NotKnown,
+        };
+        if verdict == self.verdict {
+            return;
+        }
+        if let Some((key, lease)) = held {
+            let message = format!(
+                "tenantry's backup part is idle while Cozystack's own controller holds the Lease {key}. To hand \
+                 over, suspend the HelmReleases of backup-controller and backupstrategy-controller, and scale both to 0"
+            );
+            let subject = Subject { resource: &LEASES, key: key.clone(), uid: lease.uid.clone() };
+            events.report(Notice::new(subject, &Reason::ControllerElsewhere, message));
+        } else if verdict == Verdict::Clear {
+            tracing::info!("serving backups: no controller of Cozystack's holds its Lease");
+        }
+        self.verdict = verdict;
+    }
+
+    pub(super) fn is_clear(&self) -> bool {
+        self.verdict == Verdict::Clear
+    }
+}

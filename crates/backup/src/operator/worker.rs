@@ -1,0 +1,184 @@
+//! One look at one task: decide, fetching what the decision asks for, and then act.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tenantry_cluster::{Context, Done, Retry, Subject};
+use tenantry_paths::Surveys;
+
+use super::Task;
+use super::answers::Answers;
+use super::bucket::{self, Reading};
+use super::metrics::Gauges;
+use crate::api::APPLICATION_GROUP;
+use crate::jobs::{self, Mode};
+use crate::pass::{Decision, Effect, Flow, Halt, Pass, Refusal};
+use crate::settings::Settings;
+use crate::{audit, credentials, plan, retention};
+
+const AFTER_A_WAIT: Duration = Duration::from_secs(10);
+const AFTER_A_FAILURE: Duration = Duration::from_mins(5);
+/// A dry run changes nothing, so each look would say the same.
+const IN_A_DRY_RUN: Duration = Duration::from_mins(1);
+
+pub(super) struct Worker<'a> {
+    pub answers: Answers<'a>,
+    context: &'a Context,
+    settings: &'a Settings,
+    gauges: &'a Gauges,
+    readings: RefCell<HashMap<Task, Reading>>,
+    /// A namespace's restores take turns, so two cannot each find their target unclaimed.
+    turns: RefCell<HashMap<Arc<str>, Rc<tokio::sync::Mutex<()>>>>,
+}
+
+enum Setback {
+    Write(Box<Refusal>),
+    Bucket,
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(
+        context: &'a Context,
+        settings: &'a Settings,
+        surveys: Option<Surveys>,
+        gauges: &'a Gauges,
+    ) -> Self {
+        let answers =
+            Answers { writer: &context.writer, service: settings.service.as_deref().zip(surveys) };
+        Self {
+            answers,
+            context,
+            settings,
+            gauges,
+            readings: RefCell::default(),
+            turns: RefCell::default(),
+        }
+    }
+
+    /// Returns how it went, and when the task wants another look.
+    pub(super) async fn work(
+        &self,
+        task: &Task,
+        wanted_by: Option<&Subject>,
+    ) -> (Done, Option<Duration>) {
+        let turn = self.turn(task);
+        let _turn = futures::future::OptionFuture::from(turn.as_ref().map(|it| it.lock())).await;
+        let mut pass = Pass::new(self.settings, Timestamp::now());
+        let decision = self.decide(&mut pass, task, wanted_by).await;
+        let (retry, again) = match (self.act(task, &decision).await, task) {
+            (Ok(()), _) if self.context.writer.is_dry_run() => {
+                return (Done::Nothing, decision.again.map(|it| it.max(IN_A_DRY_RUN)));
+            }
+            (Ok(()), _) => return (Done::Nothing, decision.again),
+            // The job's owner is told, and the job's deadline holds for this wait as for any.
+            (Err(Setback::Write(refusal)), Task::Job(mode, _))
+                if refusal.write.resource != mode.kind() =>
+            {
+                let retry = refusal.error.retry;
+                pass.refusal = Some(*refusal);
+                let decision = self.decide(&mut pass, task, wanted_by).await;
+                (self.act(task, &decision).await.map_or(Retry::Soon, |()| retry), decision.again)
+            }
+            (Err(Setback::Write(refusal)), _) => (refusal.error.retry, None),
+            (Err(Setback::Bucket), _) => (Retry::Later, None),
+        };
+        (Done::Failed(retry), again)
+    }
+
+    fn turn(&self, task: &Task) -> Option<Rc<tokio::sync::Mutex<()>>> {
+        let Task::Job(Mode::Restore, key) = task else { return None };
+        let mut turns = self.turns.borrow_mut();
+        turns.retain(|_, turn| Rc::strong_count(turn) > 1);
+        Some(Rc::clone(turns.entry(key.namespace.clone()).or_default()))
+    }
+
+    async fn decide(
+        &self,
+        pass: &mut Pass<'_>,
+        task: &Task,
+        wanted_by: Option<&Subject>,
+    ) -> Decision {
+        let mut reading = self.readings.borrow_mut().remove(task);
+        loop {
+            match step(pass, task, wanted_by) {
+                Ok(()) => {}
+                Err(Halt::Ask(question)) => {
+                    pass.take();
+                    let answer = self.answers.answer(&question, &mut reading).await;
+                    pass.learn(*question, answer);
+                    continue;
+                }
+                Err(Halt::Busy(_)) => pass.again(Duration::ZERO),
+                Err(Halt::Wait(why)) => {
+                    tracing::debug!(?task, reason = why.reason.name(), "{}", why.message);
+                    pass.again(AFTER_A_WAIT);
+                }
+                Err(Halt::Fail(why)) => {
+                    tracing::warn!(?task, reason = why.reason.name(), "{}", why.message);
+                    pass.again(AFTER_A_FAILURE);
+                }
+            }
+            let decision = pass.take();
+            if let Some(reading) = reading.filter(|_| decision.again.is_some()) {
+                self.readings.borrow_mut().insert(task.clone(), reading);
+            }
+            return decision;
+        }
+    }
+
+    async fn act(&self, task: &Task, decision: &Decision) -> Result<(), Setback> {
+        let writer = &self.context.writer;
+        for effect in &decision.effects {
+            match effect {
+                Effect::Write(write) | Effect::Attempt(write) => {
+                    // A field that a CRD would prune is a backup that quietly lacks it. Only the
+                    // charts' values, of which each version knows others, may be dropped.
+                    let is_values = write.resource.group == APPLICATION_GROUP;
+                    let sent = if is_values {
+                        writer.send(write).await
+                    } else {
+                        writer.send_strictly(write).await
+                    };
+                    let Err(error) = sent else { continue };
+                    let is_hopeless = error.retry == Retry::Later || error.is_not_found();
+                    if !(is_hopeless && matches!(effect, Effect::Attempt(_))) {
+                        return Err(Setback::Write(Box::new(Refusal {
+                            write: write.clone(),
+                            error,
+                        })));
+                    }
+                }
+                Effect::Remove(access, key) if writer.is_dry_run() => {
+                    tracing::info!(bucket = access.bucket, key, "dry run: would delete");
+                }
+                Effect::Remove(access, key) => {
+                    bucket::remove(access, key).await.map_err(|_| Setback::Bucket)?;
+                    tracing::info!(bucket = access.bucket, key, "deleted");
+                }
+            }
+        }
+        decision.notices.iter().for_each(|notice| self.context.events.report(notice.clone()));
+        // A job asks for no further look only once it is over, and its last Event says how.
+        if let (Task::Job(mode, _), None, Some(last)) =
+            (task, decision.again, decision.notices.last())
+        {
+            self.gauges.ended(*mode, last);
+        }
+        Ok(())
+    }
+}
+
+fn step(pass: &Pass<'_>, task: &Task, wanted_by: Option<&Subject>) -> Flow<()> {
+    match task {
+        Task::Job(mode, key) => jobs::decide(pass, *mode, key),
+        Task::Plan(key) => plan::decide(pass, key),
+        Task::Release(key) => jobs::release::sweep(pass, key),
+        Task::Credentials(namespace) => credentials::decide(pass, namespace, wanted_by),
+        Task::Audit(key) => audit::decide(pass, key),
+        Task::Retention(namespace) => retention::decide(pass, namespace),
+    }
+}

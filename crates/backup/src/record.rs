@@ -1,0 +1,89 @@
+//! A Backup, stored or about to be. It lies in a tenant's namespace, so nothing in it is trusted.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tenantry_cluster::{DecodeError, Object};
+
+use crate::api::{BackupSpec, BackupStatus, Condition};
+use crate::fields::merged;
+use crate::keys::Prefix;
+use crate::pass::Flow;
+
+pub(crate) const VERIFIED: &str = "Verified";
+pub(crate) const CLASS_KEY: &str = "tenantry.io/backup-class";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Record {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+    pub created: Option<Timestamp>,
+    pub spec: BackupSpec,
+    pub status: BackupStatus,
+}
+
+impl Record {
+    pub(crate) fn of(backup: &Object) -> Result<Self, DecodeError> {
+        Ok(Self {
+            namespace: backup.metadata.namespace.clone(),
+            name: backup.metadata.name.clone(),
+            created: backup.metadata.creation_timestamp,
+            spec: backup.decode("spec")?,
+            status: backup.decode("status")?,
+        })
+    }
+
+    /// Its `spec` and `status`.
+    pub(crate) fn body(&self) -> Value {
+        merged(json!({}), &json!({"spec": self.spec, "status": self.status}))
+    }
+
+    pub(crate) fn prefix(&self) -> Flow<Prefix> {
+        Prefix::of(&self.namespace, &self.spec.application_ref.name)
+    }
+
+    pub(crate) fn noted(&self, key: &str) -> Option<&str> {
+        self.spec.driver_metadata.get(key).map(String::as_str).filter(|it| !it.is_empty())
+    }
+
+    pub(crate) fn note(&mut self, key: &str, value: impl Into<String>) {
+        self.spec.driver_metadata.insert(key.to_owned(), value.into());
+    }
+
+    pub(crate) fn class(&self) -> Option<&str> {
+        self.noted(CLASS_KEY)
+    }
+
+    pub(crate) fn uri(&self) -> Option<&str> {
+        self.status.artifact.as_ref().map(|it| it.uri.as_str())
+    }
+
+    /// What the driver saved of the application.
+    pub(crate) fn saved(&self) -> &Value {
+        self.status.underlying_resources.as_ref().unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn verification(&self) -> Option<&Condition> {
+        self.status.conditions.get(VERIFIED)
+    }
+
+    /// `None` if it is not known whether its data is in the bucket.
+    pub(crate) fn is_verified(&self) -> Option<bool> {
+        self.verification()?.holds()
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.status.phase.as_deref() == Some("Ready")
+    }
+
+    /// Ready, and not known to be damaged.
+    pub(crate) fn is_good(&self) -> bool {
+        self.is_ready() && self.is_verified() != Some(false)
+    }
+
+    /// Greater for a newer Backup.
+    pub(crate) fn recency(&self) -> (Timestamp, Option<Timestamp>) {
+        (self.spec.taken_at, self.created)
+    }
+}

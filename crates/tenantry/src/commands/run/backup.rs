@@ -1,0 +1,72 @@
+use tenantry_backup::Settings;
+use tenantry_cluster::endpoint::BaseUrl;
+use tenantry_cluster::{Key, names};
+
+use crate::cluster_args::parse_namespace;
+
+#[derive(clap::Args)]
+#[expect(clippy::struct_field_names, reason = "they are the flags' names")]
+pub(super) struct BackupArgs {
+    /// The Secret with the bucket's key, which tenants get a copy of
+    #[arg(long, env = "TENANTRY_BACKUP_CREDENTIALS", value_name = "NAMESPACE/SECRET", value_parser = parse_secret)]
+    backup_credentials: Option<Key>,
+
+    /// The SharedService that chooses each tenant's endpoint. It needs the part `paths`
+    #[arg(long, env = "TENANTRY_BACKUP_SERVICE", value_name = "NAME", value_parser = parse_namespace)]
+    backup_service: Option<String>,
+
+    /// The bucket's endpoint, if that Secret names none
+    #[arg(long, env = "TENANTRY_BACKUP_ENDPOINT", value_name = "URL", hide_env_values = true)]
+    backup_endpoint: Option<String>,
+
+    /// The bucket's region, if that Secret names none
+    #[arg(long, env = "TENANTRY_BACKUP_REGION", value_name = "NAME")]
+    backup_region: Option<String>,
+
+    /// What the copies say under forcePathStyle [default: nothing]
+    #[arg(long, env = "TENANTRY_BACKUP_FORCE_PATH_STYLE", value_name = "BOOL")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    backup_force_path_style: Option<bool>,
+
+    /// Namespaces that get a copy unasked, separated by commas
+    #[arg(long, env = "TENANTRY_BACKUP_SYSTEM_NAMESPACES", value_name = "NAMES")]
+    #[arg(value_delimiter = ',', value_parser = parse_namespace)]
+    backup_system_namespaces: Vec<String>,
+}
+
+impl BackupArgs {
+    pub(super) fn settings(
+        &self,
+        agent_image: Option<&str>,
+        runs_paths: bool,
+    ) -> anyhow::Result<Settings> {
+        anyhow::ensure!(
+            runs_paths || self.backup_service.is_none(),
+            "--backup-service needs the part that works out the paths: --enable paths,backup"
+        );
+        let endpoint = match self.backup_endpoint.as_deref().map(BaseUrl::parse) {
+            Some(Ok((url, None))) => Some(url),
+            Some(Ok(_)) => {
+                anyhow::bail!("--backup-endpoint: the key belongs in --backup-credentials")
+            }
+            Some(Err(cause)) => anyhow::bail!("--backup-endpoint: {cause}"),
+            None => None,
+        };
+        Ok(Settings {
+            credentials: self.backup_credentials.clone(),
+            service: self.backup_service.clone(),
+            endpoint,
+            region: self.backup_region.clone().filter(|it| !it.is_empty()),
+            force_path_style: self.backup_force_path_style,
+            system_namespaces: self.backup_system_namespaces.clone(),
+            agent_image: agent_image.map(str::to_owned),
+        })
+    }
+}
+
+fn parse_secret(text: &str) -> Result<Key, &'static str> {
+    text.split_once('/')
+        .filter(|(namespace, name)| names::is_dns_label(namespace) && names::is_object_name(name))
+        .map(|(namespace, name)| Key::new(namespace, name))
+        .ok_or("expected NAMESPACE/NAME, in lower case")
+}

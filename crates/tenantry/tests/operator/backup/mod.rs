@@ -1,0 +1,330 @@
+//! `--enable backup` and `tenantry backup`, with a real SeaweedFS.
+//!
+//! No kubelet runs here, and no database operator. The test runs a Job's command itself, with the
+//! environment that the Job gives it, and sets the statuses that the operators would.
+
+mod commands;
+mod credentials;
+mod jobs;
+mod operators;
+mod upkeep;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tenantry_testbed::objects::{self, merged};
+use tenantry_testbed::{Api, Authority, ControlPlane, Operator, Process, SeaweedFs, sandbox, wait};
+
+use crate::bed;
+
+const VERSION: &str = "backups.cozystack.io/v1alpha1";
+const BACKUP: &str = "Backup.backups.cozystack.io";
+const BUCKET: &str = "cozy-backups";
+const COPY: &str = "cozy-backups-creds";
+const OWNER: &str = "backups.cozystack.io/owned-by.BackupJobName";
+const CORE_CRDS: [&str; 5] = ["backupclasses", "plans", "backupjobs", "backups", "restorejobs"];
+
+/// It backs up the file `data` of the folder that it is run in, with the real agent.
+const AGENT_STRATEGY: &str = r#"
+apiVersion: strategy.backups.cozystack.io/v1alpha1
+kind: Job
+metadata:
+  name: agent
+  annotations: {tenantry.io/agent-container: dump}
+spec:
+  template:
+    spec:
+      containers:
+      - name: dump
+        image: "{{ .Agent.Image }}"
+        command:
+        - sh
+        - -c
+        - >-
+          "$TENANTRY" agent {{ .Mode }} --report report -- sh -c
+          '{{ if .Backup }}cat >data{{ else }}cat data{{ end }}' {{ .Parameters.tail | default "" }}
+"#;
+
+struct Bed {
+    api: Api,
+    plane: ControlPlane,
+    weed: SeaweedFs,
+    authority: Authority,
+    /// Where the pods' commands run.
+    folder: PathBuf,
+}
+
+impl Bed {
+    /// With our own CRDs, and the class `plain` for StatefulSets.
+    fn start() -> Result<Self> {
+        let bed = Self::with(
+            &objects::from_yaml(&Operator::crds(bed::binary())?)?
+                .into_iter()
+                .filter(is_needed)
+                .collect::<Vec<_>>(),
+        )?;
+        bed.api.apply_yaml(AGENT_STRATEGY)?;
+        bed.class("plain", "Job", "agent", &json!({}))?;
+        Ok(bed)
+    }
+
+    fn with(crds: &[Value]) -> Result<Self> {
+        let authority = Authority::new(&[])?;
+        let (plane, weed) =
+            (ControlPlane::start()?, SeaweedFs::start_tls(&authority, "127.0.0.1")?);
+        let bed = Self {
+            api: plane.api.clone(),
+            plane,
+            weed,
+            authority,
+            folder: sandbox::folder("pods")?,
+        };
+        crds.iter().try_for_each(|crd| bed.api.apply(crd).map(drop))?;
+        bed.weed.create_bucket(BUCKET)?;
+        bed.weed.write(&format!("{BUCKET}/first"), b"the volume server has joined")?;
+        bed.tenant("platform")?;
+        let source = json!({
+            "accessKey": SeaweedFs::ACCESS_KEY,
+            "secretKey": SeaweedFs::SECRET_KEY,
+            "bucketName": BUCKET,
+            "endpoint": bed.weed.tls_url,
+            "ca.crt": std::fs::read_to_string(&bed.authority.ca)?,
+        });
+        bed.api.create(&secret("platform/bucket", &json!({}), &source))?;
+        std::fs::write(bed.folder.join("data"), "the first state")?;
+        Ok(bed)
+    }
+
+    fn operator(&self, arguments: &[&str]) -> Result<Operator> {
+        let roles = format!("{}\n---\n{}", bed::role("backup")?, bed::role("paths")?);
+        let has_paths = arguments.iter().any(|it| it.starts_with("--backup-service"));
+        let account = if has_paths { ("both", roles) } else { ("backup", bed::role("backup")?) };
+        self.operator_as(account.0, &account.1, arguments)
+    }
+
+    fn operator_as(&self, account: &str, roles: &str, arguments: &[&str]) -> Result<Operator> {
+        let usual =
+            ["--enable=backup", "--backup-credentials=platform/bucket", "--agent-image=tenantry"];
+        Operator::start(
+            bed::binary(),
+            &self.plane.account_with(account, roles)?,
+            &[&usual, arguments].concat(),
+        )
+    }
+
+    /// A namespace with the StatefulSet `db`.
+    fn tenant(&self, namespace: &str) -> Result<()> {
+        self.api.apply(&objects::namespace(namespace, &json!({})))?;
+        self.api.apply(&objects::new("v1", "ServiceAccount", &format!("{namespace}/default")))?;
+        self.application(&format!("{namespace}/db"))
+    }
+
+    fn application(&self, object: &str) -> Result<()> {
+        let labels = json!({"app": "db"});
+        let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "db", "image": "db"}]}});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": pod});
+        self.api.apply(&with_spec("apps/v1", "StatefulSet", object, &spec)).map(drop)
+    }
+
+    fn class(&self, name: &str, kind: &str, strategy: &str, parameters: &Value) -> Result<()> {
+        let entry = json!({
+            "application": {"apiGroup": "apps", "kind": "StatefulSet"},
+            "strategyRef": {"apiGroup": "strategy.backups.cozystack.io", "kind": kind, "name": strategy},
+            "parameters": parameters,
+        });
+        self.api
+            .apply(&with_spec(VERSION, "BackupClass", name, &json!({"strategies": [entry]})))
+            .map(drop)
+    }
+
+    fn ask(&self, job: &str, class: &str, application: &Value) -> Result<()> {
+        let spec = json!({"applicationRef": application, "backupClassName": class});
+        self.api.create(&with_spec(VERSION, "BackupJob", job, &spec)).map(drop)
+    }
+
+    fn ask_restore(&self, job: &str, backup: &str, further: &Value) -> Result<()> {
+        let spec = merged(json!({"backupRef": {"name": backup}}), further);
+        self.api.create(&with_spec(VERSION, "RestoreJob", job, &spec)).map(drop)
+    }
+
+    /// A whole backup of the StatefulSet `db`.
+    fn back_up(&self, job: &str, class: &str) -> Result<Value> {
+        self.ask(job, class, &db())?;
+        self.run_pod(&self.child("Job.batch", job)?)?;
+        self.until("BackupJob", job, "Succeeded BackupCompleted")?;
+        self.api.get(BACKUP, job)
+    }
+
+    fn children(&self, kind: &str, job: &str) -> Result<Vec<Value>> {
+        let (namespace, name) = job.split_once('/').context("no namespace")?;
+        let mut all = self.api.list(kind, namespace)?;
+        all.retain(|it| it["metadata"]["labels"][OWNER] == name);
+        Ok(all)
+    }
+
+    /// Waits for a job's one child.
+    #[track_caller]
+    fn child(&self, kind: &str, job: &str) -> Result<Value> {
+        let mut all = wait::for_ok(|| {
+            Some(self.children(kind, job)?).filter(|it| !it.is_empty()).context("no child")
+        })?;
+        ensure!(all.len() == 1, "{job} has {} children", all.len());
+        Ok(all.remove(0))
+    }
+
+    /// Waits for a job's phase and reason, as in `Failed PathBlocked`, and returns its message.
+    #[track_caller]
+    fn until(&self, kind: &str, job: &str, expected: &str) -> Result<String> {
+        let (found, message) = wait::for_ok(|| {
+            let object = self.api.get(kind, job)?;
+            let cause = condition(&object, "Failed")
+                .or(condition(&object, "Ready"))
+                .context("no condition")?;
+            let found = format!("{} {}", text(&object["status"]["phase"]), text(&cause["reason"]));
+            let is_final = !object["status"]["completedAt"].is_null();
+            ensure!(found == expected || is_final, "{job} is {found}: {}", cause["message"]);
+            Ok((found, text(&cause["message"]).to_owned()))
+        })?;
+        ensure!(found == expected, "{job} ended as {found}, not as {expected}: {message}");
+        Ok(message)
+    }
+
+    /// Does what a kubelet and the Job controller would.
+    fn run_pod(&self, job: &Value) -> Result<()> {
+        let (container, metadata) =
+            (&job["spec"]["template"]["spec"]["containers"][0], &job["metadata"]);
+        let namespace = text(&metadata["namespace"]);
+        let line: Vec<_> = items(&container["command"]).map(text).collect();
+        let mut command = Process::command(line[0], &self.folder);
+        command.args(&line[1..]).env("TENANTRY", bed::binary());
+        for variable in items(&container["env"]) {
+            let from = &variable["valueFrom"]["secretKeyRef"];
+            let value = match variable["value"].as_str() {
+                Some(value) => value.to_owned(),
+                None => self.secret_value(
+                    &format!("{namespace}/{}", text(&from["name"])),
+                    text(&from["key"]),
+                )?,
+            };
+            command.env(text(&variable["name"]), value);
+        }
+        std::fs::write(self.folder.join("report"), "")?;
+        let status = command.output()?.status;
+
+        let ended = json!({"exitCode": status.code(), "message": std::fs::read_to_string(self.folder.join("report"))?});
+        let state = json!({"name": container["name"], "state": {"terminated": ended}, "image": "", "imageID": "", "ready": false, "restartCount": 0});
+        let phase = if status.success() { "Succeeded" } else { "Failed" };
+        let pod = objects::new("v1", "Pod", &format!("{namespace}/pod-{}", text(&metadata["uid"])));
+        let pod = merged(pod, &job["spec"]["template"]);
+        self.api.create(&merged(
+            pod,
+            &json!({"status": {"phase": phase, "containerStatuses": [state]}}),
+        ))?;
+        self.end_job(job, status.success())
+    }
+
+    fn end_job(&self, job: &Value, has_succeeded: bool) -> Result<()> {
+        let now = now();
+        let types = if has_succeeded {
+            ["SuccessCriteriaMet", "Complete"]
+        } else {
+            ["FailureTarget", "Failed"]
+        };
+        let reason = if has_succeeded { "CompletionsReached" } else { "BackoffLimitExceeded" };
+        let conditions = types.map(|it| json!({"type": it, "status": "True", "reason": reason}));
+        let status = json!({"startTime": now, "completionTime": has_succeeded.then_some(&now), "conditions": conditions});
+        self.api.set_status("Job.batch", &name_of(job), &status).map(drop)
+    }
+
+    fn secret_value(&self, secret: &str, key: &str) -> Result<String> {
+        let secret = self.api.get("Secret", secret)?;
+        let encoded = secret["data"][key].as_str().with_context(|| format!("no key {key}"))?;
+        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
+    }
+
+    /// The objects in the bucket.
+    fn stored(&self) -> Result<Vec<String>> {
+        Ok(self.weed.keys(BUCKET)?.into_iter().filter(|key| key != "first").collect())
+    }
+
+    /// `tenantry backup`, as an administrator. The arguments are split at spaces.
+    #[expect(dead_code)]
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Process::command(bed::binary(), &self.folder);
+        command.arg("backup").args(arguments.split(' ')).env("KUBECONFIG", &self.plane.kubeconfig);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+}
+
+fn is_needed(crd: &Value) -> bool {
+    let name = text(&crd["metadata"]["name"]);
+    name.ends_with(".backups.cozystack.io") || name.starts_with("sharedservices.")
+}
+
+fn db() -> Value {
+    json!({"apiGroup": "apps", "kind": "StatefulSet", "name": "db"})
+}
+
+fn with_spec(api_version: &str, kind: &str, object: &str, spec: &Value) -> Value {
+    merged(objects::new(api_version, kind, object), &json!({"spec": spec}))
+}
+
+fn secret(object: &str, labels: &Value, data: &Value) -> Value {
+    merged(
+        objects::new("v1", "Secret", object),
+        &json!({"metadata": {"labels": labels}, "stringData": data}),
+    )
+}
+
+/// Stands in for one of Cozystack's applications, which its own API server serves.
+#[expect(dead_code)]
+fn application_crd(kind: &str, plural: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": "apps.cozystack.io",
+        "names": {"kind": kind, "plural": plural},
+        "scope": "Namespaced",
+        "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+    });
+    with_spec(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("{plural}.apps.cozystack.io"),
+        &spec,
+    )
+}
+
+fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    items(&object["status"]["conditions"]).find(|it| it["type"] == name)
+}
+
+/// A Backup's phase, and the status and reason of its `Verified`.
+fn verdict(backup: &Value) -> String {
+    let verified = condition(backup, "Verified").unwrap_or(&Value::Null);
+    [&backup["status"]["phase"], &verified["status"], &verified["reason"]].map(text).join(" ")
+}
+
+/// The object that a Backup records, as `bucket/key`.
+fn object_of(backup: &Value) -> &str {
+    text(&backup["status"]["artifact"]["uri"]).trim_start_matches("s3://")
+}
+
+fn name_of(object: &Value) -> String {
+    format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
+}
+
+fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
