@@ -12,6 +12,8 @@ pub(crate) enum Assumption {
     NoExternalLabels,
     /// A series without labels pairs only with its like. VictoriaMetrics pairs it with any.
     StrictPairing,
+    /// NaN is a value. To VictoriaMetrics it is a gap, and what a filter leaves of a series.
+    StrictNan,
     /// Scraped series have `job` and `instance`.
     TargetLabels,
     /// A metric that the input records comes from nowhere else.
@@ -26,12 +28,13 @@ pub(crate) enum Assumption {
 
 impl Assumption {
     /// The least trustworthy first.
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Numbers,
         Self::UpIsBoolean,
         Self::NamedLabels,
         Self::NoExternalLabels,
         Self::StrictPairing,
+        Self::StrictNan,
         Self::TargetLabels,
         Self::Recorded,
         Self::Counters,
@@ -47,8 +50,12 @@ impl Assumption {
         )
     }
 
+    pub(crate) fn is_certain_on_prometheus(self) -> bool {
+        matches!(self, Self::StrictPairing | Self::StrictNan)
+    }
+
     pub(crate) fn fails_on_victoriametrics(self) -> bool {
-        matches!(self, Self::StrictPairing | Self::Lookback | Self::ClassicBuckets)
+        self.is_certain_on_prometheus() || matches!(self, Self::Lookback | Self::ClassicBuckets)
     }
 }
 

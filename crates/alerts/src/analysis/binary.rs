@@ -17,10 +17,18 @@ impl<'a> Analyser<'a, '_> {
             Op::Or => return self.or(expr, binary),
             Op::Unless => return self.unless(expr, binary),
             _ if binary.fill != (None, None) => return Shape::of(Branch::opaque(expr)),
+            // `1 ^ NaN` is 1, so on VictoriaMetrics a power can bring back what a filter dropped.
+            Op::Arithmetic(Arithmetic::Power) if !self.assumes(Assumption::StrictNan) => {
+                return Shape::of(Branch::opaque(expr));
+            }
             Op::Arithmetic(_) | Op::Compare(_) => {}
         }
         let (left, right) = (self.shape(&binary.left), self.shape(&binary.right));
         if left.is_empty() || right.is_empty() {
+            let tests_gaps = binary.is_bool || binary.op == Op::Compare(Comparison::NotEqual);
+            if tests_gaps && !self.assumes(Assumption::StrictNan) {
+                return Shape::of(Branch::opaque(expr));
+            }
             return Shape { dead: left.dead.or(right.dead), ..Shape::default() };
         }
         let is_join = !binary.left.is_scalar && !binary.right.is_scalar;
@@ -63,6 +71,16 @@ impl<'a> Analyser<'a, '_> {
                 || self.unpaired(expr, binary, &left, &right),
                 |cause| Shape::dead(expr, *cause),
             );
+        }
+        if !drops_nothing && !binary.is_bool && matches!(binary.op, Op::Compare(_)) {
+            // In `(x or 0 * y) == 0` the zeros pass, but are there only while `x` is not.
+            shape = shape.map(|branch| {
+                if branch.is_shadowed && branch.gates.is_empty() {
+                    branch.gated(expr)
+                } else {
+                    branch
+                }
+            });
         }
         Shape { never_empty: drops_nothing && left.is_certain() && right.is_certain(), ..shape }
     }
@@ -114,10 +132,10 @@ impl<'a> Analyser<'a, '_> {
         matching: &Grouping,
     ) -> Option<Labels> {
         if !self.assumes(Assumption::StrictPairing) && matching.keeps_all() {
-            if other.is_empty() {
+            if own.may_be_empty() {
+                return Some(if other.is_empty() { own.clone() } else { Labels::any() });
+            } else if other.may_be_empty() {
                 return Some(own.clone());
-            } else if own.is_empty() {
-                return Some(Labels::any());
             }
         }
         let (own, other) = (self.expected(own, matching), self.expected(other, matching));
@@ -197,7 +215,12 @@ impl<'a> Analyser<'a, '_> {
                 Ok(Branch { untested_bool: Some(expr), ..branch.measured(expr, range.into()) })
             }
             Op::Compare(test) if binary.left.is_scalar => {
-                self.filter(expr, test.mirrored(), branch, left)
+                let kept = self.filter(expr, test.mirrored(), branch, left)?;
+                if self.assumes(Assumption::StrictPairing) || left.values.constant().is_some() {
+                    return Ok(kept);
+                }
+                // To VictoriaMetrics `time()` is a series, whose value the comparison keeps.
+                Ok(kept.measured(expr, Ranges::between(f64::NEG_INFINITY, f64::INFINITY).into()))
             }
             Op::Compare(test) => {
                 if !binary.right.is_scalar
@@ -336,11 +359,15 @@ fn stays_raw(op: Arithmetic, left: &Branch<'_>, right: &Branch<'_>) -> bool {
     let is_factor = |branch: &Branch<'_>| branch.values.constant().is_some_and(|value| value > 0.0);
     let suffix = |branch: &Branch<'_>| branch.metric().rsplit('_').next().map(str::to_owned);
     let are_alike = || left.is_raw && right.is_raw && suffix(left) == suffix(right);
+    let is_mean = || {
+        let stems = left.metric().strip_suffix("_sum").zip(right.metric().strip_suffix("_count"));
+        left.is_raw && right.is_raw && stems.is_some_and(|(sum, count)| sum == count)
+    };
     match op {
         Arithmetic::Multiply => {
             (left.is_raw && is_factor(right)) || (is_factor(left) && right.is_raw)
         }
-        Arithmetic::Divide => (left.is_raw && is_factor(right)) || are_alike(),
+        Arithmetic::Divide => (left.is_raw && is_factor(right)) || are_alike() || is_mean(),
         Arithmetic::Add => are_alike(),
         _ => false,
     }

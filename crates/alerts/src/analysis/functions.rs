@@ -7,7 +7,7 @@ use super::values::Values;
 use super::{
     Analyser, Assumption, Branch, Cause, Label, Labels, Note, Reading, Shape, World, sample,
 };
-use crate::promql::{Comparison, Expr, Grouping, Kind};
+use crate::promql::{Comparison, Expr, Grouping, Kind, Selector};
 
 impl<'a> Analyser<'a, '_> {
     pub(super) fn call(&mut self, expr: &'a Expr, name: &str, arguments: &'a [Expr]) -> Shape<'a> {
@@ -31,6 +31,8 @@ impl<'a> Analyser<'a, '_> {
             ("histogram_quantile", _) if arguments.len() == 2 => {
                 self.quantile(expr, first, &arguments[1])
             }
+            // VictoriaMetrics gives a gap the sign 0.
+            ("sgn", _) if !self.assumes(Assumption::StrictNan) => Shape::of(Branch::opaque(expr)),
             _ if name == "info" || name.starts_with("histogram_") => {
                 Shape::of(Branch::opaque(expr))
             }
@@ -124,7 +126,8 @@ impl<'a> Analyser<'a, '_> {
     fn quantile(&mut self, expr: &'a Expr, rank: &'a Expr, buckets: &'a Expr) -> Shape<'a> {
         let rank = self.scalar(Some(rank));
         let inner = self.shape(buckets);
-        let is_classic = |branch: &Branch<'_>| branch.metric().ends_with("_bucket");
+        let is_classic =
+            |branch: &Branch<'_>| branch.origin.selector().is_some_and(Selector::is_of_buckets);
         // `vmrange` is what VictoriaMetrics' own histograms have for `le`.
         let (lost, kept): (Vec<_>, Vec<_>) = inner.branches.iter().partition(|branch| {
             self.assumes(Assumption::ClassicBuckets)

@@ -69,6 +69,10 @@ impl Labels {
         !self.is_open && self.names().next().is_none()
     }
 
+    pub(crate) fn may_be_empty(&self) -> bool {
+        !self.known.values().any(Label::is_certain)
+    }
+
     /// Whether only one series can have these labels.
     pub(crate) fn is_exact(&self) -> bool {
         self.is_told_apart_by(&Grouping::Only(Vec::new()))

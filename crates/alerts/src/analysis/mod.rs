@@ -32,11 +32,11 @@ pub(crate) use label::Label;
 pub(crate) use labels::{Conflict, Labels};
 use ranges::Ranges;
 pub(crate) use sample::{Sample, Series};
-pub(crate) use selector::has_vanished;
+pub(crate) use selector::{EXTERNAL_LABELS, has_vanished};
 pub(crate) use shape::{Branch, Cause, Dead, Gate, Note, Reading, Shape, Test};
 use values::Now;
 
-use crate::promql::{Arithmetic, Expr, Kind, Selector};
+use crate::promql::{Arithmetic, Expr, Kind, Op, Selector};
 
 /// A rule that records a metric. Its expression is `None` if it could not be read.
 pub(crate) struct Recording<'a> {
@@ -124,7 +124,7 @@ struct Analyser<'a, 'w> {
 
 impl<'a> Analyser<'a, '_> {
     fn shape(&mut self, expr: &'a Expr) -> Shape<'a> {
-        let shape = match &expr.kind {
+        let mut shape = match &expr.kind {
             Kind::Number(value) => Shape::constant(expr, Ranges::exactly(*value).into()),
             Kind::Text(_) => Shape::of(Branch::opaque(expr)),
             Kind::Selector(selector) => self.selector(expr, selector),
@@ -138,6 +138,14 @@ impl<'a> Analyser<'a, '_> {
             Kind::Aggregate(aggregate) => self.aggregate(expr, aggregate),
             Kind::Binary(binary) => self.binary(expr, binary),
         };
+        if !self.assumes(Assumption::StrictNan) && !expr.is_scalar {
+            // `or` fills the gaps of its left side.
+            let is_filled = expr.binary().is_some_and(|binary| binary.op == Op::Or);
+            for branch in shape.branches.iter_mut().filter(|it| it.values.rest.has_nan()) {
+                branch.is_always_there = false;
+                shape.never_empty &= is_filled;
+            }
+        }
         shape.bounded(expr)
     }
 

@@ -12,7 +12,7 @@ const MOST_DEFINITIONS: usize = 24;
 const PLACE_LABELS: &[&str] = &["job", "instance", "namespace", "cluster", "env", "environment"];
 
 /// What Thanos, vmalert and remote write are commonly told to add to every series.
-const EXTERNAL_LABELS: &[&str] =
+pub(crate) const EXTERNAL_LABELS: &[&str] =
     &["cluster", "datacenter", "dc", "env", "environment", "prometheus", "region", "replica"];
 
 impl<'a> Analyser<'a, '_> {

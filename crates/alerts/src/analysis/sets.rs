@@ -65,11 +65,8 @@ impl<'a> Analyser<'a, '_> {
         }
         let mut pair = Branch { labels, ..own.clone() }.paired_with(other);
         // Having a partner is a condition, unless it is plain that a comparison was meant to be.
-        if pair.gates.is_empty()
-            && pair.untested_bool.is_none()
-            && pair.idle_test.is_none()
-            && !other.is_always_there
-        {
+        let is_failed_test = other.untested_bool.or(other.idle_test).is_some();
+        if pair.gates.is_empty() && !is_failed_test && !other.is_always_there {
             pair = pair.gated(expr);
         }
         let is_whole =
@@ -99,7 +96,9 @@ impl<'a> Analyser<'a, '_> {
             if branch.reading == Reading::Constant {
                 branch.fallback_of = Some(expr);
             }
-            branch.is_always_there &= !self.may_be_found(&branch, &left, binary);
+            let may_give_way = self.may_be_found(&branch, &left, binary);
+            branch.is_always_there &= !may_give_way;
+            branch.is_shadowed |= may_give_way && branch.reading != Reading::Constant;
             added.push(branch);
         }
         Shape { never_empty, ..Shape::new([left.branches, added].concat()) }

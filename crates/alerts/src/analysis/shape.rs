@@ -42,6 +42,8 @@ pub(crate) struct Branch<'a> {
     pub untested_bool: Option<&'a Expr>,
     /// The `or` that has it as a constant on its right.
     pub fallback_of: Option<&'a Expr>,
+    /// It is on the right of an `or`, and gives way to series on the left that may meet another fate.
+    pub(super) is_shadowed: bool,
     /// It is there because something else is not.
     pub marks_absence: bool,
     /// The expression whose series these are, labels and values unchanged.
@@ -190,6 +192,7 @@ impl<'a> Branch<'a> {
             idle_test: None,
             untested_bool: None,
             fallback_of: None,
+            is_shadowed: false,
             marks_absence: false,
             subject: origin,
             facts: Vec::new(),
@@ -224,6 +227,7 @@ impl<'a> Branch<'a> {
         // The deciding gate is the last, and only a few are ever looked at.
         self.gates.splice(..0, other.gates.iter().take(MOST_BRANCHES).cloned());
         self.is_selective |= other.is_selective;
+        self.is_shadowed |= other.is_shadowed;
         self.marks_absence |= other.marks_absence;
         self.untested_bool = self.untested_bool.or(other.untested_bool);
         self.idle_test = self.idle_test.or(other.idle_test);

@@ -14,6 +14,8 @@ pub(super) struct Always<'a> {
     pub severity: Severity,
     pub at: &'a Expr,
     pub why: String,
+    /// It fires even if no series exists.
+    pub is_certain: bool,
     branch: Box<Branch<'a>>,
 }
 
@@ -40,7 +42,14 @@ pub(super) fn find<'a>(root: &'a Expr, shape: &Shape<'a>) -> Option<Always<'a>> 
 
 fn judge<'a>(root: &'a Expr, shape: &Shape<'a>, branch: &Branch<'a>) -> Option<Always<'a>> {
     let always = |check, severity, at, why| {
-        Some(Always { check, severity, at, why, branch: Box::new(branch.clone()) })
+        Some(Always {
+            check,
+            severity,
+            at,
+            why,
+            is_certain: shape.is_certain(),
+            branch: Box::new(branch.clone()),
+        })
     };
     if !branch.gates.is_empty() && !branch.is_always_there {
         return None;

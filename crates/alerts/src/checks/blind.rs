@@ -18,6 +18,8 @@ const OF_OUTAGE: &[&str] =
     &["down", "dead", "missing", "absent", "unreachable", "offline", "stopped"];
 const OF_SUCCESS: &[&str] =
     &["last", "success", "successful", "ok", "heartbeat", "backup", "completion"];
+const OF_PROGRESS: &[&str] =
+    &["success", "successes", "successful", "succeeded", "completed", "heartbeat", "heartbeats"];
 /// The age of these says nothing of whether a job still runs.
 const NOT_FRESHNESS: &[&str] = &[
     "expir",
@@ -65,9 +67,11 @@ impl<'a> Watchers<'a> {
         shape: &Shape<'a>,
     ) -> Option<Finding> {
         shape.branches.iter().find_map(|branch| {
-            let test = branch.gates.last()?.test.as_ref()?;
+            let gate = branch.gates.last()?;
+            let test = gate.test.as_ref()?;
+            let (tested, ..) = gate.at.binary()?.as_test()?;
             let selector = test.origin.selector()?;
-            let (severity, why) = purpose(test, selector, &subject.rule.name)?;
+            let (severity, why) = purpose(test, tested, selector, &subject.rule.name)?;
             if self.notice_absence_of(selector, subject) {
                 return None;
             }
@@ -102,14 +106,19 @@ fn reacts_to_absence(node: &Expr) -> bool {
 }
 
 /// If the test is there to notice that something has stopped: how sure that is, and why it will not.
-fn purpose(test: &Test<'_>, selector: &Selector, alert: &str) -> Option<(Severity, &'static str)> {
+fn purpose(
+    test: &Test<'_>,
+    tested: &Expr,
+    selector: &Selector,
+    alert: &str,
+) -> Option<(Severity, &'static str)> {
     let (name, alert) = (selector.name().to_lowercase(), alert.to_lowercase());
     let has_word = |words: &[&str]| name.split(['_', ':']).any(|word| words.contains(&word));
     let sure_if = |is_sure| if is_sure { Severity::Warning } else { Severity::Advice };
     if test.is_of_age {
         let is_freshness = !NOT_FRESHNESS.iter().any(|word| name.contains(word));
-        return is_freshness
-            .then(|| (sure_if(has_word(OF_SUCCESS)), "a missing series has no age"));
+        let is_sure = has_word(OF_SUCCESS) || selector.has_matcher_on("job");
+        return is_freshness.then(|| (sure_if(is_sure), "a missing series has no age"));
     }
     let threshold = test.threshold?;
     let is_floor = match test.comparison {
@@ -122,7 +131,23 @@ fn purpose(test: &Test<'_>, selector: &Selector, alert: &str) -> Option<(Severit
         return None;
     }
     if test.reading == Reading::Count {
-        return Some((Severity::Warning, "a count of nothing is empty, not 0"));
+        // `count(count by (version) (x)) != 1` looks for a second version, not for none.
+        let is_of_variety = test.comparison == Comparison::NotEqual
+            && tested.aggregate().and_then(|it| it.inner.aggregate()).is_some();
+        return (!is_of_variety)
+            .then_some((Severity::Warning, "a count of nothing is empty, not 0"));
+    }
+    let counts_events = |node: &Expr| {
+        ["rate", "increase", "changes"].iter().any(|it| node.argument_of(it).is_some())
+    };
+    if has_word(OF_PROGRESS)
+        && tested.nodes().any(counts_events)
+        && tested.nodes().all(|node| node.binary().is_none())
+    {
+        return Some((
+            sure_if(selector.has_matcher_on("job")),
+            "a missing counter has no rate, not a rate of 0",
+        ));
     }
     let is_liveness = name == "probe_success"
         || name.rsplit(['_', ':']).next().is_some_and(|it| OF_LIVENESS.contains(&it))

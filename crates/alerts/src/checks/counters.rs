@@ -12,6 +12,9 @@ use crate::catalogue::RAW_COUNTER;
 use crate::promql::{Comparison, Expr};
 use crate::rules::Rule;
 
+const OF_COUNTERS: &[&str] =
+    &["_total", "_bucket", "_seconds_count", "_seconds_sum", "_bytes_count", "_bytes_sum"];
+
 /// Gauges are named `_total` too, and these words mostly mark one.
 const OF_GAUGES: &[&str] = &[
     "active",
@@ -46,7 +49,7 @@ pub(super) fn raw_counter(
     let is_counter = |name: &str| {
         let is_event = ["error", "fail", "restart"].iter().any(|word| name.contains(word));
         !name.contains(':')
-            && (name.ends_with("_total")
+            && (OF_COUNTERS.iter().any(|suffix| name.ends_with(suffix))
                 || (name.ends_with("_count") && (is_event || rated.contains(name))))
     };
     let name_of = |node: &Expr| node.selector().map(|it| it.name().to_owned()).unwrap_or_default();

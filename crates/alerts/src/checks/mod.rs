@@ -115,7 +115,7 @@ impl<'a> Subject<'a, '_> {
         let mut assumed = Assumptions::ALL;
         for assumption in Assumption::ALL {
             let is_fact =
-                assumption == Assumption::StrictPairing && self.rule.engine == Engine::Prometheus;
+                assumption.is_certain_on_prometheus() && self.rule.engine == Engine::Prometheus;
             if !is_fact && let Some(still) = holds(assumed.without(assumption)) {
                 (found, assumed) = (still, assumed.without(assumption));
             }
@@ -133,12 +133,13 @@ impl<'a> Subject<'a, '_> {
             }
             let lookback = duration::display(self.context.lookback);
             let text = match assumption {
+                _ if assumption.is_certain_on_prometheus() && !is_vmalert => continue,
                 Assumption::Numbers => "no sample is NaN or infinite",
                 Assumption::UpIsBoolean => "`up` is 0 or 1",
                 Assumption::NamedLabels => "the series have the labels that `by` and `on` name",
                 Assumption::NoExternalLabels => "no external label is added to recorded series",
-                Assumption::StrictPairing if !is_vmalert => continue,
-                Assumption::StrictPairing => "a series without labels pairs only with its like",
+                Assumption::StrictNan => "NaN is a value, not a missing sample",
+                Assumption::StrictPairing => "a series without labels is not taken for a scalar",
                 Assumption::TargetLabels => "scraped series carry `job` and `instance`",
                 Assumption::Recorded => "recorded series come only from the rules in this input",
                 Assumption::Counters => "counters are never negative",

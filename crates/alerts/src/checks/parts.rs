@@ -5,11 +5,11 @@ use tenantry_findings::{Finding, Severity};
 use super::edit::{Edits, operand};
 use super::verdict::corrected;
 use super::{Subject, always, counters, never, quoted};
-use crate::analysis::{Assumption, Note};
+use crate::analysis::{Assumption, EXTERNAL_LABELS, Note};
 use crate::catalogue::{
     BOOL_COMPARISON, IDLE_EXCEPTION, PHANTOM_SERIES, RAW_BUCKETS, UNMATCHED_FALLBACK,
 };
-use crate::promql::{Expr, Kind};
+use crate::promql::{Expr, Kind, Op};
 
 /// The rest would only repeat the point, and each costs several analyses.
 const MOST_NOTES: usize = 8;
@@ -21,6 +21,10 @@ pub(super) fn find<'a>(
 ) -> Vec<Finding> {
     // A verdict on the whole rule has already accounted for its dead parts.
     let notes = notes.iter().filter(|note| !is_judged || matches!(note, Note::RawBuckets(_)));
+    // A rule's fallbacks fail for one reason, and one correction mends them all.
+    let is_fallback = |note: &&Note<'_>| matches!(note, Note::UnmatchedFallback { .. });
+    let notes =
+        notes.clone().find(is_fallback).into_iter().chain(notes.filter(|it| !is_fallback(it)));
     let findings = notes.take(MOST_NOTES).filter_map(|note| {
         // What is wrong inside a recording rule is reported there.
         let at = place_of(note)
@@ -32,8 +36,14 @@ pub(super) fn find<'a>(
         let (least, assumed) = subject.least_assumed(None, |assumed| {
             subject.analyse(assumed).notes.into_iter().find(is_same).map(Some)
         });
-        let finding =
-            finding(subject, least.as_ref().unwrap_or(note), assumed.has(Assumption::Lookback))?;
+        let note = least.as_ref().unwrap_or(note);
+        let mut finding = finding(subject, note, assumed.has(Assumption::Lookback))?;
+        // Published rules group by `cluster` for those who have it, and most do not.
+        if matches!(note, Note::UnmatchedFallback { conflict, .. } if EXTERNAL_LABELS.contains(&&*conflict.name))
+            && assumed.has(Assumption::NamedLabels)
+        {
+            finding.severity = Severity::Advice;
+        }
         Some(subject.qualified(finding, assumed))
     });
     findings.collect()
@@ -123,6 +133,15 @@ fn labelled_fallback(or_node: &Expr, join: &Expr) -> Option<Edits> {
         [_, true] => &join.left,
         _ => return None,
     };
+    // The other side's own fallback is no source of labels.
+    let is_fallback = |side: &Expr| {
+        side.argument_of("vector").is_some()
+            || side.binary().is_some_and(|it| it.left.kind == Kind::Number(0.0))
+    };
+    let other = other
+        .binary()
+        .filter(|it| it.op == Op::Or && is_fallback(&it.right))
+        .map_or(other, |it| &it.left);
     let plus = if value == 0.0 { String::new() } else { format!(" + {value}") };
     let after_or = or.op_at.0.end..or_node.span().end;
     join.matching.keeps_all().then(|| Edits::of(after_or, format!(" 0 * {}{plus}", operand(other))))

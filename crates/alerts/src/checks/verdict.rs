@@ -69,7 +69,11 @@ pub(super) fn find<'a>(
     let finding = match &verdict {
         Verdict::Always(always) => {
             let predicate = format!("always fires: {}", always.why);
-            subject.finding(always.check, always.severity, always.at, &predicate)
+            let mut finding = subject.finding(always.check, always.severity, always.at, &predicate);
+            if !always.is_certain {
+                finding.assumptions.push("its series also exist while all is well".to_owned());
+            }
+            finding
         }
         Verdict::Never(dead) => {
             let (check, why) = never::explain(dead, assumed.has(Assumption::Lookback));
@@ -107,8 +111,12 @@ pub(super) fn corrected(
             text = verdict.edits(&root)?.applied_to(&root)?;
             continue;
         }
-        let mut repeats =
-            notes.iter().filter(|note| matches!(note, Note::DeadPart(_) | Note::IgnoredBool(_)));
+        let mut repeats = notes.iter().filter(|note| {
+            matches!(
+                note,
+                Note::DeadPart(_) | Note::IgnoredBool(_) | Note::UnmatchedFallback { .. }
+            )
+        });
         match repeats.find_map(|note| parts::correction(&root, note)?.applied_to(&root)) {
             Some(better) => text = better,
             None => return Some(text),

@@ -190,6 +190,11 @@ impl Selector {
         self.name.as_deref().unwrap_or_default()
     }
 
+    /// Whether it is named as a classic histogram's buckets are, or a recording of them.
+    pub(crate) fn is_of_buckets(&self) -> bool {
+        self.name().split(':').any(|part| part.ends_with("_bucket"))
+    }
+
     pub(crate) fn has_matcher_on(&self, label: &str) -> bool {
         self.matchers.iter().any(|matcher| matcher.name == label)
     }

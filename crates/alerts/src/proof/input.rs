@@ -186,7 +186,7 @@ fn role_of(selector: &Selector, exprs: &[&Expr]) -> Role {
         let mut calls = nodes().filter(|node| node.argument_of(function).is_some());
         calls.any(|call| call.selectors().any(|other| other.name == selector.name))
     };
-    if selector.name().ends_with("_bucket") && !selector.has_matcher_on("le") {
+    if selector.is_of_buckets() && !selector.has_matcher_on("le") {
         Role::Histogram
     } else if OF_CHANGE.iter().any(|function| is_under(function)) {
         Role::Counter

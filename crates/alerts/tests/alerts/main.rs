@@ -4,6 +4,7 @@ mod collections;
 mod input;
 mod promtool;
 mod property;
+mod random;
 mod rules_together;
 mod spellings;
 

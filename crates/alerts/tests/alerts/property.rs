@@ -1,148 +1,152 @@
-//! An error is never wrong: random expressions on random series, with promtool as the judge.
+//! An error is never wrong: random expressions on random series, with real engines as the judges.
 
 use std::fmt::Write;
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::strategy::ValueTree;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 use tenantry_findings::{Class, Severity};
+use tenantry_testbed::{MetricsStore, http, programs, wait};
 
 use crate::promtool::Promtool;
+use crate::random::{Series, data_sets, draw, expressions, full_data_sets, one_of};
 use crate::{alert, check, rule_file};
 
-const EXPRESSIONS: usize = 2500;
-const DATA_SETS: usize = 6;
-
-/// `TENANTRY_SEED` tries another.
-fn runner() -> TestRunner {
-    let seed = std::env::var("TENANTRY_SEED").ok().and_then(|seed| seed.parse().ok()).unwrap_or(1);
-    TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() })
+/// The expressions that got an error, by what it says of them.
+#[derive(Default)]
+struct Claims {
+    never: Vec<String>,
+    always: Vec<String>,
+    /// They fire whenever their series exist.
+    unconditional: Vec<String>,
 }
 
-fn draw<T>(strategy: &impl Strategy<Value = T>, count: usize) -> Vec<T> {
-    let mut runner = runner();
-    (0..count).map(|_| strategy.new_tree(&mut runner).expect("a value").current()).collect()
+fn claims(kind: &str, count: usize) -> Claims {
+    let exprs = draw(&expressions(), count);
+    let rules = exprs.iter().enumerate();
+    let rules = rules.map(|(index, expr)| json!({"alert": index.to_string(), "expr": expr}));
+    let spec = json!({"groups": [{"name": "g", "rules": rules.collect::<Value>()}]});
+    let report = check(&json!({"kind": kind, "spec": spec}).to_string());
+    assert_eq!(report.coverage.checked["rules"], count);
+
+    let mut claims = Claims::default();
+    for finding in report.findings.iter().filter(|finding| finding.severity == Severity::Error) {
+        let expr = exprs[finding.subject.parse::<usize>().expect("an index")].clone();
+        let needs_series = finding.assumptions.iter().any(|it| it.contains("also exist"));
+        // These hide series that exist, or ask for a label that the data lacks.
+        let may_starve_a_join =
+            ["or on", "or ignoring", "label_replace"].iter().any(|it| expr.contains(it));
+        match finding.check.class {
+            Class::NeverFires => claims.never.push(expr),
+            // These count on a clock that is far from zero, as it is outside promtool.
+            Class::AlwaysFires if expr.contains("time") => {}
+            Class::AlwaysFires if needs_series && may_starve_a_join => {}
+            Class::AlwaysFires if needs_series => claims.unconditional.push(expr),
+            Class::AlwaysFires => claims.always.push(expr),
+            _ => panic!("{expr}: {}", finding.message),
+        }
+    }
+    let counts = [&claims.never, &claims.always, &claims.unconditional].map(Vec::len);
+    assert!(counts.iter().all(|&some| some * 50 > count), "{counts:?}");
+    claims
 }
 
-/// Words apart by `;`.
-fn one_of(choices: &'static str) -> impl Strategy<Value = &'static str> + Clone {
-    select(choices.split(';').collect::<Vec<_>>())
-}
-
-fn expressions() -> impl Strategy<Value = String> {
-    let matchers =
-        r#";;;;{a="x"};{a="y"};{a!="x"};{a=""};{a=~"x|y"};{a=~"x.*"};{a!~"x.*"};{b="x"};{b=~".+"}"#;
-    let number = || one_of("0;0;0;1;1;2;-1;0.5;400;Inf;time();(time() - 400)");
-    let test = || one_of("==;!=;<;<=;>;>=;>;<;> bool;== bool");
-    let leaf = prop_oneof![
-        6 => (one_of("g;g;h;c_total"), one_of(matchers), one_of(";;;; offset 2m")).prop_map(|(name, matchers, offset)| format!("{name}{matchers}{offset}")),
-        2 => (one_of("rate;increase;irate"), one_of(matchers)).prop_map(|(function, matchers)| format!("{function}(c_total{matchers}[3m])")),
-        1 => (one_of("delta;changes;resets;count_over_time;sum_over_time;max_over_time;absent_over_time"), one_of(matchers)).prop_map(|(function, matchers)| format!("{function}(g{matchers}[3m])")),
-        2 => one_of("vector(0);vector(0);vector(1);hour();time() - timestamp(g);histogram_quantile(0.5, sum by (a) (d_bucket));histogram_quantile(0.5, sum by (a, le) (d_bucket))").prop_map(str::to_owned),
-    ];
-    let tree = leaf.prop_recursive(3, 10, 2, move |inner| {
-        let matching = || one_of(";;;on ();on (a);ignoring (a);ignoring (b);on (a, b)");
-        let grouping = one_of(";;by (a);by (a, b);by (job);without (a);without (instance, job)");
-        let wrappers = r#"abs(@);-(@);ceil(@);sgn(@);sqrt(@);round(@);clamp_min(@, 1);clamp(@, 0, 1);absent(@);timestamp(@);topk(1, @);quantile(0.5, @);count_values("a", @);vector(scalar(@));max_over_time((@)[3m:1m]);sum_over_time((@)[3m:1m]);label_replace(@, "c", "x", "", "");label_replace(@, "b", "$1", "a", "(.*)")"#;
-        let pair = (inner.clone(), inner.clone());
-        prop_oneof![
-            4 => (inner.clone(), test(), number()).prop_map(|(x, op, n)| format!("({x}) {op} {n}")),
-            1 => (inner.clone(), test(), number()).prop_map(|(x, op, n)| format!("{n} {op} ({x})")),
-            2 => (inner.clone(), one_of("+;-;*;/;%;^"), number(), any::<bool>()).prop_map(|(x, op, n, flip)| if flip { format!("({n}) {op} ({x})") } else { format!("({x}) {op} {n}") }),
-            3 => (one_of("sum;sum;count;count;min;max;avg;group;stddev"), grouping, inner.clone()).prop_map(|(op, by, x)| format!("{op} {by} ({x})")),
-            3 => (one_of(wrappers), inner.clone()).prop_map(|(wrapper, x)| wrapper.replace('@', &x)),
-            4 => (pair.clone(), one_of("and;or;or;unless"), matching()).prop_map(|((x, y), op, on)| format!("({x}) {op} {on} ({y})")),
-            2 => (pair.clone(), one_of("+;-;/;*;>;==;!="), matching()).prop_map(|((x, y), op, on)| format!("({x}) {op} {on} ({y})")),
-            1 => (pair, one_of("*;>"), one_of("on (a) group_left (b);on () group_right ();ignoring (a) group_left ()")).prop_map(|((x, y), op, on)| format!("({x}) {op} {on} ({y})")),
-            2 => (inner, (test(), number(), test(), number()), one_of("and;and;unless"), matching()).prop_map(|(x, (a, m, b, n), op, on)| format!("({x}) {a} {m} {op} {on} ({x}) {b} {n}")),
-        ]
+/// Where promtool finds that an expression does not do as `fires` says.
+fn disagreements(
+    promtool: &Promtool,
+    exprs: &[String],
+    fires: bool,
+    data: &[Vec<Series>],
+) -> String {
+    let expected = if fires { json!([{"labels": "{}", "value": 1}]) } else { json!([]) };
+    let times: &[&str] = if fires { &["8m"] } else { &["1m", "4m", "8m"] };
+    let checks = exprs.iter().flat_map(|expr| times.iter().map(move |time| (expr, time)));
+    let checks = checks.map(|(expr, time)| {
+        json!({"expr": format!("group({expr})"), "eval_time": time, "exp_samples": expected})
     });
-    (tree, test(), number(), any::<bool>())
-        .prop_map(|(x, op, n, is_bare)| if is_bare { x } else { format!("({x}) {op} {n}") })
-}
-
-/// Series with `job` and `instance`, and counters that are never negative: what errors may assume.
-fn data_sets() -> impl Strategy<Value = Vec<Value>> {
-    let gauge = one_of(
-        "0x12;1x12;2x12;-1x12;0.5x12;500x12;0+60x12;3-1x12;0 1 0 1 0 1 0 1 0 1 0 1;1 2 _x10;NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN;Inf Inf Inf Inf Inf Inf Inf Inf Inf",
-    );
-    let counter = one_of("0x12;0+1x12;0+60x12;5 9 0 3 3 0 8 9 9 1 2 3;7 8 stale");
-    let series =
-        (one_of("g;g;h;c_total;d_bucket"), one_of(";x;y;xy"), one_of(";;x"), gauge, counter);
-    prop::collection::vec(series, 4..14).prop_map(|mut all| {
-        all.sort_by_key(|&(name, a, b, ..)| (name, a, b));
-        all.dedup_by_key(|&mut (name, a, b, ..)| (name, a, b));
-        let written = all.into_iter().flat_map(|(name, a, b, gauge, counter)| {
-            let labels = [("a", a), ("b", b)].into_iter().filter(|(_, value)| !value.is_empty());
-            let labels = labels.fold(String::new(), |all, (name, value)| all + &format!(",{name}='{value}'"));
-            let bounds: &[&str] = if name == "d_bucket" { &[",le='1'", ",le='+Inf'"] } else { &[""] };
-            let values = if name.len() == 1 { gauge } else { counter };
-            bounds.iter().map(move |le| json!({"series": format!("{name}{{job='j',instance='i'{labels}{le}}}"), "values": values}))
-        });
-        written.collect()
-    })
-}
-
-/// Asks promtool what each expression returns, and gives the complaints other than refused joins.
-fn disagreements(promtool: &Promtool, claims: &[(String, bool)]) -> String {
-    let checks = claims.iter().flat_map(|(expr, fires)| {
-        // Clocks are never near zero outside a test, and an always-fires error counts on that.
-        let times: &[&str] = if *fires { &["30m"] } else { &["1m", "4m", "8m"] };
-        let expected = if *fires { json!([{"labels": "{}", "value": 1}]) } else { json!([]) };
-        times.iter().map(move |time| json!({"expr": format!("group({expr})"), "eval_time": time, "exp_samples": expected}))
+    let checks: Value = checks.collect();
+    let tests = data.iter().map(|all| {
+        let series = all.iter().map(|(series, values)| json!({"series": series, "values": values}));
+        json!({"interval": "1m", "input_series": series.collect::<Value>(), "promql_expr_test": checks})
     });
-    let checks: Vec<_> = checks.collect();
-    let tests = draw(&data_sets(), DATA_SETS).into_iter().map(
-        |series| json!({"interval": "1m", "input_series": series, "promql_expr_test": checks}),
-    );
     let file = json!({"tests": tests.collect::<Value>()}).to_string();
     let output = promtool.test(&[("random.test.yaml".to_owned(), file)]).err().unwrap_or_default();
-    // A rule whose evaluation fails does not fire either.
-    let is_refused_join = |line: &str| {
-        ["duplicate series", "multiple matches", "same labelset"].iter().any(|it| line.contains(it))
-    };
-    let lines =
-        output.lines().map(str::trim).filter(|line| !line.is_empty() && !is_refused_join(line));
-    lines.filter(|line| !line.starts_with("Unit Testing") && *line != "FAILED:").fold(
-        String::new(),
-        |mut all, line| {
-            let _ = writeln!(all, "{line}");
-            all
-        },
-    )
+    // A rule whose evaluation fails is broken in its own way, and loudly.
+    let ignored =
+        ["duplicate series", "multiple matches", "same labelset", "Unit Testing", "FAILED:"];
+    let lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.filter(|line| !ignored.iter().any(|it| line.contains(it))).collect::<Vec<_>>().join("\n")
 }
 
 #[test]
-fn nothing_with_a_never_fires_error_fires_and_nothing_with_a_phantom_is_quiet() {
+fn prometheus_bears_out_every_error() {
     let Some(promtool) = Promtool::or_skip() else { return };
-    let exprs = draw(&expressions(), EXPRESSIONS);
-    let rules = exprs
-        .iter()
-        .enumerate()
-        .map(|(index, expr)| json!({"alert": index.to_string(), "expr": expr}));
-    let report = check(&rule_file(&rules.collect()));
-    assert_eq!(report.coverage.checked["rules"], EXPRESSIONS);
+    let claims = claims("PrometheusRule", 2500);
+    let (data, full) = (draw(&data_sets(), 6), draw(&full_data_sets(), 3));
+    let wrong = [
+        disagreements(&promtool, &claims.never, false, &data),
+        disagreements(&promtool, &claims.always, true, &data),
+        disagreements(&promtool, &claims.unconditional, true, &full),
+    ];
+    assert!(wrong.concat().is_empty(), "{}", wrong.join("\n\n"));
+    // The judge can say no.
+    assert!(disagreements(&promtool, &["g > 0".to_owned()], false, &data).contains("g > 0"));
+}
 
-    let mut claims = Vec::new();
-    for finding in report.findings.iter().filter(|finding| finding.severity == Severity::Error) {
-        let expr = exprs[finding.subject.parse::<usize>().unwrap()].clone();
-        match (finding.check.class, finding.check.name) {
-            (Class::NeverFires, _) => claims.push((expr, false)),
-            (_, "phantom-series" | "constant") if !expr.contains("time()") => {
-                claims.push((expr, true));
+#[test]
+fn victoriametrics_bears_out_every_error_in_a_vmrule() {
+    const HOUR: u64 = 3600;
+    let Some(program) = programs::from_debian_or_skip("victoria-metrics") else { return };
+    let store = MetricsStore::victoria_metrics(&program, &[]).unwrap();
+    let (client, url) = (http::Client::plain(), &store.url);
+    let post = |path: &str, body: &str| {
+        client.send("POST", &format!("{url}/{path}"), &[], body.as_bytes()).unwrap()
+    };
+    // `None` if the evaluation fails.
+    let fires = |expr: &str, time: u64| {
+        let query = utf8_percent_encode(expr, NON_ALPHANUMERIC);
+        let answer = post(&format!("api/v1/query?nocache=1&step=1m&time={time}&query={query}"), "");
+        let answer: Value = serde_json::from_str(&answer.ok().ok()?).unwrap();
+        Some(answer["data"]["result"] != json!([]))
+    };
+
+    // Each data set has an hour of yesterday to itself.
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+    let starts = (1..).map(|hours| (now / (24 * HOUR) - 1) * 24 * HOUR + hours * HOUR);
+    let data: Vec<_> = starts.zip(draw(&data_sets(), 4)).collect();
+    let mut samples = String::new();
+    for (start, all) in &data {
+        for (series, values) in all {
+            let values = (0..).zip(values.split(' ')).filter(|(_, it)| it.parse::<f64>().is_ok());
+            for (minute, value) in values {
+                writeln!(samples, "{series} {value} {}", (start + minute * 60) * 1000).unwrap();
             }
-            (Class::Syntax, _) => panic!("{expr}: {}", finding.message),
-            _ => {}
         }
     }
-    let always = claims.iter().filter(|(_, fires)| *fires).count();
-    assert!(always > 50 && claims.len() - always > 400, "{always} of {}", claims.len());
-    let wrong = disagreements(&promtool, &claims);
-    assert!(wrong.is_empty(), "{wrong}");
-    // The judge can say no.
-    assert!(disagreements(&promtool, &[("g > 0".to_owned(), false)]).contains("g > 0"));
+    post("api/v1/import/prometheus", &samples).ok().unwrap();
+    let times: Vec<_> = data.iter().map(|(start, _)| start + 8 * 60).collect();
+    wait::for_ok(|| {
+        post("internal/force_flush", "").ok()?;
+        anyhow::ensure!(
+            times.iter().all(|&time| fires("{job='j'}", time) == Some(true)),
+            "no samples"
+        );
+        Ok(())
+    })
+    .unwrap();
+
+    let claims = claims("VMRule", 2500);
+    let (mut wrong, mut answered) = (Vec::new(), 0);
+    for (exprs, expected) in [(&claims.never, false), (&claims.always, true)] {
+        for expr in exprs {
+            let answers: Vec<_> = times.iter().filter_map(|&time| fires(expr, time)).collect();
+            answered += usize::from(!answers.is_empty());
+            wrong.extend(answers.contains(&!expected).then(|| format!("{expected}: {expr}")));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(answered > claims.never.len(), "{answered} expressions were evaluated");
 }
 
 #[test]
