@@ -10,19 +10,29 @@ pub(crate) fn is_silenced(finding: &Finding) -> bool {
     })
 }
 
+/// A scope's own lines, and the comments that go with it. One that is indented like a rule's fields
+/// belongs to the rule above it, and one that is indented less to the rule below.
 fn lines_of(scope: &Span) -> impl Iterator<Item = &str> {
     let source = &scope.source;
-    let first = source.line_of(scope.bytes.start);
-    let last = source.line_of(scope.bytes.start + scope.text().trim_end().len());
-    // A comment that is indented further than the rule's own fields ends the rule before.
-    let indent = scope.bytes.start - source.line_range(first).start;
-    let leads_in = move |line: &&str| {
-        let text = line.trim_start();
-        let comment = text.strip_prefix('-').unwrap_or(text).trim_start();
-        line.len() - text.len() <= indent && (text == "-" || comment.starts_with('#'))
-    };
-    let above = (1..first).rev().map(|line| source.line(line)).take_while(leads_in);
-    above.chain((first..=last).map(|line| source.line(line)))
+    let end = scope.bytes.start + scope.text().trim_end().len();
+    let (first, last) = (source.line_of(scope.bytes.start), source.line_of(end));
+    let field_indent = scope.bytes.start - source.line_range(first).start;
+    let is_comment = |line: &str| line.trim_start().starts_with('#');
+    let is_among_fields = move |line: &str| line.len() - line.trim_start().len() >= field_indent;
+    let opens_item = |line: &str| line.trim_start().starts_with('-') && !line.starts_with("---");
+
+    let mut is_inside = field_indent == 0 || !opens_item(source.line(first));
+    let above = (1..first).rev().map(|line| source.line(line)).take_while(move |line| {
+        if is_inside && field_indent > 0 && opens_item(line) {
+            is_inside = false;
+            return true;
+        }
+        is_comment(line) && (is_inside || !is_among_fields(line))
+    });
+    let below = source.text()[end..].lines().skip(1);
+    let below =
+        below.take_while(move |line| field_indent > 0 && is_comment(line) && is_among_fields(line));
+    above.chain((first..=last).map(|line| source.line(line))).chain(below)
 }
 
 /// The names in a line's directive. What follows them is the author's reason.

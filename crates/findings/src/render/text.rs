@@ -1,5 +1,6 @@
 //! For a person: findings as a compiler shows them, the gravest last, then the coverage.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
@@ -7,6 +8,9 @@ use tenantry_manifests::Span;
 
 use super::{details, printable, summary};
 use crate::{Finding, Place, Report, Severity};
+
+/// A line that is pasted into every rule would otherwise bury all other warnings.
+const SHOWN_IN_FULL: usize = 3;
 
 pub(super) fn render(report: &Report, colour: bool) -> String {
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
@@ -19,8 +23,22 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
     if !out.is_empty() {
         out.push('\n');
     }
-    for finding in of(Severity::Warning).chain(of(Severity::Error)) {
-        let _ = writeln!(out, "{}\n", renderer.render(&[group(finding)]));
+    let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for warning in of(Severity::Warning) {
+        let is_repeat = warning.place.span().is_some_and(|span| {
+            let same = alike.entry((warning.check.name, span.text())).or_default();
+            same.push(warning);
+            same.len() > SHOWN_IN_FULL
+        });
+        if !is_repeat {
+            let _ = writeln!(out, "{}\n", renderer.render(&[group(warning)]));
+        }
+    }
+    for ((check, text), same) in alike.iter().filter(|(_, same)| same.len() > SHOWN_IN_FULL) {
+        list_repeats(&mut out, check, text, &same[SHOWN_IN_FULL..]);
+    }
+    for error in of(Severity::Error) {
+        let _ = writeln!(out, "{}\n", renderer.render(&[group(error)]));
     }
     for skipped in &report.coverage.skipped {
         let line = format!("not checked: {}: {}", skipped.place, skipped.reason);
@@ -35,6 +53,21 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
     }
     let _ = writeln!(out, "{}", summary(report));
     out
+}
+
+fn list_repeats(out: &mut String, check: &str, text: &str, repeats: &[&Finding]) {
+    let text = printable(&text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let _ = writeln!(out, "warning[{check}]: {} more like those above, at `{text}`", repeats.len());
+    for in_file in repeats.chunk_by(|a, b| a.place.file() == b.place.file()) {
+        let subjects = in_file.iter().map(|finding| {
+            let line = finding.place.start().map_or(0, |start| start.line);
+            format!("{} (line {line})", finding.subject)
+        });
+        let subjects = subjects.collect::<Vec<_>>().join(", ");
+        let _ =
+            writeln!(out, "  {}", printable(&format!("{}: {subjects}", in_file[0].place.file())));
+    }
+    out.push('\n');
 }
 
 fn group(finding: &Finding) -> Group<'_> {

@@ -1,5 +1,31 @@
 //! The commands that need no cluster, run as a user runs them.
 
 mod agent;
+mod check;
+mod check_adoption;
 mod reach;
 mod usage;
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command;
+
+struct Run {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+/// The arguments are split at spaces.
+fn run_in(folder: &Path, arguments: &str, stdin: &str) -> Run {
+    let mut input = tempfile::tempfile().expect("a scratch file");
+    input.write_all(stdin.as_bytes()).and_then(|()| input.rewind()).expect("room for the input");
+    let output = Command::new(env!("CARGO_BIN_EXE_tenantry"))
+        .args(arguments.split(' '))
+        .current_dir(folder)
+        .stdin(input)
+        .output()
+        .expect("tenantry starts");
+    let text = |bytes| String::from_utf8(bytes).expect("text");
+    Run { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}

@@ -1,29 +1,12 @@
 //! `tenantry reach` and `tenantry check` on the incident in `examples/paths`.
 
-use std::io::{Seek, Write};
-use std::process::Command;
-
 use serde_json::{Value, json};
 use tenantry_testbed::workspace_root;
 
-struct Run {
-    code: Option<i32>,
-    stdout: String,
-    stderr: String,
-}
+use crate::Run;
 
-/// Runs in the example's folder. The arguments are split at spaces.
 fn tenantry(arguments: &str, stdin: &str) -> Run {
-    let mut input = tempfile::tempfile().expect("a scratch file");
-    input.write_all(stdin.as_bytes()).and_then(|()| input.rewind()).expect("room for the input");
-    let output = Command::new(env!("CARGO_BIN_EXE_tenantry"))
-        .args(arguments.split(' '))
-        .current_dir(workspace_root().join("examples/paths"))
-        .stdin(input)
-        .output()
-        .expect("tenantry starts");
-    let text = |bytes| String::from_utf8(bytes).expect("text");
-    Run { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    crate::run_in(&workspace_root().join("examples/paths"), arguments, stdin)
 }
 
 const ADMIN_POLICY: &str = "{kind: AdminNetworkPolicy, metadata: {name: guard}, spec: {subject: {namespaces: {}}, egress: [{}]}}";
