@@ -1,14 +1,21 @@
 //! `cargo xtask bench`: each benchmark prints its figures, and fails if it misses a target.
 
 mod backup;
+mod check;
 mod meter;
 mod reach;
 mod usage;
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::ensure;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Bench {
     /// The agent streams 2 GiB to SeaweedFS, against `rclone rcat`
     Backup(backup::Args),
+    Check(check::Args),
     /// The meter on 10,000 pods, against a plain client
     Meter(meter::Args),
     Reach(reach::Args),
@@ -20,6 +27,7 @@ impl Bench {
     pub(crate) fn run(&self) -> anyhow::Result<()> {
         match self {
             Self::Backup(args) => backup::run(args),
+            Self::Check(args) => check::run(args),
             Self::Meter(args) => meter::run(args),
             Self::Reach(args) => reach::run(args),
             Self::Usage(args) => usage::run(args),
@@ -38,6 +46,10 @@ impl Targets {
         self.report(what, figure, figure <= limit, &format!("at most {limit}"));
     }
 
+    fn at_least(&mut self, what: &str, figure: f64, limit: f64) {
+        self.report(what, figure, figure >= limit, &format!("at least {limit}"));
+    }
+
     fn report(&mut self, what: &str, figure: f64, is_met: bool, target: &str) {
         self.missed += usize::from(!is_met);
         println!("{:6} {what}: {figure:.2} ({target})", if is_met { "met" } else { "MISSED" });
@@ -47,6 +59,19 @@ impl Targets {
         anyhow::ensure!(self.missed == 0, "targets missed: {}", self.missed);
         Ok(())
     }
+}
+
+/// Seconds from the start of the process to its end, with its output read.
+fn timed(command: &mut Command) -> anyhow::Result<(f64, String)> {
+    let started = Instant::now();
+    let output = command.output()?;
+    let time = started.elapsed().as_secs_f64();
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok((time, String::from_utf8(output.stdout)?))
 }
 
 fn median(mut figures: Vec<f64>) -> f64 {

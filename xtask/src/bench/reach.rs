@@ -5,13 +5,12 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tenantry_testbed::programs;
 
-use super::{Targets, median};
+use super::{Targets, median, timed};
 use crate::progress::Step;
 use crate::{cargo, setup};
 
@@ -76,12 +75,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     }
     let mut targets = Targets::default();
     let speedup = nca_time / small_time;
-    targets.report(
-        "times as fast as NCA, with the same connections",
-        speedup,
-        speedup >= LEAST_SPEEDUP,
-        &format!("at least {LEAST_SPEEDUP}"),
-    );
+    targets.at_least("times as fast as NCA, with the same connections", speedup, LEAST_SPEEDUP);
     targets.at_most("times as long for ten times the pods", large_time / small_time, MOST_GROWTH);
     targets.verdict()
 }
@@ -145,19 +139,6 @@ fn write_cluster(scratch: &Path, tenants: usize) -> anyhow::Result<PathBuf> {
     fs::create_dir(&folder)?;
     fs::write(folder.join("cluster.yaml"), text)?;
     Ok(folder)
-}
-
-/// Seconds from the start of the process to its end, with its output read.
-fn timed(command: &mut Command) -> anyhow::Result<(f64, String)> {
-    let started = Instant::now();
-    let output = command.output()?;
-    let time = started.elapsed().as_secs_f64();
-    ensure!(
-        output.status.success(),
-        "{command:?} failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok((time, String::from_utf8(output.stdout)?))
 }
 
 /// The lines of either tool's list, in netpol-analyzer's spelling.

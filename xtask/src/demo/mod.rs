@@ -1,5 +1,6 @@
 //! `cargo xtask demo`: one small platform on loopback, and a short scene for each part.
 
+mod alerts;
 mod grafana;
 mod metering;
 mod paths;
@@ -49,6 +50,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let mut stage = Stage::set(cargo::build_tenantry("dev")?)?;
     let meter = metering::begin(&stage)?;
     // Scenes that need no bucket size come here, while SeaweedFS takes its first measurement.
+    alerts::scene(&stage.tenantry)?;
     let paths = paths::scene(&stage)?;
     grafana::scene(&stage)?;
     metering::scene(&mut stage)?;
