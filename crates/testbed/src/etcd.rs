@@ -50,7 +50,11 @@ impl Etcd {
     }
 }
 
-fn etcdctl(folder: &Path, url: &str, tls: Option<&Authority>) -> anyhow::Result<Command> {
+pub(crate) fn etcdctl(
+    folder: &Path,
+    url: &str,
+    tls: Option<&Authority>,
+) -> anyhow::Result<Command> {
     let mut command = Process::command(programs::pinned("etcdctl")?, folder);
     command.args(["--endpoints", url, "--command-timeout=60s"]);
     if let Some(Authority { ca, certificate, key }) = tls {

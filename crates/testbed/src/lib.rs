@@ -12,6 +12,7 @@ pub mod wait;
 
 mod api;
 mod authority;
+mod backups;
 mod browser;
 mod control_plane;
 mod etcd;
@@ -25,6 +26,7 @@ mod stand_in;
 
 pub use api::Api;
 pub use authority::Authority;
+pub use backups::{Application, BackupPlatform};
 pub use browser::Browser;
 pub use control_plane::ControlPlane;
 pub use etcd::Etcd;

@@ -106,7 +106,7 @@ impl Drop for Postgres {
     }
 }
 
-fn psql(folder: &Path, url: &str, statements: &str) -> anyhow::Result<String> {
+pub(crate) fn psql(folder: &Path, url: &str, statements: &str) -> anyhow::Result<String> {
     let mut command = Process::command(programs::pinned("psql")?, folder);
     command.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--dbname", url]);
     output(command.args(["--command", statements]))

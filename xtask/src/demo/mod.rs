@@ -1,6 +1,7 @@
 //! `cargo xtask demo`: one small platform on loopback, and a short scene for each part.
 
 mod alerts;
+mod backups;
 mod grafana;
 mod metering;
 mod paths;
@@ -52,6 +53,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     // Scenes that need no bucket size come here, while SeaweedFS takes its first measurement.
     alerts::scene(&stage.tenantry)?;
     let paths = paths::scene(&stage)?;
+    backups::scene(&stage)?;
     grafana::scene(&stage)?;
     metering::scene(&mut stage)?;
     usage::scene(&stage)?;

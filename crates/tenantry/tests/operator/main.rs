@@ -7,5 +7,6 @@ mod election;
 mod grafana;
 mod ledger;
 mod meter;
+mod node;
 mod paths;
 mod run;

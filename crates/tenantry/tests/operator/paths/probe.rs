@@ -1,4 +1,4 @@
-//! The probe's Jobs. The test stands in for the kubelet; the tests in `node/` have a real one.
+//! The probe's Jobs. The test stands in for the kubelet; `node.rs` has a real one.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};

@@ -1,0 +1,217 @@
+//! A small platform on a real node, for the backup tests and the demo.
+//!
+//! The operator, etcd (under client TLS) and PostgreSQL are pods, and the strategies are those in
+//! `examples/backups/`. SeaweedFS runs beside the node: under a private CA behind a Service, which
+//! is the first endpoint, and in plain HTTP on the node's address, which is the second.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+
+use crate::objects::{self, merged};
+use crate::{
+    Api, Authority, Image, Node, Operator, Postgres, Process, SeaweedFs, Visit, etcd, postgres,
+    sandbox, wait, workspace_root,
+};
+
+const VERSION: &str = "backups.cozystack.io/v1alpha1";
+const IMAGE: &str = "testbed.invalid/tenantry:1";
+const OPERATOR: &str = "kube-system/tenantry";
+/// A certificate must name the address that `etcdctl` dials, so it is fixed.
+const ETCD_ADDRESS: &str = "10.96.0.20";
+
+/// A StatefulSet, and the BackupClass for it.
+#[derive(Clone, Copy)]
+pub struct Application {
+    pub namespace: &'static str,
+    pub name: &'static str,
+    pub class: &'static str,
+}
+
+/// While it lasts, the thread that started it is in the node's network.
+pub struct BackupPlatform {
+    pub s3: SeaweedFs,
+    pub node: Node,
+    authority: Authority,
+    folder: PathBuf,
+    _visit: Visit,
+}
+
+impl BackupPlatform {
+    pub const ETCD: Application =
+        Application { namespace: "tenant-root", name: "etcd", class: "etcd" };
+    pub const POSTGRES: Application =
+        Application { namespace: "tenant-acme", name: "db", class: "postgresql" };
+
+    pub fn start(tenantry: &Path) -> anyhow::Result<Self> {
+        let (node, visit) = Node::start()?;
+        let names = ["s3.tenant-root.svc", "etcd-0.etcd.tenant-root.svc", ETCD_ADDRESS];
+        let authority = Authority::new(&names)?;
+        let s3 = std::thread::scope(|scope| {
+            let s3 = scope.spawn(|| SeaweedFs::start_tls(&authority, Node::ADDRESS));
+            node.load(&Image::tenantry(tenantry)?, IMAGE)?;
+            node.load(&Image::etcd()?, "testbed.invalid/etcd:1")?;
+            node.load(&Image::postgres()?, "testbed.invalid/postgres:1")?;
+            s3.join().ok().context("SeaweedFS' thread panicked")?
+        })?;
+        s3.create_bucket("backups")?;
+        s3.write("backups/first", b"waits for the volume server")?;
+
+        let platform =
+            Self { s3, node, authority, folder: sandbox::folder("clients")?, _visit: visit };
+        platform.api().apply_yaml(&Operator::crds(tenantry)?)?;
+        platform.add_tenants()?;
+        platform.add_operator()?;
+        wait::for_ok(|| platform.etcdctl("endpoint health")).with_context(|| platform.logs())?;
+        wait::for_ok(|| platform.psql("SELECT 1")).with_context(|| platform.logs())?;
+        Ok(platform)
+    }
+
+    fn add_tenants(&self) -> anyhow::Result<()> {
+        let words = [
+            ("ACCESS_KEY", SeaweedFs::ACCESS_KEY),
+            ("SECRET_KEY", SeaweedFs::SECRET_KEY),
+            ("NODE_ADDRESS", Node::ADDRESS),
+            ("ETCD_ADDRESS", ETCD_ADDRESS),
+            ("TLS_PORT", port(&self.s3.tls_url)),
+            ("PLAIN_URL", &self.s3.s3_url),
+            ("THE_PASSWORD", Postgres::PASSWORD),
+        ];
+        let fill = |yaml: String, (word, value): &(&str, &str)| yaml.replace(word, value);
+        let all =
+            objects::from_yaml(&words.iter().fold(include_str!("platform.yaml").into(), fill))?;
+        let (namespaces, rest) = all.split_at(2);
+
+        let Authority { ca, certificate, key } = &self.authority;
+        let [ca, certificate, key] = [ca, certificate, key].map(fs::read_to_string);
+        let files =
+            json!({"stringData": {"ca.crt": ca?, "tls.crt": certificate?, "tls.key": key?}});
+        let tls = merged(objects::new("v1", "Secret", "tenant-root/tls"), &files);
+        for object in namespaces.iter().chain([&tls]).chain(rest) {
+            self.api().apply(object)?;
+        }
+        for class in [Self::ETCD.class, Self::POSTGRES.class] {
+            self.api().apply_yaml(&read(&format!("examples/backups/{class}.yaml"))?)?;
+        }
+        Ok(())
+    }
+
+    fn add_operator(&self) -> anyhow::Result<()> {
+        let roles = ["paths", "probe", "backup"].map(|it| read(&format!("deploy/rbac/{it}.yaml")));
+        let roles = roles.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
+        self.node.plane.account_with("tenantry", &roles.join("---\n"))?;
+        let arguments = [
+            "run",
+            "--enable=paths,backup",
+            "--backup-credentials=tenant-root/bucket",
+            "--backup-service=backups",
+            &format!("--agent-image={IMAGE}"),
+        ];
+        let container = json!({"name": "tenantry", "image": IMAGE, "args": arguments});
+        let spec = json!({"serviceAccountName": "tenantry", "containers": [container]});
+        self.api().create(&merged(objects::new("v1", "Pod", OPERATOR), &json!({"spec": spec})))?;
+        Ok(())
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.node.plane.api
+    }
+
+    /// The arguments are split at spaces.
+    pub fn etcdctl(&self, arguments: &str) -> anyhow::Result<String> {
+        let url = format!("https://{ETCD_ADDRESS}:2379");
+        let mut command = etcd::etcdctl(&self.folder, &url, Some(&self.authority))?;
+        Process::output(command.arg("--command-timeout=5s").args(arguments.split(' ')))
+    }
+
+    pub fn psql(&self, statements: &str) -> anyhow::Result<String> {
+        let pod = self.api().get("Pod", "tenant-acme/db-0")?;
+        let address = pod["status"]["podIP"].as_str().context("the pod has no address")?;
+        let url = format!("postgres://{}:{}@{address}/shop", Postgres::USER, Postgres::PASSWORD);
+        postgres::psql(&self.folder, &url, statements)
+    }
+
+    /// Drops the packets from a namespace's pods to the first endpoint (0) or the second (1).
+    pub fn cut_off(&self, namespace: &str, endpoint: usize) -> anyhow::Result<()> {
+        self.node
+            .drop_packets(namespace, port([&self.s3.tls_url, &self.s3.s3_url][endpoint]).parse()?)
+    }
+
+    /// Creates a BackupJob, and returns it for [`Self::until_ended`].
+    pub fn back_up(&self, application: Application, name: &str) -> anyhow::Result<Value> {
+        let reference =
+            json!({"apiGroup": "apps", "kind": "StatefulSet", "name": application.name});
+        let spec = json!({"applicationRef": reference, "backupClassName": application.class});
+        let job = objects::new(VERSION, "BackupJob", &format!("{}/{name}", application.namespace));
+        self.api().create(&merged(job, &json!({"spec": spec})))
+    }
+
+    /// Creates a RestoreJob, and returns it for [`Self::until_ended`].
+    pub fn restore(
+        &self,
+        application: Application,
+        backup: &str,
+        name: &str,
+    ) -> anyhow::Result<Value> {
+        let job = objects::new(VERSION, "RestoreJob", &format!("{}/{name}", application.namespace));
+        self.api().create(&merged(job, &json!({"spec": {"backupRef": {"name": backup}}})))
+    }
+
+    /// The job's status once it has ended, which must be in this phase.
+    pub fn until_ended(&self, job: &Value, phase: &str) -> anyhow::Result<Value> {
+        let text = |pointer| job.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let name = format!("{}/{}", text("/metadata/namespace"), text("/metadata/name"));
+        let status = wait::for_ok(|| {
+            let status = self.api().get(text("/kind"), &name)?["status"].take();
+            ensure!(
+                status["phase"] == "Succeeded" || status["phase"] == "Failed",
+                "{name}: {status}"
+            );
+            Ok(status)
+        });
+        let status = status.with_context(|| self.logs())?;
+        ensure!(status["phase"] == phase, "{name}: {status}\n{}", self.logs());
+        Ok(status)
+    }
+
+    /// What a Backup says that it stored.
+    pub fn artifact(&self, application: Application, backup: &str) -> anyhow::Result<Value> {
+        let name = format!("{}/{backup}", application.namespace);
+        Ok(self.api().get("Backup.backups.cozystack.io", &name)?["status"]["artifact"].take())
+    }
+
+    /// Changes one byte of a Backup's object.
+    pub fn corrupt(&self, application: Application, backup: &str) -> anyhow::Result<()> {
+        let artifact = self.artifact(application, backup)?;
+        let object =
+            artifact["uri"].as_str().and_then(|it| it.strip_prefix("s3://")).context("no URI")?;
+        let mut content = self.s3.read(object)?;
+        *content.last_mut().context("it is empty")? ^= 1;
+        self.s3.write(object, &content)
+    }
+
+    /// The end of every pod's log, to explain a failure.
+    pub fn logs(&self) -> String {
+        let describe = |pod: &Value| {
+            let name = format!(
+                "{}/{}",
+                pod["metadata"]["namespace"].as_str()?,
+                pod["metadata"]["name"].as_str()?
+            );
+            let log = self.node.log(&name).unwrap_or_else(|error| error.to_string());
+            let lines: Vec<_> = log.lines().collect();
+            Some(format!("--- {name}\n{}\n", lines[lines.len().saturating_sub(12)..].join("\n")))
+        };
+        self.api().list("Pod", "").unwrap_or_default().iter().filter_map(describe).collect()
+    }
+}
+
+fn port(url: &str) -> &str {
+    url.rsplit(':').next().unwrap_or_default()
+}
+
+fn read(path: &str) -> anyhow::Result<String> {
+    fs::read_to_string(workspace_root().join(path)).with_context(|| format!("cannot read {path}"))
+}

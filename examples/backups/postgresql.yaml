@@ -1,0 +1,87 @@
+# Backups of one database of a PostgreSQL that runs as a plain StatefulSet. The operator needs --agent-image.
+# docs/backups.md has the annotations that the StatefulSet must and may carry.
+apiVersion: backups.cozystack.io/v1alpha1
+kind: BackupClass
+metadata: {name: postgresql}
+spec:
+  strategies:
+  - application: {apiGroup: apps, kind: StatefulSet}
+    strategyRef: {apiGroup: strategy.backups.cozystack.io, kind: Job, name: postgresql}
+---
+apiVersion: strategy.backups.cozystack.io/v1alpha1
+kind: Job
+metadata:
+  name: postgresql
+  annotations: {tenantry.io/agent-container: agent}
+spec:
+  template:
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+      - name: install
+        image: '{{ .Agent.Image }}'
+        command: [/usr/local/bin/tenantry, agent, install, /agent]
+        resources:
+          requests: {cpu: 100m, memory: 96Mi}
+          limits: {cpu: '1', memory: 512Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: agent, mountPath: /agent}
+      containers:
+      - name: agent
+        # The server's own image, so that pg_dump has the server's version. It gets the bucket's key: name an
+        # image here if tenants may choose images but may not read Secrets.
+        image: '{{ index .Parameters "image" | default (index .Application.spec.template.spec.containers 0 "image") }}'
+        command:
+        - /agent/tenantry
+        - agent
+        - '{{ .Mode }}'
+        - --
+        - sh
+        - -c
+        - >-
+          {{ if eq .Mode "backup" -}}
+          exec pg_dump --format=custom
+          {{- else -}}
+          exec pg_restore --clean --if-exists --single-transaction --dbname="$PGDATABASE"
+          {{- end }}
+        env:
+        # It has no default: a dump of the wrong, empty database would succeed.
+        - name: PGDATABASE
+          value: '{{ index .Application.metadata.annotations "tenantry.io/database" }}'
+        - name: PGHOST
+          value: >-
+            {{ if index .Application.metadata.annotations "tenantry.io/host" -}}
+            {{ index .Application.metadata.annotations "tenantry.io/host" }}
+            {{- else -}}
+            {{ .Release.Name }}-0.{{ .Application.spec.serviceName }}
+            {{- end }}
+        - name: PGUSER
+          value: '{{ index .Application.metadata.annotations "tenantry.io/user" | default "postgres" }}'
+        - name: PGPASSWORD
+          valueFrom:
+            secretKeyRef:
+              name: '{{ index .Application.metadata.annotations "tenantry.io/password-secret" | default .Release.Name }}'
+              key: POSTGRES_PASSWORD
+        - {name: PGCONNECT_TIMEOUT, value: '10'}
+        - {name: SSL_CERT_FILE, value: /agent/ca-certificates.crt}
+        resources:
+          requests: {cpu: 100m, memory: 128Mi}
+          limits: {cpu: '1', memory: 512Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: agent, mountPath: /agent, readOnly: true}
+      volumes:
+      - {name: agent, emptyDir: {}}
