@@ -26,6 +26,9 @@ pub(super) struct Scan {
     months: RangeInclusive<i64>,
 }
 
+/// By series. It is looked up for every row, so its hash is a cheap one.
+type Tallies = HashMap<i64, Tally, foldhash::fast::FixedState>;
+
 #[derive(Default)]
 pub(super) struct Tally {
     pub sum: Sum,
@@ -75,14 +78,14 @@ impl Scan {
         &self,
         only: Option<&[i64]>,
         days: &[(Date, Range<i64>)],
-    ) -> Result<HashMap<i64, Tally>, Error> {
+    ) -> Result<Tallies, Error> {
         let filter = only.map_or("TRUE".to_owned(), |ids| among("series", ids.iter().copied()));
         let closed = self.months.clone().map(|month| {
             let is_whole =
                 month_of(self.period.start - 1) < month && month < month_of(self.period.end);
             (format!("intervals WHERE month = {month} AND {filter}"), is_whole)
         });
-        let mut tallies = HashMap::<_, Tally>::new();
+        let mut tallies = Tallies::default();
         for (rows, is_whole) in closed.chain([(format!("{OPEN} WHERE {filter}"), false)]) {
             if days.is_empty() {
                 let sums = self.database.sum_columns(Some(&self.period).filter(|_| !is_whole));
@@ -95,14 +98,31 @@ impl Scan {
                     },
                 )?;
             } else {
-                self.database.query(&format!("SELECT {COLUMNS} FROM {rows}"), &[], &mut |row| {
-                    let tally = tallies.entry(row.integer(0)?).or_default();
-                    tally.add(row.amount(3)?, &row.stretch(1)?, &self.period, days);
-                    Ok(())
-                })?;
+                self.add_by_day(&rows, days, &mut tallies)?;
             }
         }
         Ok(tallies)
+    }
+
+    fn add_by_day(
+        &self,
+        rows: &str,
+        days: &[(Date, Range<i64>)],
+        tallies: &mut Tallies,
+    ) -> Result<(), Error> {
+        // A row is mostly of the day of the one before.
+        let mut first = 0;
+        self.database.query(&format!("SELECT {COLUMNS} FROM {rows}"), &[], &mut |row| {
+            let (amount, during) = (row.amount(3)?, row.stretch(1)?);
+            if !days.get(first).is_some_and(|(_, day)| day.contains(&during.start)) {
+                first = days.partition_point(|(_, day)| day.end <= during.start);
+            }
+            let tally = tallies.entry(row.integer(0)?).or_default();
+            tally.sum.add(amount, &during, &self.period);
+            tally.daily.resize(days.len(), 0.0);
+            spread(amount, &during, &days[first..], &mut tally.daily[first..]);
+            Ok(())
+        })
     }
 
     /// Each object that has time in these series, with its sum in each, by namespace and name.
@@ -148,28 +168,17 @@ fn among(column: &str, numbers: impl Iterator<Item = i64>) -> String {
     }
 }
 
-impl Tally {
-    #[expect(clippy::cast_precision_loss, reason = "only to be drawn")]
-    fn add(
-        &mut self,
-        amount: Amount,
-        during: &Range<i64>,
-        period: &Range<i64>,
-        days: &[(Date, Range<i64>)],
-    ) {
-        self.sum.add(amount, during, period);
-        self.daily.resize(days.len(), 0.0);
-        // Time at an amount of 0, or at none, still shows as more than no time.
-        let level =
-            (amount.units as f64 + amount.nanos as f64 / f64::from(BILLION)).max(f64::MIN_POSITIVE);
-        let first = days.partition_point(|(_, day)| day.end <= during.start);
-        for ((_, day), sum) in days[first..].iter().zip(&mut self.daily[first..]) {
-            let seconds = day.end.min(during.end) - day.start.max(during.start);
-            if seconds <= 0 {
-                break;
-            }
-            *sum += level * seconds as f64;
+#[expect(clippy::cast_precision_loss, reason = "only to be drawn")]
+fn spread(amount: Amount, during: &Range<i64>, days: &[(Date, Range<i64>)], sums: &mut [f64]) {
+    // Time at an amount of 0, or at none, still shows as more than no time.
+    let level =
+        (amount.units as f64 + amount.nanos as f64 / f64::from(BILLION)).max(f64::MIN_POSITIVE);
+    for ((_, day), sum) in days.iter().zip(sums) {
+        let seconds = day.end.min(during.end) - day.start.max(during.start);
+        if seconds <= 0 {
+            break;
         }
+        *sum += level * seconds as f64;
     }
 }
 

@@ -45,6 +45,25 @@ fn no_cell_is_a_formula_and_no_name_moves_the_cursor() -> Result<()> {
 }
 
 #[test]
+fn an_interval_is_charted_on_each_of_its_days() -> Result<()> {
+    let mut ledger = Store::Sqlite.ledger()?;
+    ledger.see(2 * DAY, bucket(Reading::Held(GIB)))?;
+    ledger.see(2 * DAY + HOUR, bucket(Reading::Measured(GIB)))?;
+    ledger.watch_until(3 * DAY + 6 * HOUR)?;
+    let page =
+        render(&ledger.writer.location, Request { format: Format::Html, ..request(DAY..4 * DAY) })?;
+    let days: Vec<_> =
+        page.split("<div title=\"").skip(1).filter_map(|it| it.split('"').next()).collect();
+    let expected = [
+        "2026-03-02: no amount, with unknown time",
+        "2026-03-03: 24, of it 1 held",
+        "2026-03-04: 6, with a gap",
+    ];
+    assert_eq!(days, expected);
+    Ok(())
+}
+
+#[test]
 fn the_page_loads_in_a_browser_and_names_stay_text() -> Result<()> {
     let Some(browser) = Browser::find_or_skip() else { return Ok(()) };
     let page = hostile(Format::Html, Grouping::Workload)?;
