@@ -24,7 +24,7 @@ pub struct ControlPlane {
     authority: Authority,
     folder: PathBuf,
     clients: Vec<Process>,
-    api_server: Process,
+    pub api_server: Process,
     _etcd: Etcd,
 }
 

@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use super::gateways::Verdict;
 use super::poller::Poller;
 use super::size::{Answer, Cause};
-use super::{EndpointOptions, Endpoints, Routing};
+use super::{EndpointOptions, Endpoints, Measure, Routing};
 
 fn options(url: &str) -> EndpointOptions {
     EndpointOptions {
@@ -106,6 +106,22 @@ fn exercise(start: impl FnOnce(&[SocketAddr]) -> Result<MetricsStore>) -> Result
         let followed = Verdict { answer: Ok(size), disputed: true };
         wait::for_value(vec![followed], || Ok(client.verdicts(&["shared"])))?;
         assert_eq!(Client::new(options(&store.url))?.verdicts(&["shared"]), [followed]);
+    }
+
+    // What a back-fill asks for.
+    let (endpoints, now) =
+        (Endpoints::new(options(&store.url))?, jiff::Timestamp::now().as_second());
+    let Routing::Fixed(url) = endpoints.routing() else { panic!("an endpoint is given") };
+    for (during, expected) in [(now - 600..now + 300, &[0, 1, 2][..]), (now - 1200..now - 600, &[])]
+    {
+        let gateways = client
+            .1
+            .block_on(endpoints.store(&url).samples(Measure::Logical, "clock", during))
+            .unwrap();
+        let mut sizes: Vec<_> =
+            gateways.into_iter().flat_map(|(_, it)| it.into_values().flatten()).collect();
+        sizes.dedup();
+        assert_eq!(sizes, expected);
     }
 
     first.remove("a.b");

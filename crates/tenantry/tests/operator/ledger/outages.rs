@@ -119,3 +119,17 @@ fn held_sizes_outlast_a_restart_and_are_back_filled() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn an_api_server_that_hangs_is_a_gap() -> Result<()> {
+    let (mut plane, ledger) = (ControlPlane::start()?, Ledger::file()?);
+    let _operator = ledger.operator(&plane, &[])?;
+    // Its connections stay open, so no watch fails.
+    plane.api_server.signal(Signal::STOP)?;
+    wait::until("the ledger stops vouching", || {
+        Ok(now() - super::second(&ledger.statement()?["recorded"]["to"])? > 3)
+    })?;
+    plane.api_server.signal(Signal::CONT)?;
+    assert_eq!(ledger.until_current()?["gaps"][0]["reason"], "WatchLost");
+    Ok(())
+}
