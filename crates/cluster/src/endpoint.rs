@@ -93,11 +93,14 @@ pub fn read_ca(path: &Path) -> Result<Vec<Certificate>, ClientError> {
     parse_ca(&std::fs::read(path).map_err(|cause| error(cause.to_string()))?).map_err(error)
 }
 
+/// PEM is ASCII, so this drops a byte-order mark and reads UTF-16 too.
+pub fn pem_text(saved: &[u8]) -> Vec<u8> {
+    saved.iter().copied().filter(|&byte| byte.is_ascii() && byte != 0).collect()
+}
+
 /// The certificates in PEM text, of which there must be at least one.
 pub fn parse_ca(pem: &[u8]) -> Result<Vec<Certificate>, String> {
-    // PEM is ASCII, so this drops a byte-order mark and reads UTF-16 too.
-    let pem: Vec<u8> = pem.iter().copied().filter(|&byte| byte.is_ascii() && byte != 0).collect();
-    Certificate::from_pem_bundle(&pem)
+    Certificate::from_pem_bundle(&pem_text(pem))
         .ok()
         .filter(|certificates| !certificates.is_empty())
         .ok_or_else(|| "it holds no PEM certificate".to_owned())

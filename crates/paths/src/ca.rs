@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::ApiResource;
-use tenantry_cluster::endpoint::parse_ca;
+use tenantry_cluster::endpoint::{parse_ca, pem_text};
 use tenantry_cluster::{ApiError, Key, Writer};
 
 use crate::api::{Ca, CaKind};
@@ -36,7 +36,7 @@ impl Ca {
             (CaKind::Secret, encoded) => BASE64_STANDARD.decode(encoded).unwrap_or_default(),
             (CaKind::ConfigMap, text) => text.into(),
         };
-        certificates(&String::from_utf8_lossy(&bytes)).ok_or(CaError::NoCertificate)
+        certificates(&String::from_utf8_lossy(&pem_text(&bytes))).ok_or(CaError::NoCertificate)
     }
 }
 

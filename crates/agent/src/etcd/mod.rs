@@ -14,7 +14,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_cluster::endpoint::{BaseUrl, http_client_builder, read_ca};
+use tenantry_cluster::endpoint::{BaseUrl, http_client_builder, pem_text, read_ca};
 use tenantry_cluster::with_causes;
 
 use self::snapshot::{Contents, Trailer};
@@ -59,8 +59,13 @@ impl Etcd {
                     |why| Error::Etcd(format!("cannot read {}: {why}", path.display()));
                 std::fs::read(path).map_err(unreadable)
             };
-            let pem = [read(certificate)?, read(key)?].join(&b'\n');
-            builder = builder.identity(reqwest::Identity::from_pem(&pem).map_err(failed)?);
+            let pem = pem_text(&[read(certificate)?, read(key)?].join(&b'\n'));
+            builder = builder.identity(reqwest::Identity::from_pem(&pem).map_err(|_| {
+                let (certificate, key) = (certificate.display(), key.display());
+                Error::Etcd(format!(
+                    "{certificate} and {key} are not a PEM certificate and its key"
+                ))
+            })?);
         }
         Ok(Self { url, client: builder.build().map_err(failed)?, login: options.login })
     }

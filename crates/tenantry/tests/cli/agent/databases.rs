@@ -53,8 +53,15 @@ fn etcd_under_client_tls_comes_back_key_for_key() -> Result<()> {
     let before = contents(&etcd)?;
     assert_eq!(before.len(), 4 * 120 + 3);
 
+    // As PowerShell would save it.
+    let text =
+        format!("\u{feff}{}", std::fs::read_to_string(&authority.key)?.replace('\n', "\r\n"));
+    let key = sandbox::file(
+        "tls.key",
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    )?;
     let [ca, certificate, key] =
-        [&authority.ca, &authority.certificate, &authority.key].map(|it| it.display().to_string());
+        [&authority.ca, &authority.certificate, &key].map(|it| it.display().to_string());
     let flags =
         ["--etcd", &etcd.url, "--etcd-ca", &ca, "--etcd-cert", &certificate, "--etcd-key", &key];
     let job = Job::new("tls/etcd/snapshot.db")?;
