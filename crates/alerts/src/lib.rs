@@ -20,6 +20,7 @@ pub use rules::may_hold_rules;
 
 /// The limits on an expression and on chains of recording rules keep recursion well within this.
 const STACK_BYTES: usize = 256 << 20;
+const MOST_THREADS: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
@@ -32,9 +33,8 @@ pub struct Settings {
 
 /// Adds the findings in the input's rules to a report, with what was and was not checked.
 pub fn check(input: &Input, settings: Settings, report: &mut Report) {
-    std::thread::scope(|scope| {
-        let work = || checks::run(&rules::read(input, settings.engine, report), settings, report);
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        thread.expect("one thread can be started");
-    });
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
+    pool.expect("a few threads can be started")
+        .install(|| checks::run(&rules::read(input, settings.engine, report), settings, report));
 }

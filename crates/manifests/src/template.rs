@@ -8,7 +8,9 @@ use std::path::Path;
 pub fn has_helm_action(text: &str) -> bool {
     const OF_HELM: &[&str] =
         &[".Values", ".Release.", ".Chart.", ".Capabilities.", ".Files.", "include \"", "toYaml"];
-    actions(text).any(|action| OF_HELM.iter().any(|word| action.contains(word)))
+    // Few of an annotation's actions have either, and this is asked of every annotation.
+    let is_likely = |action: &&str| action.bytes().any(|it| it.is_ascii_uppercase() || it == b'"');
+    actions(text).filter(is_likely).any(|action| OF_HELM.iter().any(|word| action.contains(word)))
 }
 
 /// Whether templating explains why `text` does not parse at `offset`.

@@ -62,9 +62,9 @@ impl<'a> Analyser<'a, '_> {
         let mut labels = Labels::any();
         if is_scraped && self.assumes(Assumption::TargetLabels) {
             // `{instance=""}` is its author's word that the label is not there.
-            let selected = Labels::any().selected(&selector.matchers);
             for label in ["job", "instance"] {
-                if selected.as_ref().is_ok_and(|it| it.may_have(label)) {
+                let mut matchers = selector.matchers.iter().filter(|it| it.name == label);
+                if !matchers.any(|matcher| Label::passing(matcher).is_gone()) {
                     labels.expect(label);
                 }
             }

@@ -7,7 +7,7 @@ use promql_parser::label::MatchOp;
 use tenantry_findings::{Finding, Severity};
 
 use super::{Subject, quoted};
-use crate::analysis::{Assumptions, Context, Label, Reading, Shape, Test, World, has_vanished};
+use crate::analysis::{Assumptions, Label, Reading, Recordings, Shape, Test, World, has_vanished};
 use crate::catalogue::{PARTIAL_ABSENT, VANISHING_METRIC};
 use crate::promql::{Comparison, Expr, Op, Selector};
 use crate::rules::Rule;
@@ -41,12 +41,12 @@ const MOST_WATCHERS: usize = 64;
 pub(super) struct Watchers<'a>(HashMap<&'a str, Vec<(&'a Expr, &'a Selector)>>);
 
 impl<'a> Watchers<'a> {
-    pub(super) fn new(rules: &'a [Rule], context: &Context<'a>) -> Self {
+    pub(super) fn new(rules: &'a [Rule], recordings: &Recordings<'a>) -> Self {
         let mut watchers: HashMap<_, Vec<_>> = HashMap::new();
         for root in rules.iter().filter(|rule| rule.is_alert).filter_map(|rule| rule.expr.as_ref())
         {
-            let recordings = root.selectors().filter_map(|it| context.recordings.get(it.name()));
-            let read: Vec<_> = recordings
+            let recorded = root.selectors().filter_map(|it| recordings.get(it.name()));
+            let read: Vec<_> = recorded
                 .flatten()
                 .take(MOST_WATCHERS)
                 .filter_map(|it| it.expr)

@@ -12,15 +12,19 @@ mod verdict;
 
 use std::collections::HashSet;
 
+use rayon::prelude::*;
 use tenantry_findings::{Check, Engine, Finding, Report, Severity};
 
 use crate::Settings;
 use crate::analysis::{Analysis, Assumption, Assumptions, Context, Recording, Recordings, World};
 use crate::promql::{Expr, duration};
-use crate::proof::Prover;
+use crate::proof::{Claim, Prover};
 use crate::rules::Rule;
 
 const DEFAULT_LOOKBACK: f64 = 300.0;
+/// A batch shares what it learns of recording rules. Its size is fixed, so that the number of
+/// threads cannot change a result.
+const RULES_IN_BATCH: usize = 64;
 
 pub(crate) fn run(rules: &[Rule], settings: Settings, report: &mut Report) {
     let mut recordings = Recordings::new();
@@ -28,46 +32,62 @@ pub(crate) fn run(rules: &[Rule], settings: Settings, report: &mut Report) {
         let recording = Recording { expr: rule.expr.as_ref(), labels: &rule.labels };
         recordings.entry(&rule.name).or_default().push(recording);
     }
-    let context = Context::new(&recordings, settings.lookback.unwrap_or(DEFAULT_LOOKBACK));
-    let watchers = blind::Watchers::new(rules, &context);
+    let new_context = || Context::new(&recordings, settings.lookback.unwrap_or(DEFAULT_LOOKBACK));
+    let watchers = blind::Watchers::new(rules, &recordings);
     let counters = counters::rated_metrics(rules);
-    let mut prover = settings.wants_proofs.then(Prover::default);
 
-    for rule in rules {
-        let findings = &mut report.findings;
-        if rule.is_alert {
-            findings.extend(template::broken(rule));
+    let checked = rules.par_chunks(RULES_IN_BATCH).flat_map_iter(|batch| {
+        let context = new_context();
+        let check = |rule| check_rule(rule, rules, &context, &watchers, &counters);
+        batch.iter().map(check).collect::<Vec<_>>()
+    });
+    let (context, mut prover) = (new_context(), Prover::default());
+    for (rule, (mut findings, claim)) in rules.iter().zip(checked.collect::<Vec<_>>()) {
+        if let Some((claim, finding)) = claim.zip(findings.first_mut())
+            && settings.wants_proofs
+        {
+            finding.proof = prover.prove(&context, rule, finding, &claim);
         }
-        let Some(expr) = &rule.expr else { continue };
-        let subject = Subject { rule, expr, context: &context, rules };
-        let analysis = subject.analyse(Assumptions::ALL);
-        let mut own = Vec::new();
-        if let Some((verdict, mut finding)) = verdict::find(&subject, &analysis.shape) {
-            if let Some(prover) = prover.as_mut().filter(|_| finding.severity == Severity::Error) {
-                finding.proof = prover.prove(&context, rule, &finding, &verdict.claim());
-            }
-            own.push(finding);
-        }
-        // One cause is enough for a rule that does not work at all.
-        if own.iter().all(|finding| finding.severity < Severity::Error) {
-            let is_judged = !own.is_empty();
-            own.extend(parts::find(&subject, &analysis.notes, is_judged));
-            if rule.is_alert && !is_judged {
-                own.extend(counters::raw_counter(&subject, &analysis.shape, &counters));
-                own.extend(watchers.vanishing_metric(&subject, &analysis.shape));
-                own.extend(blind::partial_absent(&subject));
-            }
-        }
-        if rule.is_alert {
-            own.extend(template::missing_labels(rule, &analysis.shape));
-            own.extend(template::value_in_labels(rule, &analysis.shape));
-        }
-        let mut seen = HashSet::new();
-        own.retain(|it| {
-            seen.insert((it.check.name, it.place.span().map(|span| span.bytes.clone())))
-        });
-        findings.append(&mut own);
+        report.findings.append(&mut findings);
     }
+}
+
+/// A rule's findings. If the first is an error that a proof could show, also what it claims.
+fn check_rule<'a>(
+    rule: &'a Rule,
+    rules: &'a [Rule],
+    context: &Context<'a>,
+    watchers: &blind::Watchers<'a>,
+    counters: &HashSet<&str>,
+) -> (Vec<Finding>, Option<Claim<'a>>) {
+    let broken = if rule.is_alert { template::broken(rule) } else { Vec::new() };
+    let Some(expr) = &rule.expr else { return (broken, None) };
+    let subject = Subject { rule, expr, context, rules };
+    let analysis = subject.analyse(Assumptions::ALL);
+    let verdict = verdict::find(&subject, &analysis.shape);
+    let error = verdict.as_ref().filter(|(_, finding)| finding.severity == Severity::Error);
+    let claim = error.map(|(verdict, _)| verdict.claim());
+    let is_judged = verdict.is_some();
+
+    let mut findings = Vec::from_iter(verdict.map(|(_, finding)| finding));
+    // One cause is enough for a rule that does not work at all.
+    if claim.is_none() {
+        findings.extend(parts::find(&subject, &analysis.notes, is_judged));
+    }
+    if rule.is_alert && !is_judged {
+        findings.extend(counters::raw_counter(&subject, &analysis.shape, counters));
+        findings.extend(watchers.vanishing_metric(&subject, &analysis.shape));
+        findings.extend(blind::partial_absent(&subject));
+    }
+    if rule.is_alert {
+        findings.extend(template::missing_labels(rule, &analysis.shape));
+        findings.extend(template::value_in_labels(rule, &analysis.shape));
+    }
+    let mut seen = HashSet::new();
+    findings
+        .retain(|it| seen.insert((it.check.name, it.place.span().map(|span| span.bytes.clone()))));
+    findings.extend(broken);
+    (findings, claim)
 }
 
 /// The rule being checked.

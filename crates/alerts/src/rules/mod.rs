@@ -3,6 +3,7 @@
 mod fields;
 mod find;
 
+use rayon::prelude::*;
 use tenantry_findings::{Check, Engine, Finding, NotChecked, Place, Report, Severity};
 use tenantry_manifests::{Input, Node, SkipReason, Skipped};
 
@@ -72,24 +73,25 @@ pub(crate) fn read(input: &Input, engine: Option<Engine>, report: &mut Report) -
     }
     // Scripts read this count even when it is 0.
     report.coverage.checked.entry("rules").or_default();
-    let mut rules = Vec::new();
+    let mut documents = Vec::new();
     for file in &input.files {
-        for document in &file.documents {
-            let name = file.source.name();
-            let found = Finder::rules_in(document, name, report);
-            let parsed: Vec<_> = found.iter().map(parse).collect();
-            // vmalert reads plain rule files too, and its operator converts a PrometheusRule.
-            let shows_vmalert = found.iter().any(|written| written.shows_vmalert)
-                || parsed.iter().flatten().any(|it| matches!(it, Err(Refusal::MetricsQl(_))));
-            let guessed = if shows_vmalert { Engine::VictoriaMetrics } else { Engine::Prometheus };
-            for (written, parsed) in found.into_iter().zip(parsed) {
-                let engine = if written.is_vmrule {
-                    Engine::VictoriaMetrics
-                } else {
-                    engine.unwrap_or(guessed)
-                };
-                rules.push(finish(written, parsed, engine, name, report));
-            }
+        let name = file.source.name();
+        documents
+            .extend(file.documents.iter().map(|it| (name, Finder::rules_in(it, name, report))));
+    }
+    let parsed: Vec<Vec<_>> =
+        documents.par_iter().map(|(_, found)| found.par_iter().map(parse).collect()).collect();
+
+    let mut rules = Vec::new();
+    for ((file, found), parsed) in documents.into_iter().zip(parsed) {
+        // vmalert reads plain rule files too, and its operator converts a PrometheusRule.
+        let shows_vmalert = found.iter().any(|written| written.shows_vmalert)
+            || parsed.iter().flatten().any(|it| matches!(it, Err(Refusal::MetricsQl(_))));
+        let guessed = if shows_vmalert { Engine::VictoriaMetrics } else { Engine::Prometheus };
+        for (written, parsed) in found.into_iter().zip(parsed) {
+            let engine =
+                if written.is_vmrule { Engine::VictoriaMetrics } else { engine.unwrap_or(guessed) };
+            rules.push(finish(written, parsed, engine, file, report));
         }
     }
     rules
