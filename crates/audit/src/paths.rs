@@ -1,28 +1,53 @@
-//! Each tenant's path to every SharedService.
+//! Each tenant's path to every SharedService, and to the default backup store.
 
 use tenantry_findings::Report;
 use tenantry_manifests::Object;
 use tenantry_paths::check::{Demand, account_for};
 use tenantry_paths::{Network, Snapshot};
-use tenantry_reach::Settings;
 
-use crate::listing::{Listed, or_skip};
+use crate::Settings;
+use crate::listing::{Listed, or_skip, skip};
+use crate::strategies::DefaultClass;
 
-pub(crate) fn check(
-    services: Listed<Vec<Object>>,
-    snapshot: Option<Listed<Snapshot>>,
-    settings: Settings,
-    report: &mut Report,
-) {
-    let services = or_skip(services, "SharedServices", report);
-    let demands = services.map(|it| Demand::read_all(it, report)).unwrap_or_default();
-    // A verdict without one kind of policy would be a guess.
-    let Some(snapshot) = snapshot.and_then(|it| or_skip(it, "tenants' paths", report)) else {
-        return;
-    };
-    let network = Network::new(snapshot.resources, settings);
-    for demand in &demands {
-        demand.check(&network, report);
+pub(crate) struct Paths {
+    pub services: Listed<Vec<Object>>,
+    pub default_class: Listed<Option<DefaultClass>>,
+    /// `None` if there is no path to judge, which spares a list of every pod.
+    pub snapshot: Option<Listed<Snapshot>>,
+}
+
+impl Paths {
+    pub(crate) fn check(self, settings: &Settings, report: &mut Report) {
+        let services = or_skip(self.services, "SharedServices", report);
+        let default_class = match (&settings.backup_service, &services) {
+            (None, _) => or_skip(self.default_class, "BackupClasses", report).flatten(),
+            (Some(name), Some(all)) if all.iter().all(|it| it.name() != Some(name)) => {
+                skip("the backup path", format!("there is no SharedService {name}"), report);
+                None
+            }
+            (Some(_), _) => None,
+        };
+        let declared = services.map(|it| Demand::read_all(it, report)).unwrap_or_default();
+        // A verdict without one kind of policy would be a guess.
+        let snapshot = self.snapshot.and_then(|it| or_skip(it, "tenants' paths", report));
+        let Some(snapshot) = snapshot else { return };
+
+        let network = Network::new(snapshot.resources, settings.network.clone());
+        for demand in &declared {
+            demand.check(&network, report);
+        }
+        let implied = default_class.map(|it| it.demands(network.world(), report));
+        let first = report.findings.len();
+        for demand in implied.iter().flatten() {
+            demand.check(&network, report);
+        }
+        if !declared.is_empty() {
+            for finding in &mut report.findings[first..] {
+                let doubt =
+                    "no SharedService replaces this endpoint; if one does, pass --backup-service";
+                finding.assumptions.push(doubt.to_owned());
+            }
+        }
+        account_for(&network, &snapshot.unreadable, |_| None, report);
     }
-    account_for(&network, &snapshot.unreadable, |_| None, report);
 }

@@ -158,10 +158,19 @@ fn missed_runs(
 /// The Ready Backups whose database operator says that they failed. `children` are the objects of
 /// [`operators_backups`], of any of those kinds.
 pub fn failed_but_ready(backups: &[Object], children: &[Object]) -> Vec<Problem> {
+    comparisons(backups, children).into_iter().flatten().collect()
+}
+
+/// How many Backups [`failed_but_ready`] can judge: those whose operator still has its object.
+pub fn comparable(backups: &[Object], children: &[Object]) -> usize {
+    comparisons(backups, children).len()
+}
+
+/// For each Ready Backup that has its child, what is wrong with it.
+fn comparisons(backups: &[Object], children: &[Object]) -> Vec<Option<Problem>> {
     let by_name: HashMap<_, _> = backups.iter().map(|it| (it.metadata.key(), it)).collect();
-    let problem = |child: &Object| {
+    let compare = |child: &Object| {
         let driver = operators_drivers().find(|it| is_of(child, it.children()))?;
-        let Progress::Failed(cause) = driver.backup_progress(child) else { return None };
         let stored = by_name.get(&Key::new(
             child.metadata.namespace.clone(),
             child.metadata.labels.get(OWNER_NAME)?,
@@ -175,16 +184,14 @@ pub fn failed_but_ready(backups: &[Object], children: &[Object]) -> Vec<Problem>
             .any(|(key, name)| key.ends_with("/backup-name") && *name == *child.metadata.name);
         let is_same_run = stored.metadata.labels.get(JOB_UID) == child.metadata.labels.get(JOB_UID);
         let (kind, name) = (driver.children(), &child.metadata.name);
-        (names_it && is_same_run).then(|| Problem {
-            object: stored.metadata.key(),
-            fault: Fault::FailedButReady,
-            message: format!(
-                "it is Ready, but the {}.{} {name} failed: {cause}",
-                kind.kind, kind.group
-            ),
+        (names_it && is_same_run).then(|| {
+            let Progress::Failed(cause) = driver.backup_progress(child) else { return None };
+            let (kind, group) = (&kind.kind, &kind.group);
+            let message = format!("it is Ready, but the {kind}.{group} {name} failed: {cause}");
+            Some(Problem { object: stored.metadata.key(), fault: Fault::FailedButReady, message })
         })
     };
-    children.iter().filter_map(problem).collect()
+    children.iter().filter_map(compare).collect()
 }
 
 fn is_of(object: &Object, kind: &ApiResource) -> bool {

@@ -43,6 +43,7 @@ pub enum Class {
     Template,
     Syntax,
     Unreachable,
+    Unprotected,
     Unmeasured,
 }
 
@@ -55,6 +56,7 @@ impl Class {
             Self::Template => "template",
             Self::Syntax => "syntax",
             Self::Unreachable => "unreachable",
+            Self::Unprotected => "unprotected",
             Self::Unmeasured => "unmeasured",
         }
     }

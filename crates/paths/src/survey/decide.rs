@@ -41,7 +41,7 @@ impl Network {
         Self { unaided: has_own.then(|| actual.without_policies(is_ours)), actual }
     }
 
-    pub(crate) fn world(&self) -> &World {
+    pub fn world(&self) -> &World {
         &self.actual
     }
 

@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// Accept today's findings by writing them to this file
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     write_baseline: Option<PathBuf>,
+    /// With --cluster: the SharedService that `tenantry run` uses in place of the strategies' endpoints
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    backup_service: Option<String>,
     #[command(flatten)]
     network: NetworkArgs,
     #[command(flatten)]
@@ -116,9 +119,13 @@ fn of_files(args: &Args, config: &Config, rules: Settings) -> anyhow::Result<Rep
 
 fn of_cluster(args: &Args, rules: Settings) -> anyhow::Result<Report> {
     let listing = block_on(async { Ok(Listing::take(&args.connection.client().await?).await?) })?;
-    let settings = tenantry_audit::Settings { rules, network: args.network.settings() };
+    let settings = tenantry_audit::Settings {
+        rules,
+        network: args.network.settings(),
+        backup_service: args.backup_service.clone(),
+    };
     let mut report = Report::default();
-    tenantry_audit::check(listing, settings, jiff::Timestamp::now(), &mut report);
+    tenantry_audit::check(listing, &settings, jiff::Timestamp::now(), &mut report);
     Ok(report)
 }
 

@@ -1,5 +1,7 @@
 //! `check --cluster`.
 
+mod backups;
+
 use std::path::Path;
 
 use anyhow::Result;
@@ -158,6 +160,7 @@ fn rules_paths_and_sizes_are_checked_and_what_may_not_be_listed_is_named() -> Re
     assert_eq!(all.about("Overdue", "file"), "PrometheusRule root/backups");
     let held = format!("held at 5Gi since {long_ago} (Timeout)");
     assert!(all.about("root/bucket-held", "message").ends_with(&held));
+    insta::assert_snapshot!(tenantry(&checker, "check")?.1.replace(&now, "NOW"));
     assert_eq!(writes()?, writes_before);
 
     // Without the policies, the child would look open.

@@ -21,7 +21,7 @@ const ALL_OPENED: [&str; 4] = [
     "tenant-root Allowed",
 ];
 
-fn platform() -> Result<Option<ControlPlane>> {
+pub(crate) fn platform() -> Result<Option<ControlPlane>> {
     let Some(reference) = reference() else { return Ok(None) };
     let plane = cluster()?;
     for name in ["ciliumnetworkpolicies.cilium.io", "ciliumclusterwidenetworkpolicies.cilium.io"] {

@@ -3,7 +3,7 @@
 //! No CNI runs here. These tests show which policies the API server holds, and the engine, which
 //! has its own tests, says what they allow.
 
-mod cozystack;
+pub(crate) mod cozystack;
 mod plain;
 mod probe;
 
