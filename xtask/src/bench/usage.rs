@@ -16,7 +16,7 @@ const TENANTS: u32 = 100;
 /// Each has two intervals. The rest of the million are sizes of one bucket for each tenant.
 const PODS: u32 = 450_000;
 const SIZES: u32 = 100_000;
-const RUNS: usize = 9;
+const RUNS: usize = 21;
 /// The numbers and first seconds of March 2026, and of the months before.
 const MONTHS: [(u32, u32); 3] =
     [(24_314, 1_772_323_200), (24_313, 1_769_904_000), (24_312, 1_767_225_600)];
@@ -57,15 +57,16 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         );
     }
 
-    let before = ledger.median_time("--format=table")?;
-    step("add two older months of the same size", || {
-        (1..MONTHS.len()).try_for_each(|it| ledger.add_month(it))
+    let older = step("make another with two older months of the same size", || {
+        let older = Ledger::new(&tenantry, args.postgres)?;
+        (0..MONTHS.len()).rev().try_for_each(|age| older.add_month(age)).map(|()| older)
     })?;
-    ledger.check_total()?;
+    older.check_total()?;
+    let table = |ledger: &Ledger<'_>| Process::output(&mut ledger.usage("--format=table"));
     // The margin is for noise: reading them too would make it 3.
     targets.at_most(
         "with older months / without",
-        ledger.median_time("--format=table")? / before,
+        ratio(|| table(&older), || table(&ledger))?,
         1.25,
     );
     targets.verdict()
@@ -158,23 +159,8 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    fn median_time(&self, flags: &str) -> anyhow::Result<f64> {
-        let times = (0..RUNS).map(|_| seconds(|| Process::output(&mut self.usage(flags))));
-        Ok(median(times.collect::<Result<_, _>>()?))
-    }
-
-    /// The two take turns.
     fn over_bare_sum(&self, flags: &str) -> anyhow::Result<f64> {
-        let pair = |_| {
-            Ok((
-                seconds(|| Process::output(&mut self.usage(flags)))?,
-                seconds(|| self.sql(BARE_SUM))?,
-            ))
-        };
-        let (own, bare) = (0..RUNS).map(pair).collect::<anyhow::Result<(Vec<_>, Vec<_>)>>()?;
-        let (own, bare) = (median(own), median(bare));
-        println!("usage {flags} {own:.3} s, bare sum {bare:.3} s");
-        Ok(own / bare)
+        ratio(|| Process::output(&mut self.usage(flags)), || self.sql(BARE_SUM))
     }
 
     /// In MiB. The kernel forgets the peak at the exit, so it is read every millisecond until then.
@@ -197,7 +183,18 @@ fn numbers(count: u32) -> String {
     )
 }
 
-fn seconds<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<f64> {
-    let started = Instant::now();
-    work().map(|_| started.elapsed().as_secs_f64())
+/// Of their times. They take turns, as a machine's speed drifts.
+fn ratio(
+    own: impl Fn() -> anyhow::Result<String>,
+    baseline: impl Fn() -> anyhow::Result<String>,
+) -> anyhow::Result<f64> {
+    let seconds = |work: &dyn Fn() -> anyhow::Result<String>| {
+        let started = Instant::now();
+        work().map(|_| started.elapsed().as_secs_f64())
+    };
+    let pairs = (0..RUNS).map(|_| Ok((seconds(&own)?, seconds(&baseline)?)));
+    let (own, baseline): (Vec<_>, Vec<_>) = pairs.collect::<anyhow::Result<_>>()?;
+    let ratios = own.iter().zip(&baseline).map(|(own, baseline)| own / baseline).collect();
+    println!("       {:.3} s and {:.3} s", median(own), median(baseline));
+    Ok(median(ratios))
 }
