@@ -6,8 +6,6 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, ensure};
-
 use crate::{Authority, Process, Signal, programs, sandbox};
 
 /// PostgreSQL does not run as root, so root starts it as `nobody`.
@@ -31,23 +29,24 @@ impl Postgres {
     /// With an authority, it offers TLS as well.
     pub fn start_with(tls: Option<&Authority>) -> anyhow::Result<Self> {
         let folder = sandbox::folder("postgres")?;
-        hand_over(&folder)?;
+        let account = Account::choose()?;
+        account.take(&folder)?;
         let private_file = |name: &str, content: &[u8]| {
             let path = folder.join(name);
             fs::write(&path, content)?;
             fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-            hand_over(&path).map(|()| path)
+            account.take(&path).map(|()| path)
         };
-        let programs = server_programs(&folder)?;
         output(
-            unprivileged(&programs.join("initdb"), &folder)
+            account
+                .command("initdb", &folder)?
                 .args(["--pgdata=data", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"])
                 .args(["--no-sync", "--username", Self::USER, "--pwfile"])
                 .arg(private_file("password", Self::PASSWORD.as_bytes())?),
         )?;
 
         let port = sandbox::port()?;
-        let mut command = unprivileged(&programs.join("postgres"), &folder);
+        let mut command = account.command("postgres", &folder)?;
         command.args(["-D", "data", "-h", "127.0.0.1", "-p", &port.to_string(), "--fsync=off"]);
         // Nothing outside its folder, where a kill would leave it behind.
         command.args(["--unix_socket_directories=", "--dynamic_shared_memory_type=mmap"]);
@@ -112,46 +111,51 @@ pub(crate) fn psql(folder: &Path, url: &str, statements: &str) -> anyhow::Result
     output(command.args(["--command", statements]))
 }
 
-/// The folder of the server's programs: a copy, if the checkout is closed to `nobody`.
-fn server_programs(folder: &Path) -> anyhow::Result<PathBuf> {
-    let server = programs::pinned("postgres")?;
-    let installed = programs::conda_prefix();
-    if !is_root() || output(unprivileged(&server, folder).arg("--version")).is_ok() {
-        return Ok(installed.join("bin"));
-    }
-    let copy = folder.join("programs");
-    fs::create_dir_all(copy.join("bin"))?;
-    let parts = ["bin/postgres", "bin/initdb", "lib", "share"];
-    output(
-        Command::new("cp").current_dir(installed).args(["-a", "--parents"]).args(parts).arg(&copy),
-    )?;
-    Ok(copy.join("bin"))
+/// PostgreSQL refuses to run as root.
+#[derive(Clone, Copy, PartialEq)]
+enum Account {
+    Own,
+    Nobody,
+    /// Root under another name, in a user namespace: for a checkout that `nobody` cannot read.
+    Renamed,
 }
 
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
-fn hand_over(path: &Path) -> anyhow::Result<()> {
-    if is_root() {
-        chown(path, Some(NOBODY), Some(NOBODY))?;
+impl Account {
+    fn choose() -> anyhow::Result<Self> {
+        if !rustix::process::geteuid().is_root() {
+            return Ok(Self::Own);
+        }
+        let mut trial = Self::Nobody.command("postgres", Path::new("/"))?;
+        Ok(if output(trial.arg("--version")).is_ok() { Self::Nobody } else { Self::Renamed })
     }
-    Ok(())
-}
 
-fn unprivileged(program: &Path, folder: &Path) -> Command {
-    let mut command = Process::command(program, folder);
-    if is_root() {
-        command.uid(NOBODY).gid(NOBODY);
+    fn take(self, path: &Path) -> anyhow::Result<()> {
+        if self == Self::Nobody {
+            chown(path, Some(NOBODY), Some(NOBODY))?;
+        }
+        Ok(())
     }
-    command
+
+    fn command(self, program: &str, folder: &Path) -> anyhow::Result<Command> {
+        let program = programs::pinned(program)?;
+        let mut command = Process::command(&program, folder);
+        match self {
+            Self::Own => {}
+            Self::Nobody => {
+                command.uid(NOBODY).gid(NOBODY);
+            }
+            Self::Renamed => {
+                command = Process::command("unshare", folder);
+                command.arg(format!("--map-user={NOBODY}")).arg(format!("--map-group={NOBODY}"));
+                command.arg(program);
+            }
+        }
+        Ok(command)
+    }
 }
 
 fn output(command: &mut Command) -> anyhow::Result<String> {
-    let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    ensure!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?.trim_end().to_owned())
+    Ok(Process::output(command)?.trim_end().to_owned())
 }
 
 #[cfg(test)]
