@@ -73,7 +73,7 @@ pub struct Events(mpsc::UnboundedSender<Notice>);
 impl Events {
     pub(crate) fn start(writer: Writer, metrics: &Metrics) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let reported = metrics.register("events", "Events reported, by reason");
+        let reported = metrics.labelled("events", ["reason"], "Events reported");
         tokio::spawn(deliver(receiver, writer, reported));
         Self(sender)
     }
@@ -109,7 +109,7 @@ async fn deliver(mut notices: mpsc::UnboundedReceiver<Notice>, writer: Writer, c
                 let key = notice.event_key();
                 if accepted.get(&key).is_none_or(|at| at.elapsed() >= REPEAT) {
                     log(&notice);
-                    count.get_or_create(&[("reason", notice.reason)]).inc();
+                    count.of([notice.reason]).inc();
                     accepted.insert(key.clone(), Instant::now());
                     unsent.insert(key.clone(), notice);
                     queue.push(key);

@@ -35,7 +35,7 @@ pub use events::{Events, Notice, Reason, Subject};
 pub use fence::Fence;
 pub use health::{Health, Heartbeat};
 pub use list::{ListError, list, list_in};
-pub use metrics::{Counter, Counters, Gauge, Gauges, Metrics};
+pub use metrics::{Counter, Counters, Gauge, Gauges, Labelled, Metrics, Series};
 pub use object::{DecodeError, Key, Labels, Metadata, Object};
 pub use quantity::{Quantity, QuantityError};
 pub use queue::{Done, Item, WorkQueue};

@@ -83,7 +83,11 @@ pub struct Watcher {
 
 impl Watcher {
     pub(crate) fn new(client: Client, health: Health, metrics: &Metrics) -> Self {
-        let up = metrics.register("watch_up", "Whether a part's view of a resource is current");
+        let up = metrics.labelled(
+            "watch_up",
+            ["part", "resource"],
+            "Whether a part's view of a resource is current",
+        );
         Self { client, health, up }
     }
 
@@ -111,7 +115,7 @@ impl Watcher {
         let watch = Watch {
             api: Api::all_with(self.client.clone(), spec.resource),
             check: (spec.need != Need::BestEffort).then(|| self.health.check(plural)),
-            up: self.up.get_or_create_owned(&[("part", part), ("resource", plural)]),
+            up: self.up.of([part, plural]),
             spec,
             events: None,
             keys: Keys::default(),
@@ -243,7 +247,9 @@ impl<T: Reduce> Watch<T> {
         };
         if self.enter(State::Failing, Some(problem)) {
             self.ready.push_back(Change::Lost);
-            if error.code != Some(410) {
+            if error.code == Some(410) {
+                tracing::info!(resource, "the watch has expired: {problem}");
+            } else {
                 tracing::warn!(resource, %error, "cannot watch: {problem}");
             }
         }

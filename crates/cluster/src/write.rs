@@ -78,7 +78,11 @@ pub struct Writer {
 
 impl Writer {
     pub(crate) fn new(client: Client, dry_run: bool, fence: Fence, metrics: &Metrics) -> Self {
-        let writes = metrics.register("api_writes", "Writes to the API server, by their result");
+        let writes = metrics.labelled(
+            "api_writes",
+            ["resource", "verb", "result"],
+            "Writes to the API server: ok, outdated, refused, failed or dry_run",
+        );
         Self { client, dry_run, fence, writes }
     }
 
@@ -115,8 +119,7 @@ impl Writer {
         let (object, summary) = (&write.key, write.summary.as_str());
         let count = |result| {
             let resource = write.resource.plural.as_str();
-            let labels = [("resource", resource), ("verb", verb), ("result", result)];
-            self.writes.get_or_create(&labels).inc();
+            self.writes.of([resource, verb, result]).inc();
         };
         if self.dry_run {
             tracing::info!(verb, kind, %object, summary, "dry run: would write");

@@ -45,8 +45,11 @@ pub async fn run(context: Context, config: Config) -> Infallible {
         "meter_unfinished_objects",
         "Workloads and monitors that are waiting to be written",
     );
-    let sizes: Gauges<2> =
-        context.metrics.register("meter_bucket_sizes", "Buckets, by the state of their size");
+    let sizes: Gauges<2> = context.metrics.labelled(
+        "meter_bucket_sizes",
+        ["state", "reason"],
+        "Buckets, by the worse of their two sizes",
+    );
     let mut report = tokio::time::interval(REPORT);
     let mut resync = tokio::time::interval(RESYNC);
 

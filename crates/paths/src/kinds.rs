@@ -14,7 +14,7 @@ use crate::api::SharedService;
 pub(crate) static SHARED_SERVICES: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<SharedService>(&()));
 
-/// `deploy/rbac/paths.yaml` must allow each of these.
+/// `charts/tenantry/rbac/paths.yaml` must allow each of these.
 pub(crate) static NETWORK: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
     resources(&[
         ("", "v1", &["Namespace", "Node", "Pod", "Service"]),

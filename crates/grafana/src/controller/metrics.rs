@@ -1,12 +1,11 @@
 //! A GrafanaToken's name is a label: only administrators can make one, so their number is bounded.
 
 use jiff::Timestamp;
-use prometheus_client::metrics::family::Family;
-use tenantry_cluster::{Counters, Gauge, Key, Metrics, Reason};
+use tenantry_cluster::{Counters, Gauge, Key, Labelled, Metrics, Reason};
 
 use crate::Report;
 
-type ByName = Family<[(&'static str, String); 1], Gauge>;
+type ByName = Labelled<Gauge, String, 1>;
 
 pub(super) struct TokenMetrics {
     ready: ByName,
@@ -17,24 +16,32 @@ pub(super) struct TokenMetrics {
 impl TokenMetrics {
     pub(super) fn new(metrics: &Metrics) -> Self {
         Self {
-            ready: metrics
-                .register("grafana_token_ready", "Whether the last cycle saw the token work"),
-            last_success: metrics.register(
+            ready: metrics.labelled(
+                "grafana_token_ready",
+                ["name"],
+                "Whether the last cycle saw the token work",
+            ),
+            last_success: metrics.labelled(
                 "grafana_token_last_success_timestamp_seconds",
+                ["name"],
                 "When the token was last seen to work; absent until this process has seen that",
             ),
-            cycles: metrics.register("grafana_cycles", "Cycles, by their result"),
+            cycles: metrics.labelled(
+                "grafana_cycles",
+                ["result"],
+                "Cycles: Unchanged, Changed, DryRun or a failure's reason",
+            ),
         }
     }
 
     /// So that an object whose first cycle never ends is not invisible.
     pub(super) fn add(&self, key: &Key) {
-        self.ready.get_or_create(&labels(key)).set(0);
+        self.ready.of(labels(key)).set(0);
     }
 
     pub(super) fn remove(&self, key: &Key) {
-        self.ready.remove(&labels(key));
-        self.last_success.remove(&labels(key));
+        self.ready.remove(labels(key));
+        self.last_success.remove(labels(key));
     }
 
     pub(super) fn count(&self, key: &Key, report: &Report, is_dry_run: bool, now: Timestamp) {
@@ -44,14 +51,14 @@ impl TokenMetrics {
             None if is_dry_run => (false, "DryRun"),
             None => (true, "Changed"),
         };
-        self.ready.get_or_create(&labels(key)).set(works.into());
+        self.ready.of(labels(key)).set(works.into());
         if works {
-            self.last_success.get_or_create(&labels(key)).set(now.as_second());
+            self.last_success.of(labels(key)).set(now.as_second());
         }
-        self.cycles.get_or_create(&[("result", result)]).inc();
+        self.cycles.of([result]).inc();
     }
 }
 
-fn labels(key: &Key) -> [(&'static str, String); 1] {
-    [("name", key.name.to_string())]
+fn labels(key: &Key) -> [String; 1] {
+    [key.name.to_string()]
 }

@@ -64,7 +64,11 @@ impl Journal {
             up: metrics.register("ledger_up", "Whether the last write to the ledger succeeded"),
             waiting: metrics.register("ledger_waiting_changes", "Changes that wait to be written"),
             dropped: metrics.register("ledger_dropped_changes", "Changes that could not be kept"),
-            gaps: metrics.register("ledger_gaps", "Gaps recorded, one for each kind of object"),
+            gaps: metrics.labelled(
+                "ledger_gaps",
+                ["reason"],
+                "Gaps recorded, one for each of the four kinds of object",
+            ),
         }
     }
 
@@ -119,7 +123,7 @@ impl Journal {
         self.waiting.set(status.waiting.try_into().unwrap_or(i64::MAX));
         raise(&self.dropped, status.dropped);
         for (reason, count) in Blindness::ALL.into_iter().zip(status.gaps) {
-            raise(&self.gaps.get_or_create(&[("reason", reason.name())]), count);
+            raise(&self.gaps.of([reason.name()]), count);
         }
     }
 

@@ -215,7 +215,7 @@ impl Buckets {
             *counts.entry((worse.state(), reason)).or_default() += 1;
         }
         for ((state, reason), count) in counts {
-            gauges.get_or_create(&[("state", state), ("reason", reason)]).set(count);
+            gauges.of([state, reason]).set(count);
         }
     }
 }

@@ -47,8 +47,11 @@ pub(crate) struct Pollers {
 impl Pollers {
     pub(crate) fn new(endpoints: Endpoints, patience: Patience, metrics: &Metrics) -> Self {
         let (sender, polls) = mpsc::channel(16);
-        let results =
-            metrics.register("meter_bucket_polls", "Polls of metrics endpoints, by result");
+        let results = metrics.labelled(
+            "meter_bucket_polls",
+            ["result"],
+            "Polls of metrics endpoints: ok, or why not",
+        );
         Self {
             endpoints,
             patience,
@@ -164,7 +167,7 @@ impl Poller {
 
             let Round { verdicts, failure } = self.poll(&names).await;
             let result = failure.as_ref().map_or("ok", |failure| failure.cause.name());
-            results.get_or_create(&[("result", result)]).inc();
+            results.of([result]).inc();
             if let Some(Failure { detail, .. }) = &failure {
                 tracing::warn!(%endpoint, cause = result, detail, "cannot measure bucket sizes");
             } else if failures > 0 {

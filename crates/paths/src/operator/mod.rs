@@ -3,6 +3,7 @@
 //! Any object can change any tenant's verdict, so a survey is always of the whole cluster. It runs
 //! on a thread of its own, on a copy, while the loop goes on watching and writing.
 
+mod metrics;
 mod observed;
 mod plan;
 mod policies;
@@ -24,11 +25,11 @@ use tenantry_cluster::{ApiError, Context, Done, WorkQueue, Write};
 use tenantry_reach::Settings;
 use tokio::sync::{mpsc, watch};
 
+use self::metrics::Gauges;
 use self::observed::{Observed, Task};
 use self::plan::Plan;
 use self::probes::job::{self, Start};
 use self::probes::{Probes, Wish};
-use self::report::Gauges;
 pub use self::surveys::{Surveys, Unavailable};
 
 const PART: &str = "paths";

@@ -1,17 +1,11 @@
-//! Events, metrics and log lines, which tell of every tenant.
+//! Events and log lines, which tell of every tenant.
 
-use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
-use std::time::Duration;
-
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use tenantry_cluster::{Action, ApiError, Gauge, Metrics, Notice, Retry, Write};
+use tenantry_cluster::{Action, ApiError, Notice, Retry, Write};
 
 use super::observed::Id;
 use super::plan::{Plan, Surveyed};
 use super::status::MOST_CLAIMS;
-use crate::survey::{Cause, Path, State, Survey, Tenant};
+use crate::survey::{Cause, State, Survey, Tenant};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reason {
@@ -122,118 +116,4 @@ pub(super) fn log_warnings(before: Option<&Plan>, plan: &Plan) {
     {
         tracing::warn!("{warning}");
     }
-}
-
-type Labels = Vec<(&'static str, String)>;
-
-/// A family of gauges whose series come and go.
-struct Series {
-    family: Family<Labels, Gauge>,
-    shown: HashMap<Labels, i64>,
-}
-
-impl Series {
-    fn new(metrics: &Metrics, name: &str, help: &str) -> Self {
-        Self { family: metrics.register(name, help), shown: HashMap::new() }
-    }
-
-    /// Adds before it removes, so that no scrape misses a tenant.
-    fn show(&mut self, series: HashMap<Labels, i64>) {
-        for (labels, &value) in &series {
-            self.family.get_or_create(labels).set(value);
-        }
-        for labels in self.shown.keys().filter(|&labels| !series.contains_key(labels)) {
-            self.family.remove(labels);
-        }
-        self.shown = series;
-    }
-}
-
-pub(super) struct Gauges {
-    tenants: Series,
-    counts: Series,
-    probes: Series,
-    surveys: Counter,
-    seconds: Counter<f64, AtomicU64>,
-}
-
-impl Gauges {
-    pub(super) fn new(metrics: &Metrics) -> Self {
-        Self {
-            tenants: Series::new(
-                metrics,
-                "paths_tenant",
-                "Always 1; the labels say how one consumer fares",
-            ),
-            counts: Series::new(
-                metrics,
-                "paths_consumers",
-                "A SharedService's consumers, by their state",
-            ),
-            probes: Series::new(
-                metrics,
-                "paths_probe",
-                "Always 1; the labels say how one consumer's pod fared at one endpoint",
-            ),
-            surveys: metrics.register("paths_surveys", "Times that every path was worked out"),
-            seconds: metrics.register("paths_survey_seconds", "Time spent working paths out"),
-        }
-    }
-
-    pub(super) fn surveyed(&self, took: Duration) {
-        self.surveys.inc();
-        self.seconds.inc_by(took.as_secs_f64());
-    }
-
-    /// What is unknown has no series.
-    pub(super) fn show(&mut self, plan: Option<&Plan>) {
-        let (mut tenants, mut counts) = (HashMap::new(), HashMap::new());
-        let mut probes = HashMap::new();
-        for (name, surveyed) in plan.iter().flat_map(|plan| &plan.services) {
-            let Ok(survey) = &surveyed.survey else { continue };
-            for state in State::ALL {
-                let labels =
-                    vec![("shared_service", name.to_string()), ("state", state.name().to_owned())];
-                counts.insert(labels, survey.count(state).try_into().unwrap_or(i64::MAX));
-            }
-            tenants.extend(
-                survey
-                    .tenants
-                    .iter()
-                    .map(|(namespace, it)| (labels(name, namespace, it.best()), 1)),
-            );
-            if surveyed.declared.service.as_ref().is_ok_and(|it| it.spec.probe.is_some()) {
-                for (namespace, tenant) in &survey.tenants {
-                    let paths = tenant.paths().iter().filter(|path| path.is_worth_a_probe());
-                    probes.extend(paths.map(|path| (probe_labels(name, namespace, path), 1)));
-                }
-            }
-        }
-        self.tenants.show(tenants);
-        self.counts.show(counts);
-        self.probes.show(probes);
-    }
-}
-
-fn labels(service: &str, namespace: &str, path: &Path) -> Labels {
-    let endpoint = if path.works() { path.endpoint.url.as_str() } else { "" };
-    let blocked_by: Vec<_> = path.blocked_by.iter().map(ToString::to_string).collect();
-    vec![
-        ("shared_service", service.to_owned()),
-        ("tenant", namespace.to_owned()),
-        ("state", path.state.name().to_owned()),
-        ("reason", format!("{:?}", path.cause)),
-        ("blocked_by", blocked_by.join(",")),
-        ("endpoint", endpoint.to_owned()),
-    ]
-}
-
-fn probe_labels(service: &str, namespace: &str, path: &Path) -> Labels {
-    vec![
-        ("shared_service", service.to_owned()),
-        ("tenant", namespace.to_owned()),
-        ("endpoint", path.endpoint.url.clone()),
-        ("result", path.outcome().name().to_owned()),
-        ("reason", path.fault().map(|fault| format!("{fault:?}")).unwrap_or_default()),
-    ]
 }
