@@ -168,9 +168,10 @@ impl Credentials {
 }
 
 fn bearer(path: &Path) -> Result<HeaderValue, String> {
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    let token = text.trim_start_matches('\u{feff}').trim();
+    let bytes =
+        std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let text = tenantry_manifests::text_of(bytes).unwrap_or_default();
+    let token = text.trim();
     (Some(token).filter(|token| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic())))
         .and_then(|token| sensitive(&format!("Bearer {token}")))
         .ok_or_else(|| format!("{} must hold one token and nothing else", path.display()))
