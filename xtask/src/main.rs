@@ -4,6 +4,7 @@
 mod bench;
 mod cargo;
 mod demo;
+mod dist;
 mod generate;
 mod progress;
 mod setup;
@@ -26,6 +27,8 @@ enum Task {
     Bench(bench::Bench),
     /// Write the files that are made from the code
     Generate(generate::Args),
+    /// Build the archive for a release, and try it outside the checkout
+    Dist,
 }
 
 fn main() {
@@ -49,5 +52,6 @@ fn run(task: &Task) -> anyhow::Result<()> {
         Task::Demo(args) => demo::run(args),
         Task::Bench(bench) => bench.run(),
         Task::Generate(args) => generate::run(args),
+        Task::Dist => dist::run(),
     }
 }

@@ -57,7 +57,7 @@ impl Several {
     }
 }
 
-/// What a cluster held. `deploy/rbac/check.yaml` must allow every list.
+/// What a cluster held. `charts/tenantry/rbac/check.yaml` must allow every list.
 pub struct Listing {
     pub(crate) prometheus_rules: Listed<Vec<Object>>,
     pub(crate) vm_rules: Listed<Vec<Object>>,

@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Context;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::http::{self, Answer, Client};
@@ -105,6 +106,12 @@ impl Api {
     pub fn delete(&self, kind: &str, object: &str) -> anyhow::Result<()> {
         let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
         self.send("DELETE", &self.path(kind, object)?, JSON, &options)?.ok().map(drop)
+    }
+
+    pub fn secret_value(&self, secret: &str, key: &str) -> anyhow::Result<String> {
+        let secret = self.get("Secret", secret)?;
+        let encoded = secret["data"][key].as_str().with_context(|| format!("no key {key}"))?;
+        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
     }
 
     /// The Events in a namespace that have this reason.

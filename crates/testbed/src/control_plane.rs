@@ -25,7 +25,7 @@ pub struct ControlPlane {
     folder: PathBuf,
     clients: Vec<Process>,
     pub api_server: Process,
-    _etcd: Etcd,
+    etcd: Etcd,
 }
 
 impl ControlPlane {
@@ -89,7 +89,7 @@ impl ControlPlane {
             kubeconfig: kubeconfig(&url, &authority.ca, &token)?,
             api_server: Process::start("kube-apiserver", command)?,
             clients: Vec::new(),
-            _etcd: etcd,
+            etcd,
             url,
             authority,
             folder,
@@ -131,6 +131,19 @@ impl ControlPlane {
         self.until_ready()
     }
 
+    /// Makes the API server lose the history of every kind that has been quiet, so that it tells
+    /// their watchers that their version is too old.
+    pub fn expire_watches(&mut self) -> anyhow::Result<()> {
+        let ask = |arguments: &str| wait::for_ok(|| self.etcd.ask(arguments));
+        // A watch may resume at the revision that was compacted to, so that must be two ahead.
+        ask("put unrelated 1")?;
+        let answer: Value = serde_json::from_str(&ask("put unrelated 2 --write-out=json")?)?;
+        ask(&format!("compaction --physical {}", answer["header"]["revision"]))?;
+        // The API server's own watches end, and cannot be resumed.
+        self.etcd.process.restart()?;
+        self.until_ready()
+    }
+
     /// Makes an account that has the ClusterRoles in this YAML and nothing else, and returns its
     /// kubeconfig.
     pub fn account_with(&self, name: &str, cluster_roles: &str) -> anyhow::Result<PathBuf> {
@@ -164,6 +177,11 @@ impl ControlPlane {
             &self.authority.ca,
             answer["status"]["token"].as_str().context("no token")?,
         )
+    }
+
+    /// A kubeconfig whose server refuses every connection.
+    pub fn kubeconfig_of_none() -> anyhow::Result<PathBuf> {
+        kubeconfig("https://127.0.0.1:1", &Authority::new(&[])?.ca, "none")
     }
 
     fn until_ready(&mut self) -> anyhow::Result<()> {

@@ -2,8 +2,11 @@
 //!
 //! Everything listens on loopback, and ends with the process that started it, however that ends.
 
+pub mod chart;
 pub mod grafana;
 pub mod http;
+pub mod json;
+pub mod kubelet;
 pub mod objects;
 pub mod programs;
 pub mod sandbox;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use crate::{Process, Signal, http, sandbox, wait};
+use crate::{Process, Signal, http, sandbox, wait, workspace_root};
 
 pub struct Operator {
     pub process: Process,
@@ -15,6 +15,13 @@ impl Operator {
     /// What `tenantry crds` prints.
     pub fn crds(binary: &Path) -> anyhow::Result<String> {
         Process::output(Command::new(binary).arg("crds"))
+    }
+
+    /// A part's ClusterRole, as users install it.
+    pub fn role(part: &str) -> anyhow::Result<String> {
+        Ok(std::fs::read_to_string(
+            workspace_root().join(format!("charts/tenantry/rbac/{part}.yaml")),
+        )?)
     }
 
     /// Starts `tenantry run` with these further arguments, and waits until it is ready.

@@ -111,9 +111,22 @@ impl Process {
 
     /// Fails once the process has ended.
     pub fn peak_memory_of(id: u32) -> anyhow::Result<u64> {
+        Self::memory(id, "VmHWM:")
+    }
+
+    pub fn resident_memory(&self) -> anyhow::Result<u64> {
+        Self::memory(self.id(), "VmRSS:")
+    }
+
+    fn memory(id: u32, field: &str) -> anyhow::Result<u64> {
         let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        Ok(line.context("no VmHWM")?.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        Ok(line
+            .with_context(|| format!("no {field}"))?
+            .trim_end_matches("kB")
+            .trim()
+            .parse::<u64>()?
+            * 1024)
     }
 
     /// The time that its threads have spent on a processor.

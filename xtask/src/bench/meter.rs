@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::{Api, ControlPlane, Operator, wait};
 
-use super::{Targets, median};
+use super::{Targets, mebibytes, median};
 use crate::progress::step;
 use crate::{cargo, setup};
 
@@ -73,7 +73,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     }
     let mut targets = Targets::default();
     targets.at_most("first pass / plain client, median", median(ratios), 1.3);
-    targets.at_most("peak memory, MiB", f64::from(u32::try_from(peak_memory)?) / 1_048_576.0, 64.0);
+    targets.at_most("peak memory, MiB", mebibytes(peak_memory), 64.0);
     targets.at_most(
         "writes after a restart and when idle",
         u32::try_from(idle_writes)?.into(),

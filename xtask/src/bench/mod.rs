@@ -37,12 +37,12 @@ impl Bench {
 
 /// Figures beside their targets.
 #[derive(Default)]
-struct Targets {
+pub(crate) struct Targets {
     missed: usize,
 }
 
 impl Targets {
-    fn at_most(&mut self, what: &str, figure: f64, limit: f64) {
+    pub(crate) fn at_most(&mut self, what: &str, figure: f64, limit: f64) {
         self.report(what, figure, figure <= limit, &format!("at most {limit}"));
     }
 
@@ -55,7 +55,7 @@ impl Targets {
         println!("{:6} {what}: {figure:.2} ({target})", if is_met { "met" } else { "MISSED" });
     }
 
-    fn verdict(self) -> anyhow::Result<()> {
+    pub(crate) fn verdict(self) -> anyhow::Result<()> {
         anyhow::ensure!(self.missed == 0, "targets missed: {}", self.missed);
         Ok(())
     }
@@ -74,7 +74,12 @@ fn timed(command: &mut Command) -> anyhow::Result<(f64, String)> {
     Ok((time, String::from_utf8(output.stdout)?))
 }
 
-fn median(mut figures: Vec<f64>) -> f64 {
+#[expect(clippy::cast_precision_loss, reason = "no process is that large")]
+pub(crate) fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / 1_048_576.0
+}
+
+pub(crate) fn median(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
 }

@@ -13,7 +13,7 @@ pub(crate) fn binary() -> &'static Path {
 
 /// A part's ClusterRole, as users install it.
 pub(crate) fn role(part: &str) -> Result<String> {
-    Ok(std::fs::read_to_string(workspace_root().join(format!("deploy/rbac/{part}.yaml")))?)
+    Ok(std::fs::read_to_string(workspace_root().join(format!("charts/tenantry/rbac/{part}.yaml")))?)
 }
 
 /// The CRD of this name that `tenantry crds` prints.

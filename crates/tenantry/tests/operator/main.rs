@@ -1,8 +1,9 @@
-//! The real binary against a real API server, under the roles in deploy/rbac/.
+//! The real binary against a real API server, under the roles in charts/tenantry/rbac/.
 
 mod audit;
 mod backup;
 mod bed;
+mod chart;
 mod election;
 mod grafana;
 mod ledger;

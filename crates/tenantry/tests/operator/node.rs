@@ -1,9 +1,11 @@
-//! Backups with real pods. One test tells the whole story, since a node takes long to start.
+//! The chart and backups with real pods. One test tells the whole story, since a node takes long to start.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tenantry_testbed::objects::{self, merged};
-use tenantry_testbed::{Application, BackupPlatform, Node, skip, wait};
+use tenantry_testbed::{
+    Application, BackupPlatform, Node, Process, chart, programs, sandbox, skip, wait,
+};
 
 use crate::bed;
 
@@ -36,6 +38,35 @@ fn real_pods_back_up_restore_fall_back_and_fail_with_the_cause() -> Result<()> {
 
     let gone = platform.api().get("SharedService", "gone")?;
     assert_eq!(gone["status"]["probes"][0]["reason"], "NameNotResolved", "{gone:#}");
+    the_chart_s_pod_meters_and_its_uninstall_keeps_the_backups(&platform)
+}
+
+fn the_chart_s_pod_meters_and_its_uninstall_keeps_the_backups(
+    platform: &BackupPlatform,
+) -> Result<()> {
+    let (api, admin) = (platform.api(), &platform.node.plane.kubeconfig);
+    let monitor = objects::new("cozystack.io/v1alpha1", "WorkloadMonitor", "platform/own");
+    let selector = json!({"app.kubernetes.io/name": "tenantry"});
+    api.create(&merged(monitor, &json!({"spec": {"selector": selector}})))?;
+    wait::until("it has metered its own pod", || {
+        let requests = json!({"cpu": "50m", "memory": "128Mi"});
+        Ok(api.list("Workload", "platform")?.iter().any(|it| it["status"]["resources"] == requests))
+    })?;
+
+    let mut kubectl = Process::command(programs::pinned("kubectl")?, &sandbox::folder("kubectl")?);
+    kubectl.env("KUBECONFIG", admin).args("-n platform exec deploy/tenantry --".split(' '));
+    let usage = Process::output(kubectl.args([
+        "tenantry",
+        "usage",
+        "--from=2020-01-01",
+        "--zone=Asia/Tokyo",
+    ]))?;
+    assert!(usage.contains("platform") && usage.contains("core-hours"), "{usage}");
+
+    chart::helm(Some(admin), "uninstall tenantry --wait", &Value::Null)?;
+    assert_eq!(api.list("Backup.backups.cozystack.io", "")?.len(), 4);
+    api.delete("Backup.backups.cozystack.io", "tenant-root/first")?;
+    assert_eq!(api.find("Backup.backups.cozystack.io", "tenant-root/first")?, None, "it is stuck");
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! A small platform on a real node, for the backup tests and the demo.
 //!
-//! The operator, etcd (under client TLS) and PostgreSQL are pods, and the strategies are those in
+//! The operator (from the chart), etcd (under client TLS) and PostgreSQL are pods,
+//! and the strategies are those in
 //! `examples/backups/`. SeaweedFS runs beside the node: under a private CA behind a Service, which
 //! is the first endpoint, and in plain HTTP on the node's address, which is the second.
 
@@ -12,13 +13,12 @@ use serde_json::{Value, json};
 
 use crate::objects::{self, merged};
 use crate::{
-    Api, Authority, Image, Node, Operator, Postgres, Process, SeaweedFs, Visit, etcd, postgres,
+    Api, Authority, Image, Node, Postgres, Process, SeaweedFs, Visit, chart, etcd, postgres,
     sandbox, wait, workspace_root,
 };
 
 const VERSION: &str = "backups.cozystack.io/v1alpha1";
-const IMAGE: &str = "testbed.invalid/tenantry:1";
-const OPERATOR: &str = "kube-system/tenantry";
+const IMAGE: &str = "testbed.invalid/tenantry";
 /// A certificate must name the address that `etcdctl` dials, so it is fixed.
 const ETCD_ADDRESS: &str = "10.96.0.20";
 
@@ -51,7 +51,7 @@ impl BackupPlatform {
         let authority = Authority::new(&names)?;
         let s3 = std::thread::scope(|scope| {
             let s3 = scope.spawn(|| SeaweedFs::start_tls(&authority, Node::ADDRESS));
-            node.load(&Image::tenantry(tenantry)?, IMAGE)?;
+            node.load(&Image::tenantry(tenantry)?, &format!("{IMAGE}:1"))?;
             node.load(&Image::etcd()?, "testbed.invalid/etcd:1")?;
             node.load(&Image::postgres()?, "testbed.invalid/postgres:1")?;
             s3.join().ok().context("SeaweedFS' thread panicked")?
@@ -61,9 +61,8 @@ impl BackupPlatform {
 
         let platform =
             Self { s3, node, authority, folder: sandbox::folder("clients")?, _visit: visit };
-        platform.api().apply_yaml(&Operator::crds(tenantry)?)?;
         platform.add_tenants()?;
-        platform.add_operator()?;
+        platform.install_chart()?;
         wait::for_ok(|| platform.etcdctl("endpoint health")).with_context(|| platform.logs())?;
         wait::for_ok(|| platform.psql("SELECT 1")).with_context(|| platform.logs())?;
         Ok(platform)
@@ -76,7 +75,7 @@ impl BackupPlatform {
             ("NODE_ADDRESS", Node::ADDRESS),
             ("ETCD_ADDRESS", ETCD_ADDRESS),
             ("TLS_PORT", port(&self.s3.tls_url)),
-            ("PLAIN_URL", &self.s3.s3_url),
+            ("LEDGER_FOLDER", &sandbox::folder("ledger")?.display().to_string()),
             ("THE_PASSWORD", Postgres::PASSWORD),
         ];
         let fill = |yaml: String, (word, value): &(&str, &str)| yaml.replace(word, value);
@@ -92,26 +91,31 @@ impl BackupPlatform {
         for object in namespaces.iter().chain([&tls]).chain(rest) {
             self.api().apply(object)?;
         }
-        for class in [Self::ETCD.class, Self::POSTGRES.class] {
-            self.api().apply_yaml(&read(&format!("examples/backups/{class}.yaml"))?)?;
-        }
         Ok(())
     }
 
-    fn add_operator(&self) -> anyhow::Result<()> {
-        let roles = ["paths", "probe", "backup"].map(|it| read(&format!("deploy/rbac/{it}.yaml")));
-        let roles = roles.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
-        self.node.plane.account_with("tenantry", &roles.join("---\n"))?;
-        let arguments = [
-            "run",
-            "--enable=paths,backup",
-            "--backup-credentials=tenant-root/bucket",
-            "--backup-service=backups",
-            &format!("--agent-image={IMAGE}"),
-        ];
-        let container = json!({"name": "tenantry", "image": IMAGE, "args": arguments});
-        let spec = json!({"serviceAccountName": "tenantry", "containers": [container]});
-        self.api().create(&merged(objects::new("v1", "Pod", OPERATOR), &json!({"spec": spec})))?;
+    fn install_chart(&self) -> anyhow::Result<()> {
+        let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        self.api().create(&objects::namespace(chart::NAMESPACE, &restricted))?;
+        let values = json!({
+            "image": {"repository": IMAGE, "tag": "1"},
+            "ledger": {"volume": {"enabled": true}},
+            "paths": {"enabled": true},
+            "backup": {"enabled": true},
+            "backupStorage": {
+                "systemSecretName": "bucket",
+                "endpoint": "https://s3.tenant-root.svc:8333",
+                "endpointCASecretName": "tls",
+                "fallbackEndpoints": [{"url": self.s3.s3_url}],
+                "consumers": {"namespaces": [Self::ETCD.namespace, Self::POSTGRES.namespace]},
+            },
+        });
+        let install = "install tenantry CHART --wait --timeout=3m";
+        chart::helm(Some(&self.node.plane.kubeconfig), install, &values)
+            .with_context(|| self.logs())?;
+        for class in [Self::ETCD.class, Self::POSTGRES.class] {
+            self.api().apply_yaml(&read(&format!("examples/backups/{class}.yaml"))?)?;
+        }
         Ok(())
     }
 

@@ -20,15 +20,16 @@ addressType: IPv4
 endpoints: [{addresses: [NODE_ADDRESS]}]
 ports: [{name: s3, port: TLS_PORT}]
 ---
-apiVersion: tenantry.io/v1alpha1
-kind: SharedService
-metadata: {name: backups}
+# For the chart's ledger.
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: ledger}
 spec:
-  consumers: {namespaces: [tenant-root, tenant-acme]}
-  endpoints:
-  - {url: 'https://s3.tenant-root.svc:8333', ca: {namespace: tenant-root, name: tls}}
-  - {url: 'PLAIN_URL'}
-  probe: {protocol: s3}
+  capacity: {storage: 5Gi}
+  accessModes: [ReadWriteOnce]
+  local: {path: LEDGER_FOLDER}
+  nodeAffinity:
+    required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}]}
 ---
 apiVersion: v1
 kind: Service

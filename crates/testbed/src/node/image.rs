@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use crate::{Process, programs, sandbox};
+use crate::{Process, programs, sandbox, workspace_root};
 
 pub struct Image {
     /// The image's file system, to which anything may be added.
@@ -41,18 +41,17 @@ impl Image {
         Ok(image)
     }
 
-    /// Like tenantry's own image: the binary in `/usr/local/bin`, no shell, and not root.
+    /// What the Dockerfile makes, of this binary.
     pub fn tenantry(binary: &Path) -> anyhow::Result<Self> {
-        const PLACE: &str = "usr/local/bin";
-        let mut image = Self::empty()?;
-        image.add_program(binary)?;
-        fs::create_dir_all(image.root.join(PLACE))?;
-        let placed = image.root.join(PLACE).join("tenantry");
-        fs::rename(image.root.join("bin/tenantry"), &placed)?;
+        let root = sandbox::folder("image")?.join("root");
+        let mut lay_out = Command::new(workspace_root().join("image-root.sh"));
+        Process::output(lay_out.arg(binary).arg(&root))?;
+        let program = "/usr/local/bin/tenantry";
         // Only to save time, so it may fail.
-        let _ = Process::output(Command::new("strip").arg(placed));
-        image.config = json!({"Entrypoint": [format!("/{PLACE}/tenantry")], "User": "65532:65532"});
-        Ok(image)
+        let _ = Process::output(Command::new("strip").arg(format!("{}{program}", root.display())));
+        let config =
+            json!({"Entrypoint": [program], "Env": ["PATH=/usr/local/bin"], "User": "65532:65532"});
+        Ok(Self { root, config })
     }
 
     pub fn etcd() -> anyhow::Result<Self> {

@@ -1,0 +1,11 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked --package tenantry \
+    && ./image-root.sh target/release/tenantry /image
+
+FROM scratch
+COPY --from=build /image /
+ENV PATH=/usr/local/bin
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/tenantry"]

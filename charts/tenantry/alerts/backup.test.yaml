@@ -1,0 +1,65 @@
+rule_files: [backup.yaml]
+tests:
+- name: healthy again after a failure
+  interval: 1m
+  input_series:
+  - series: tenantry_leader{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  - series: tenantry_backup_idle{job="tenantry", namespace="tenantry"}
+    values: 0+0x120
+  - series: tenantry_backup_last_failure_timestamp_seconds{job="tenantry", namespace="tenantry", application="db"}
+    values: 60+0x120
+  - series: tenantry_backup_last_success_timestamp_seconds{job="tenantry", namespace="tenantry", application="db"}
+    values: 90+0x120
+  - series: tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry", plan="nightly"}
+    values: 4+0x120
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 2h
+    exp_samples: []
+- name: failing
+  interval: 1m
+  input_series:
+  - series: tenantry_leader{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  - series: tenantry_backup_idle{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  - series: tenantry_backup_last_failure_timestamp_seconds{job="tenantry", namespace="tenantry", application="db"}
+    values: 90+0x120
+  - series: tenantry_backup_last_success_timestamp_seconds{job="tenantry", namespace="tenantry", application="db"}
+    values: 60+0x120
+  - series: tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry", plan="nightly"}
+    values: 4+0x60 5+0x60
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 2h
+    exp_samples:
+    - {labels: '{alertname="TenantryBackupIdle"}', value: 1}
+    - {labels: '{alertname="TenantryBackupFails"}', value: 1}
+    - {labels: '{alertname="TenantryPlanMissedRuns"}', value: 1}
+- name: failing with no success ever
+  interval: 1m
+  input_series:
+  - series: tenantry_leader{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  - series: tenantry_backup_idle{job="tenantry", namespace="tenantry"}
+    values: 0+0x120
+  - series: tenantry_backup_last_failure_timestamp_seconds{job="tenantry", namespace="tenantry", application="db"}
+    values: 90+0x120
+  - series: tenantry_backup_last_success_timestamp_seconds{job="tenantry", namespace="tenantry", application="other"}
+    values: 99+0x120
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 2h
+    exp_samples:
+    - {labels: '{alertname="TenantryBackupFails"}', value: 1}
+- name: absent
+  interval: 1m
+  input_series:
+  - series: tenantry_leader{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 2h
+    exp_samples:
+    - {labels: '{alertname="TenantryBackupAbsent"}', value: 1}

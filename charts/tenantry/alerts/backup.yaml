@@ -1,0 +1,36 @@
+groups:
+- name: tenantry-backup
+  rules:
+  - alert: TenantryBackupAbsent
+    expr: |
+      absent(tenantry_backup_idle{job="tenantry", namespace="tenantry"})
+      and on () tenantry_leader{job="tenantry", namespace="tenantry"} == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: tenantry runs, but says nothing of backups.
+  - alert: TenantryBackupIdle
+    expr: tenantry_backup_idle{job="tenantry", namespace="tenantry"} == 1
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: tenantry runs no backups, as Cozystack's controllers hold their leases.
+  # With `unless`, an application that has never had a success counts too.
+  - alert: TenantryBackupFails
+    expr: |
+      max by (tenant, kind, application) (tenantry_backup_last_failure_timestamp_seconds{job="tenantry", namespace="tenantry"})
+      unless (
+        max by (tenant, kind, application) (tenantry_backup_last_success_timestamp_seconds{job="tenantry", namespace="tenantry"})
+        > max by (tenant, kind, application) (tenantry_backup_last_failure_timestamp_seconds{job="tenantry", namespace="tenantry"})
+      )
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: The last backup of {{ $labels.kind }} {{ $labels.tenant }}/{{ $labels.application }} failed.
+  - alert: TenantryPlanMissedRuns
+    expr: |
+      max by (tenant, plan) (tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry"})
+      > min by (tenant, plan) (min_over_time(tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry"}[1d]))
+    labels: {severity: warning}
+    annotations:
+      summary: The Plan {{ $labels.tenant }}/{{ $labels.plan }} has missed a run in the last day.

@@ -1,0 +1,87 @@
+{{- define "tenantry.name" -}}
+{{- /* A CronJob's name has 52 characters at most, and ours adds 14. */ -}}
+{{- ternary .Release.Name (printf "%s-tenantry" .Release.Name) (contains "tenantry" .Release.Name) | trunc 38 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "tenantry.selector" -}}
+app.kubernetes.io/name: tenantry
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{- define "tenantry.labels" -}}
+app.kubernetes.io/name: tenantry
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "tenantry.metadata" -}}
+name: {{ include "tenantry.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "tenantry.labels" . | nindent 2 }}
+{{- end }}
+
+{{- /* For what holds users' data: neither Helm nor Argo CD may delete it. */}}
+{{- define "tenantry.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Delete=false,Prune=false
+{{- end }}
+
+{{- define "tenantry.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end -}}
+{{- end }}
+
+{{- /* The parts that are on, separated by commas. Without any, there is no operator. */}}
+{{- define "tenantry.parts" -}}
+{{- $parts := list -}}
+{{- range list "meter" "paths" "backup" "grafana" -}}
+{{- if (index $.Values .).enabled }}{{ $parts = append $parts . }}{{ end -}}
+{{- end -}}
+{{- join "," $parts -}}
+{{- end }}
+
+{{- define "tenantry.writeWorkloads" -}}
+{{- if eq (toString .Values.meter.writeWorkloads) "auto" -}}
+{{- not (.Capabilities.APIVersions.Has "apps.cozystack.io/v1alpha1") -}}
+{{- else -}}
+{{- .Values.meter.writeWorkloads -}}
+{{- end -}}
+{{- end }}
+
+{{- /* Not empty if the operator looks after the SharedService `backups`. */}}
+{{- define "tenantry.watchesBackupPath" -}}
+{{- if and .Values.paths.enabled .Values.backupStorage.endpoint }}true{{ end -}}
+{{- end }}
+
+{{- /* Not empty if it may start probes. */}}
+{{- define "tenantry.probes" -}}
+{{- $probe := ternary .Values.backup.enabled .Values.paths.probe (eq (toString .Values.paths.probe) "auto") -}}
+{{- if and .Values.paths.enabled $probe }}true{{ end -}}
+{{- end }}
+
+{{- /* What the operator's pods and the CronJob's have in common. */}}
+{{- define "tenantry.pod" -}}
+enableServiceLinks: false
+securityContext:
+  {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+{{- with index $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "tenantry.container" -}}
+name: tenantry
+image: {{ include "tenantry.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}

@@ -1,0 +1,72 @@
+//! The shipped alerts.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tenantry_testbed::{Process, objects, programs, sandbox, workspace_root};
+
+use super::{everything, helm};
+use crate::bed;
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+#[test]
+fn tenantry_finds_no_fault_in_its_own_alerts() -> Result<()> {
+    let rendered = sandbox::file(
+        "chart.yaml",
+        helm(None, "template tenantry CHART -s templates/alerts.yaml", &everything())?,
+    )?;
+    let mut check = Process::command(bed::binary(), &sandbox::folder("check")?);
+    let report = Process::output(check.args(["check", "--format=json"]).arg(rendered))?;
+    let report: Value = serde_json::from_str(&report)?;
+    assert_eq!(report["findings"], Value::Array(vec![]));
+    assert!(report["coverage"]["rules"].as_u64() > Some(10), "{report}");
+    Ok(())
+}
+
+#[test]
+fn each_alert_is_tested_healthy_failing_and_absent() -> Result<()> {
+    let Some(promtool) = programs::from_debian_or_skip("promtool") else { return Ok(()) };
+    let folder = workspace_root().join("charts/tenantry/alerts");
+    let read = |name: &str| -> Result<Value> {
+        objects::from_yaml(&fs::read_to_string(folder.join(name))?)?.pop().context("empty")
+    };
+    let mut command = Process::command(promtool, &sandbox::folder("promtool")?);
+    command.args(["test", "rules"]);
+
+    for entry in fs::read_dir(&folder)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if name.ends_with(".test.yaml") {
+            continue;
+        }
+        let test_file = name.replace(".yaml", ".test.yaml");
+        command.arg(folder.join(&test_file));
+        let (rules, tests) = (read(&name)?, read(&test_file)?);
+        let rules = items(&rules["groups"]).flat_map(|group| items(&group["rules"]));
+        let alerts: BTreeSet<_> = rules.filter_map(|rule| rule["alert"].as_str()).collect();
+
+        // A test lists all that fires, so it speaks for every alert in the file.
+        let fired = |scenario: &str| -> Result<BTreeSet<&str>> {
+            let is_it =
+                |test: &&Value| test["name"].as_str().is_some_and(|it| it.starts_with(scenario));
+            let checks =
+                items(&tests["tests"]).filter(is_it).flat_map(|it| items(&it["promql_expr_test"]));
+            let checks: Vec<_> =
+                checks.filter(|it| it["expr"].to_string().contains("ALERTS")).collect();
+            anyhow::ensure!(!checks.is_empty(), "{test_file} has no test `{scenario}`");
+            let samples = checks.iter().flat_map(|it| items(&it["exp_samples"]));
+            let labels: Vec<_> = samples.filter_map(|it| it["labels"].as_str()).collect();
+            let is_named =
+                |alert: &&str| labels.iter().any(|it| it.contains(&format!("\"{alert}\"")));
+            Ok(alerts.iter().copied().filter(is_named).collect())
+        };
+        assert_eq!(fired("healthy")?, BTreeSet::new(), "{name}");
+        assert!(!fired("absent")?.is_empty(), "nothing in {name} fires when its metrics are gone");
+        assert_eq!(&fired("failing")? | &fired("absent")?, alerts, "{name}");
+    }
+    Process::output(&mut command).map(drop)
+}

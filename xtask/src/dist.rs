@@ -1,0 +1,68 @@
+//! `cargo xtask dist`: one archive with all that an installation needs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use tenantry_testbed::workspace_root;
+use tenantry_testbed::{ControlPlane, Operator, Process, objects, programs, sandbox, wait};
+
+use crate::progress::step;
+use crate::{cargo, setup};
+
+/// Each shell, and the name under which it looks for the script.
+const COMPLETIONS: [(&str, &str); 3] =
+    [("bash", "tenantry.bash"), ("zsh", "_tenantry"), ("fish", "tenantry.fish")];
+
+pub(crate) fn run() -> anyhow::Result<()> {
+    setup::conda_environment()?;
+    let tenantry = cargo::build_tenantry("release")?;
+    let name = format!("tenantry-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
+    let archive = step("pack", || pack(&tenantry, &name))?;
+    step("unpack it elsewhere, check the example and run the meter", || try_out(&archive, &name))?;
+    println!("{}", archive.display());
+    Ok(())
+}
+
+fn pack(tenantry: &Path, name: &str) -> anyhow::Result<PathBuf> {
+    let (root, staging) = (workspace_root(), sandbox::folder("dist")?);
+    let content = staging.join(name);
+    fs::create_dir_all(content.join("completions"))?;
+    fs::copy(tenantry, content.join("tenantry"))?;
+    for (shell, file) in COMPLETIONS {
+        let script = Process::output(Command::new(tenantry).args(["completions", shell]))?;
+        fs::write(content.join("completions").join(file), script)?;
+    }
+    let mut helm = Process::command(programs::pinned("helm")?, &staging);
+    Process::output(helm.arg("package").arg(root.join("charts/tenantry")).args(["-d", name]))?;
+    let manual = ["LICENSE", "README.md", "docs", "examples"];
+    Process::output(Command::new("cp").current_dir(&root).arg("-r").args(manual).arg(&content))?;
+
+    let folder = tenantry.ancestors().nth(2).context("no target folder")?.join("dist");
+    fs::create_dir_all(&folder)?;
+    let file = format!("{name}.tar.gz");
+    let mut tar = Command::new("tar");
+    tar.args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "-C"]).arg(&staging);
+    Process::output(tar.arg("-czf").arg(folder.join(&file)).arg(name))?;
+    let sum = Process::output(Command::new("sha256sum").current_dir(&folder).arg(&file))?;
+    fs::write(folder.join(format!("{file}.sha256")), sum)?;
+    Ok(folder.join(file))
+}
+
+/// An archive that was never opened is not known to work.
+fn try_out(archive: &Path, name: &str) -> anyhow::Result<()> {
+    let elsewhere = sandbox::folder("unpacked")?;
+    Process::output(Process::command("tar", &elsewhere).arg("-xzf").arg(archive))?;
+    let (folder, tenantry) = (elsewhere.join(name), elsewhere.join(name).join("tenantry"));
+
+    let check = Process::command(&tenantry, &folder).args(["check", "examples"]).output()?;
+    ensure!(check.status.code() == Some(1), "the example's faults were not found: {check:?}");
+
+    let plane = ControlPlane::start()?;
+    plane.api.apply_yaml(&Operator::crds(&tenantry)?)?;
+    plane.api.create(&objects::monitor("default/shop", "shop"))?;
+    plane.api.create(&objects::ready_pod("default/shop", "shop", &serde_json::json!({})))?;
+    let _meter = Operator::start(&tenantry, &plane.kubeconfig, &["--enable=meter"])?;
+    wait::for_ok(|| plane.api.get("Workload", "default/pod-shop")).map(drop)
+}

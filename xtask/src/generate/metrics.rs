@@ -1,0 +1,46 @@
+//! The reference of metrics: what an operator with every part on declares.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use tenantry_testbed::{ControlPlane, Operator, sandbox, wait};
+
+use super::row;
+
+const INTRODUCTION: &str = "# Metrics
+
+`tenantry run` serves them at `:8080/metrics`. A standby has only `tenantry_leader` and `tenantry_build_info`.
+What is not known is absent, never 0.
+
+| Metric | Type | Labels | Meaning |
+|---|---|---|---|
+";
+
+pub(super) fn page(tenantry: &Path) -> anyhow::Result<String> {
+    let ledger = sandbox::folder("ledger")?.join("ledger.db");
+    let arguments = [
+        "--enable=meter,paths,backup,grafana",
+        "--backup-credentials=none/none",
+        &format!("--ledger={}", ledger.display()),
+    ];
+    let operator =
+        Operator::spawn(tenantry, &ControlPlane::kubeconfig_of_none()?, &arguments, &[])?;
+    // Every part has declared its metrics by the time that one of them has failed to watch.
+    wait::until("it has started", || Ok(operator.process.log().contains("cannot watch")))?;
+    let exposition = operator.metrics()?;
+
+    let comments = |keyword: &'static str| -> BTreeMap<_, _> {
+        exposition.lines().filter_map(|line| line.strip_prefix(keyword)?.split_once(' ')).collect()
+    };
+    let types = comments("# TYPE ");
+    let mut page = INTRODUCTION.to_owned();
+    for (name, help) in comments("# HELP ") {
+        let (meaning, labels) =
+            help.trim_end_matches('.').split_once(". Labels: ").unwrap_or((help, ""));
+        let labels: Vec<_> = labels.split_terminator(", ").map(|it| format!("`{it}`")).collect();
+        let suffix = if types[name] == "counter" { "_total" } else { "" };
+        let meaning = meaning.trim_end_matches('.');
+        page += &row(&[&format!("`{name}{suffix}`"), types[name], &labels.join(", "), meaning]);
+    }
+    Ok(page)
+}
