@@ -8,6 +8,7 @@ mod dist;
 mod generate;
 mod progress;
 mod setup;
+mod soak;
 mod test;
 
 use clap::Parser;
@@ -25,6 +26,8 @@ enum Task {
     /// Measure against a baseline in the same run; wants a quiet machine
     #[command(subcommand)]
     Bench(bench::Bench),
+    /// Keep every part under churn and faults for minutes, and watch its memory
+    Soak(soak::Args),
     /// Write the files that are made from the code
     Generate(generate::Args),
     /// Build the archive for a release, and try it outside the checkout
@@ -52,6 +55,7 @@ fn run(task: &Task) -> anyhow::Result<()> {
         Task::Demo(args) => demo::run(args),
         Task::Bench(bench) => bench.run(),
         Task::Generate(args) => generate::run(args),
+        Task::Soak(args) => soak::run(args),
         Task::Dist => dist::run(),
     }
 }

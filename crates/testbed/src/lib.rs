@@ -11,6 +11,7 @@ pub mod objects;
 pub mod programs;
 pub mod sandbox;
 pub mod skip;
+pub mod storm;
 pub mod wait;
 
 mod api;

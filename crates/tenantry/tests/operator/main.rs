@@ -11,3 +11,4 @@ mod meter;
 mod node;
 mod paths;
 mod run;
+mod storm;
