@@ -79,9 +79,10 @@ rules:
 - apiGroups: [postgresql.cnpg.io]
   resources: [backups]
   verbs: [get, list, create, patch, delete]
+# None is deleted, but changing an object's owner takes that right.
 - apiGroups: [barmancloud.cnpg.io]
   resources: [objectstores]
-  verbs: [get, create, patch]
+  verbs: [get, create, patch, delete]
 - apiGroups: [k8s.mariadb.com]
   resources: [mariadbs]
   verbs: [get, list, watch]

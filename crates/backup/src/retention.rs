@@ -10,8 +10,9 @@ use crate::class::{self, Retention, Tuning};
 use crate::drivers::{self, Driver};
 use crate::fields::Fields;
 use crate::jobs::{self, OWNER_NAME};
+use crate::keys::Confined;
 use crate::kinds::{BACKUPS, RESTORE_JOBS};
-use crate::pass::{Effect, Flow, Halt, Pass, delete};
+use crate::pass::{Flow, Halt, Pass, delete};
 use crate::reason::Reason;
 use crate::record::Record;
 use crate::store::{Depth, Place, Reader, Shape};
@@ -28,10 +29,13 @@ struct Held {
 
 pub(crate) fn decide(pass: &Pass<'_>, namespace: &str) -> Flow<()> {
     let all = pass.list(&BACKUPS, namespace, "")?;
-    let mut series = BTreeMap::new();
+    let (mut series, mut records) = (BTreeMap::new(), BTreeMap::new());
     for object in all.iter().filter(|it| it.metadata.deletion_timestamp.is_none()) {
         let Ok(record) = Record::of(object) else { continue };
         let Ok(Some(driver)) = drivers::of(&record.spec.strategy_ref) else { continue };
+        if let Some(key) = whole(driver.place(&record).unwrap_or_default()) {
+            *records.entry(key.as_str().to_owned()).or_default() += 1;
+        }
         let Some((class, parameters)) = class::governing(pass, &record)? else { continue };
         // A parameter that cannot be read fails every job of the class, and deletes nothing.
         let rules = Tuning::of(&parameters).map(|it| it.retention).unwrap_or_default();
@@ -58,7 +62,7 @@ pub(crate) fn decide(pass: &Pass<'_>, namespace: &str) -> Flow<()> {
             if room == 0 || in_use.contains(&*held.record.name) {
                 continue;
             }
-            match expire(pass, rules, held, &all) {
+            match expire(pass, rules, held, &records) {
                 Ok(()) => room -= usize::from(!rules.is_dry_run),
                 Err(Halt::Fail(why)) => {
                     let why =
@@ -108,21 +112,22 @@ fn expired<'a>(pass: &Pass<'_>, rules: Retention, backups: &'a [Held]) -> Flow<V
     Ok(expired)
 }
 
+fn whole(place: Option<Place>) -> Option<Confined> {
+    place.filter(|it| matches!(it.shape, Shape::Whole { .. })).map(|it| it.key)
+}
+
 /// The object first and the Backup last, so a crash leaves no data that nothing records.
-fn expire(pass: &Pass<'_>, rules: Retention, held: &Held, all: &[Rc<Object>]) -> Flow<()> {
+fn expire(
+    pass: &Pass<'_>,
+    rules: Retention,
+    held: &Held,
+    records: &BTreeMap<String, usize>,
+) -> Flow<()> {
     let Held { object, record, driver } = held;
     let reader = Reader::open(pass, *driver, record)?;
-    let whole = |place: Option<Place>| {
-        place.filter(|it| matches!(it.shape, Shape::Whole { .. })).map(|it| it.key)
-    };
-    let key = whole(reader.place(*driver, record)?).filter(|key| {
-        // An object that another Backup records as well is not this one's to take along.
-        let others = all.iter().filter(|it| it.metadata.uid != object.metadata.uid);
-        !others.filter_map(|it| Record::of(it).ok()).any(|other| {
-            let driver = drivers::of(&other.spec.strategy_ref).ok().flatten();
-            driver.and_then(|it| whole(it.place(&other).ok()?)).as_ref() == Some(key)
-        })
-    });
+    // An object that another Backup records as well is not this one's to take along.
+    let key =
+        whole(reader.place(*driver, record)?).filter(|key| records.get(key.as_str()) == Some(&1));
     let what = key
         .as_ref()
         .map_or("the Backup alone".to_owned(), |it| format!("the Backup and {}", it.as_str()));
@@ -144,7 +149,7 @@ fn expire(pass: &Pass<'_>, rules: Retention, held: &Held, all: &[Rc<Object>]) ->
     };
     key.map(|key| reader.remove(&key)).transpose()?;
     for child in children {
-        pass.effect(Effect::Attempt(delete(driver.children(), &child, "its Backup has expired")));
+        pass.attempt(Some(delete(driver.children(), &child, "its Backup has expired")));
     }
     pass.write(delete(&BACKUPS, object, "it has expired"));
     pass.report(

@@ -6,13 +6,13 @@ use jiff::tz::TimeZone;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_agent::{Report, variables};
-use tenantry_cluster::{Object, names};
+use tenantry_cluster::Object;
 
 use super::{Child, Driver, Progress, Restoration, Restorer, Storage, Uploader};
 use crate::api::Artifact;
 use crate::class::Parameters;
 use crate::fields::{Fields, mentions, merged};
-use crate::jobs::{Options, Run, pods};
+use crate::jobs::{Options, Run, batch_name, pods};
 use crate::keys::{Confined, Prefix};
 use crate::kinds::{self, Kind};
 use crate::pass::{Flow, Pass};
@@ -64,7 +64,7 @@ impl Pod {
             "template": template,
         });
         Ok(Child {
-            name: names::fit(&format!("{}-{mode}", run.job.key.name), 63),
+            name: batch_name(&run.job.key.name, mode),
             body: json!({"metadata": {"labels": labels, "ownerReferences": run.job.as_owner()}, "spec": spec}),
         })
     }

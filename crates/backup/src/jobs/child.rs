@@ -98,10 +98,9 @@ impl Job {
             }
             Progress::Running(state) => {
                 self.stop.replace(Some(driver.stop(kind, child)));
-                let is_late = pass.since(self.started) >= self.timeout.get();
                 let hint = match pods::trouble(pass, driver, child)? {
                     Some(trouble) => format!("; {trouble}"),
-                    None if is_late => {
+                    None if self.is_late(pass) => {
                         format!(
                             ". Check that the network lets {} reach the backup store",
                             driver.uploader().name

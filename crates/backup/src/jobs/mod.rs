@@ -17,8 +17,6 @@ pub(crate) mod restore;
 mod child;
 mod rebuild;
 mod run;
-#[cfg(test)]
-mod tests;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -67,6 +65,17 @@ impl Mode {
 
 pub(crate) fn is_final(job: &Object) -> bool {
     matches!(job.text("/status/phase"), Some("Succeeded" | "Failed"))
+}
+
+/// The same on every pass, and another for another job of this name. It leaves room for what the
+/// database operators append.
+pub(crate) fn child_name(job: &str, uid: &str) -> String {
+    format!("{}-{}", names::fit(&job.replace('.', "-"), 36), &names::hash(uid)[..8])
+}
+
+/// Cozystack's name for a batch Job, wherever that fits into a label.
+pub(crate) fn batch_name(job: &str, mode: &str) -> String {
+    names::fit(&format!("{job}-{mode}"), 63)
 }
 
 /// Lets go of an object that is being deleted and waits for Cozystack's controller, which is away.
@@ -167,11 +176,8 @@ impl Job {
         owner(self.mode.kind(), &self.object)
     }
 
-    /// The same on every pass, and another for another job of this name. It leaves room for what
-    /// the database operators append.
     pub(crate) fn child_name(&self) -> String {
-        let head = names::fit(&self.key.name.replace('.', "-"), 36);
-        format!("{head}-{}", &names::hash(&self.object.metadata.uid)[..8])
+        child_name(&self.key.name, &self.object.metadata.uid)
     }
 
     /// Whether this job made an object; or Cozystack did for it, before the hand-over.
@@ -195,6 +201,19 @@ impl Job {
         drivers::named(&self.before.conditions.holding(STARTED)?.reason)
     }
 
+    fn is_late(&self, pass: &Pass<'_>) -> bool {
+        pass.since(self.started) >= self.timeout.get()
+    }
+
+    /// A job whose time is up must not begin what it would not see through.
+    fn require_time(&self, pass: &Pass<'_>) -> Flow<()> {
+        if self.is_late(pass) {
+            Err(Reason::InProgress.wait("nothing was started"))
+        } else {
+            Ok(())
+        }
+    }
+
     fn mark(&self, pass: &Pass<'_>, condition: &str, reason: &str, message: &str) {
         self.status.borrow_mut().conditions.set_as(
             condition,
@@ -215,7 +234,7 @@ impl Job {
                     .because(message),
             ),
             Err(Halt::Fail(why)) => (Some(false), why),
-            Err(Halt::Wait(why)) if waited >= self.timeout.get() => {
+            Err(Halt::Wait(why)) if self.is_late(pass) => {
                 pass.attempt(self.stop.take());
                 let limit = SignedDuration::try_from(self.timeout.get()).unwrap_or_default();
                 (

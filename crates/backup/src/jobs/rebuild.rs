@@ -82,11 +82,8 @@ pub(super) fn carry_on(
     let cluster = pass.get(kind, &key)?;
 
     if job.before.conditions.holding(PURGED).is_none() {
-        // A job whose time is up must not begin what it would not see through.
-        if cluster.as_ref().is_some_and(|it| it.metadata.deletion_timestamp.is_none())
-            && pass.since(job.started) >= job.timeout.get()
-        {
-            return Err(Reason::Purging.wait(format!("{it} has not been deleted")));
+        if cluster.as_ref().is_some_and(|it| it.metadata.deletion_timestamp.is_none()) {
+            job.require_time(pass)?;
         }
         release::suspend(pass, job, &recipe.release)?;
         let selector = format!("{}={}", rebuilder.volume_label, key.name);
@@ -117,13 +114,13 @@ pub(super) fn carry_on(
         return Err(Reason::TargetReplaced
             .fail(format!("something else has made {it} again, without the backup")));
     }
-    release::resume_for(pass, job)?;
     match driver.restore_progress(&cluster) {
         Progress::Done => Ok(()),
         Progress::Failed(cause) => {
             Err(Reason::ChildFailed.fail(format!("{it} failed: {}", quoted(&cause))))
         }
         Progress::Running(state) => {
+            release::resume_for(pass, job)?;
             Err(Reason::InProgress.wait(format!("{it} {}", quoted(&state))))
         }
     }

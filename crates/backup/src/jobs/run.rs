@@ -107,6 +107,7 @@ impl<'a> Run<'a> {
                 merged(storage.as_ref().map(Storage::values).unwrap_or_default(), &keys);
             (render(&values)?, storage, prefix.root())
         };
+        job.require_time(pass)?;
         Ok(Self {
             pass,
             job,

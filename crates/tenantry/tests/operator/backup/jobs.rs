@@ -50,7 +50,7 @@ fn a_backup_goes_to_the_bucket_and_back_and_only_real_data_counts() -> Result<()
         ["2", "2"]
     );
     assert!(!operator.process.log().contains(SeaweedFs::SECRET_KEY));
-    Ok(())
+    super::commands::a_safety_snapshot_passes_only_if_every_backup_is_verified(&bed)
 }
 
 /// Under a private CA in both directions (rancher#40994), and byte for byte (velero#9951).
@@ -110,7 +110,7 @@ fn nothing_stored_is_no_backup(bed: &Bed) -> Result<()> {
     Ok(())
 }
 
-fn script(name: &str, script: &str) -> serde_json::Value {
+pub(super) fn script(name: &str, script: &str) -> serde_json::Value {
     let container = json!({"name": "script", "image": "sh", "command": ["sh", "-c", script]});
     with_spec(STRATEGIES, "Job", name, &json!({"template": {"spec": {"containers": [container]}}}))
 }

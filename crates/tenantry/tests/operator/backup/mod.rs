@@ -60,12 +60,7 @@ struct Bed {
 impl Bed {
     /// With our own CRDs, and the class `plain` for StatefulSets.
     fn start() -> Result<Self> {
-        let bed = Self::with(
-            &objects::from_yaml(&Operator::crds(bed::binary())?)?
-                .into_iter()
-                .filter(is_needed)
-                .collect::<Vec<_>>(),
-        )?;
+        let bed = Self::with(&own_crds()?)?;
         bed.api.apply_yaml(AGENT_STRATEGY)?;
         bed.class("plain", "Job", "agent", &json!({}))?;
         Ok(bed)
@@ -251,7 +246,6 @@ impl Bed {
     }
 
     /// `tenantry backup`, as an administrator. The arguments are split at spaces.
-    #[expect(dead_code)]
     fn command(&self, arguments: &str) -> Command {
         let mut command = Process::command(bed::binary(), &self.folder);
         command.arg("backup").args(arguments.split(' ')).env("KUBECONFIG", &self.plane.kubeconfig);
@@ -260,9 +254,13 @@ impl Bed {
     }
 }
 
-fn is_needed(crd: &Value) -> bool {
-    let name = text(&crd["metadata"]["name"]);
-    name.ends_with(".backups.cozystack.io") || name.starts_with("sharedservices.")
+fn own_crds() -> Result<Vec<Value>> {
+    let mut crds = objects::from_yaml(&Operator::crds(bed::binary())?)?;
+    crds.retain(|crd| {
+        let name = text(&crd["metadata"]["name"]);
+        name.ends_with(".backups.cozystack.io") || name.starts_with("sharedservices.")
+    });
+    Ok(crds)
 }
 
 fn db() -> Value {
@@ -281,7 +279,6 @@ fn secret(object: &str, labels: &Value, data: &Value) -> Value {
 }
 
 /// Stands in for one of Cozystack's applications, which its own API server serves.
-#[expect(dead_code)]
 fn application_crd(kind: &str, plural: &str) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({

@@ -1,5 +1,8 @@
 //! What `tenantry check --cluster` can tell from listed objects, whichever controller made them.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 

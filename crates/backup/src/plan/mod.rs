@@ -1,5 +1,8 @@
 //! A Plan: one BackupJob for the latest slot that is due, and a count of those that had none.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
@@ -24,6 +27,7 @@ const STATE: &str = "tenantry.io/schedule";
 pub(crate) const MISSED: &str = "MissedSlots";
 /// As in Cozystack, a new schedule begins with a slot that has only just passed.
 const LOOK_BACK: Duration = Duration::from_mins(5);
+const ABANDONED: Duration = Duration::from_hours(1);
 const FINISHED_JOBS_KEPT: usize = 10;
 /// Timers run on another clock than slots do.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
@@ -118,7 +122,13 @@ fn advance(
     };
 
     let due = schedule.latest(state.through, now);
-    let running = jobs.iter().find(|it| !is_final(it) && slot_of(name, it) != due);
+    // Every job that a controller has taken up has a deadline. This is that of the others.
+    let is_abandoned = |job: &Object| {
+        job.text("/status/phase").is_none()
+            && job.metadata.creation_timestamp.is_some_and(|it| pass.since(it) > ABANDONED)
+    };
+    let running =
+        jobs.iter().find(|it| !is_final(it) && !is_abandoned(it) && slot_of(name, it) != due);
     match (due, running) {
         (Some(due), Some(running)) if !served.contains(&due) => {
             let message =

@@ -1,0 +1,123 @@
+use anyhow::Result;
+use serde_json::json;
+use tenantry_testbed::objects::{self, merged};
+use tenantry_testbed::wait;
+
+use super::{application, release_volume, remade, volume};
+use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, now, verdict, with_spec};
+
+const CHILD: &str = "Backup.postgresql.cnpg.io";
+const CLUSTER: &str = "pg/postgres-db";
+const ID: &str = "20260101T020000";
+const WAL: &str = "000000010000000000000004";
+
+pub(super) fn without_flux(bed: &Bed) -> Result<()> {
+    back_up(bed)?;
+    let later = json!({"databases": {"shop": null, "later": {}}, "users": {"ann": {"password": "changed"}}});
+    bed.api.patch("Postgres", "pg/db", &json!({"spec": later}))?;
+    volume(bed, "pg/postgres-db-1", &json!({"cnpg.io/cluster": "postgres-db"}))?;
+    volume(bed, "pg/other-1", &json!({"cnpg.io/cluster": "other"}))?;
+    let before = bed.api.get("Cluster", CLUSTER)?;
+
+    bed.ask_restore("pg/typo", "good", &json!({"options": {"recoveryTime": "yesterday"}}))?;
+    bed.until("RestoreJob", "pg/typo", "Failed InvalidSpec")?;
+    bed.ask_restore("pg/back", "good", &json!({}))?;
+    assert!(bed.until("RestoreJob", "pg/back", "Pending ObjectMissing")?.contains(WAL));
+    assert_eq!(bed.api.get("Cluster", CLUSTER)?, before);
+    bed.weed.write(&format!("{BUCKET}/pg/db/pg-db/wals/{}/{WAL}.gz", &WAL[..16]), b"wal")?;
+    let is_going = |name: &str| {
+        Ok(!bed.api.get("PersistentVolumeClaim", name)?["metadata"]["deletionTimestamp"].is_null())
+    };
+    wait::for_value(true, || is_going("pg/postgres-db-1"))?;
+    release_volume(bed, "pg/postgres-db-1")?;
+
+    let spec = remade(bed, "Cluster", &before)?["spec"].take();
+    let target = json!({"backupID": ID, "targetImmediate": true});
+    assert_eq!(
+        spec["bootstrap"],
+        json!({"recovery": {"source": "pg-db", "recoveryTarget": target}})
+    );
+    let origin = json!({"barmanObjectName": "postgres-db-restore", "serverName": "pg-db"});
+    assert_eq!(spec["externalClusters"][0]["plugin"]["parameters"], origin);
+    assert_ne!(spec["plugins"][1]["parameters"]["serverName"], "pg-db");
+    assert!(bed.api.get("ObjectStore", CLUSTER)?["metadata"]["ownerReferences"].is_null());
+    assert!(!is_going("pg/other-1")?);
+    let values = bed.api.get("Postgres", "pg/db")?["spec"].take();
+    assert_eq!(
+        [&values["databases"], &values["users"]],
+        [&json!({"shop": {}}), &json!({"ann": {"password": "changed"}})]
+    );
+    assert_eq!(
+        values["bootstrap"]["newServerName"],
+        spec["plugins"][1]["parameters"]["serverName"]
+    );
+    assert_eq!(values["backup"]["s3CredentialsSecret"]["name"], COPY);
+
+    bed.until("RestoreJob", "pg/back", "Running InProgress")?;
+    bed.api.set_status("Cluster", CLUSTER, &json!({"phase": "Cluster in healthy state"}))?;
+    bed.until("RestoreJob", "pg/back", "Succeeded RestoreCompleted").map(drop)
+}
+
+fn back_up(bed: &Bed) -> Result<()> {
+    let postgres = application(
+        bed,
+        "pg",
+        "Postgres",
+        &json!({"databases": {"shop": {}}, "users": {"ann": {"password": "hunter2"}}}),
+    )?;
+    let spec = json!({"instances": 2, "storage": {"size": "1Gi"}, "plugins": [{"name": "other.example.org"}]});
+    bed.api.create(&with_spec("postgresql.cnpg.io/v1", "Cluster", CLUSTER, &spec))?;
+    let labels = json!({"metadata": {"labels": {"cnpg.io/cluster": "postgres-db", "cnpg.io/podRole": "instance"}}});
+    bed.api.create(&merged(objects::pending_pod("pg/postgres-db-1", "db", &json!({})), &labels))?;
+    bed.ask("pg/failed", "cozy-default", &postgres)?;
+    assert!(
+        bed.until("BackupJob", "pg/failed", "Pending ApplicationNotReady")?.contains("sidecar")
+    );
+    bed.api.delete("Pod", "pg/postgres-db-1")?;
+
+    let error = "rpc error: Could not connect to the endpoint URL: \"https://s3.root.svc/b\"";
+    bed.api.set_status(
+        CHILD,
+        &name_of(&bed.child(CHILD, "pg/failed")?),
+        &json!({"phase": "failed", "error": error}),
+    )?;
+    assert!(
+        bed.until("BackupJob", "pg/failed", "Failed ChildFailed")?
+            .ends_with("the endpoint URL: ...")
+    );
+
+    let store = bed.api.get("ObjectStore", CLUSTER)?;
+    let key = |key: &str| json!({"name": COPY, "key": key});
+    let configuration = json!({
+        "destinationPath": format!("s3://{BUCKET}/pg/db/"), "endpointURL": bed.weed.tls_url, "endpointCA": key("ca.crt"),
+        "s3Credentials": {"accessKeyId": key("AWS_ACCESS_KEY_ID"), "secretAccessKey": key("AWS_SECRET_ACCESS_KEY")},
+        "data": {"compression": "gzip"}, "wal": {"compression": "gzip"},
+    });
+    assert_eq!(
+        [&store["spec"]["configuration"], &store["spec"]["retentionPolicy"]],
+        [&configuration, &json!("30d")]
+    );
+    assert_eq!(
+        bed.secret_value(&format!("pg/{COPY}"), "ca.crt")?,
+        std::fs::read_to_string(&bed.authority.ca)?
+    );
+    let cluster = bed.api.get("Cluster", CLUSTER)?;
+    assert_eq!(
+        cluster["spec"]["plugins"][1]["parameters"],
+        json!({"barmanObjectName": "postgres-db", "serverName": "pg-db"})
+    );
+
+    bed.ask("pg/good", "cozy-default", &postgres)?;
+    bed.weed.write(&format!("{BUCKET}/pg/db/pg-db/base/{ID}/backup.info"), b"status=DONE")?;
+    let status = json!({"phase": "completed", "backupId": ID, "endWal": WAL, "stoppedAt": now()});
+    bed.api.set_status(CHILD, &name_of(&bed.child(CHILD, "pg/good")?), &status)?;
+    bed.until("BackupJob", "pg/good", "Succeeded BackupCompleted")?;
+    let backup = bed.api.get(BACKUP, "pg/good")?;
+    assert_eq!(verdict(&backup), "Ready True ObjectExists");
+    assert!(!backup.to_string().contains("hunter2"));
+    assert_eq!(
+        (bed.api.get("ObjectStore", CLUSTER)?, bed.api.get("Cluster", CLUSTER)?),
+        (store, cluster)
+    );
+    Ok(())
+}

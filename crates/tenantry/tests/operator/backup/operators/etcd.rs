@@ -1,0 +1,143 @@
+use anyhow::Result;
+use serde_json::json;
+use tenantry_testbed::objects::merged;
+use tenantry_testbed::{Operator, wait};
+
+use super::{application, conditions, release_volume, remade, volume};
+use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, text, verdict, with_spec};
+
+/// Of `abc`.
+const CHECKSUM: &str = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+
+pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
+    let object = back_up(bed)?;
+    let spec = json!({"interval": "5m", "chartRef": {"kind": "HelmChart", "name": "etcd"}});
+    bed.api.create(&with_spec("helm.toolkit.fluxcd.io/v2", "HelmRelease", "etcd/db", &spec))?;
+    let is_suspended = || Ok(bed.api.get("HelmRelease", "etcd/db")?["spec"]["suspend"] == true);
+    let before = bed.api.get("EtcdCluster", "etcd/etcd")?;
+
+    bed.weed.write(&object, b"abd")?;
+    bed.ask_restore("etcd/corrupt", "good", &json!({}))?;
+    bed.until("RestoreJob", "etcd/corrupt", "Failed ChecksumDiffers")?;
+    assert!(bed.api.get("EtcdCluster", "etcd/etcd")? == before && !is_suspended()?);
+    bed.weed.write(&object, b"abc")?;
+
+    volume(bed, "etcd/data", &json!({"app.kubernetes.io/instance": "etcd"}))?;
+    bed.ask_restore("etcd/back", "good", &json!({}))?;
+    wait::until("the cluster is gone", || Ok(bed.api.find("EtcdCluster", "etcd/etcd")?.is_none()))?;
+    // All that is left of the cluster is in the job's status.
+    operator.restart()?;
+    bed.until("RestoreJob", "etcd/back", "Running Purging")?;
+    assert!(is_suspended()?);
+    bed.api.delete("PersistentVolumeClaim", "etcd/data")?;
+    release_volume(bed, "etcd/data")?;
+    let after = remade(bed, "EtcdCluster", &before)?;
+    assert_eq!(
+        format!("{BUCKET}/{}", text(&after["spec"]["bootstrap"]["restore"]["source"]["s3"]["key"])),
+        object
+    );
+    assert_eq!(merged(after["spec"].clone(), &json!({"bootstrap": null})), before["spec"]);
+    operator.restart()?;
+    bed.api.set_status(
+        "EtcdCluster",
+        "etcd/etcd",
+        &conditions("Available", "True", "QuorumHealthy", ""),
+    )?;
+    bed.until("RestoreJob", "etcd/back", "Succeeded RestoreCompleted")?;
+    assert!(!is_suspended()?);
+    assert_eq!(
+        bed.api.get("EtcdCluster", "etcd/etcd")?["metadata"]["uid"],
+        after["metadata"]["uid"]
+    );
+
+    // A cluster that never goes: Flux is resumed when the job runs out of time, or is deleted.
+    volume(bed, "etcd/stuck", &json!({"app.kubernetes.io/instance": "etcd"}))?;
+    for job in ["etcd/late", "etcd/deleted"] {
+        bed.api.apply(&with_spec(
+            text(&before["apiVersion"]),
+            "EtcdCluster",
+            "etcd/etcd",
+            &before["spec"],
+        ))?;
+        bed.ask_restore(job, "good", &json!({}))?;
+        wait::until("the cluster is gone", || {
+            Ok(bed.api.find("EtcdCluster", "etcd/etcd")?.is_none())
+        })?;
+        assert!(is_suspended()?);
+        if job == "etcd/late" {
+            bed.api.set_status("RestoreJob", job, &json!({"startedAt": "2020-01-01T00:00:00Z"}))?;
+            bed.until("RestoreJob", job, "Failed DeadlineExceeded")?;
+        } else {
+            bed.api.delete("RestoreJob", job)?;
+        }
+        wait::for_value(false, is_suspended)?;
+    }
+    Ok(())
+}
+
+/// Returns the object of the Backup `good`.
+fn back_up(bed: &Bed) -> Result<String> {
+    let etcd = application(bed, "etcd", "Etcd", &json!({}))?;
+    let spec = json!({"version": "3.5.21", "replicas": 5});
+    bed.api.create(&with_spec(
+        "etcd-operator.cozystack.io/v1alpha2",
+        "EtcdCluster",
+        "etcd/etcd",
+        &spec,
+    ))?;
+    ["failed", "empty", "good"]
+        .into_iter()
+        .try_for_each(|it| bed.ask(&format!("etcd/{it}"), "cozy-default", &etcd))?;
+    bed.until("BackupJob", "etcd/good", "Pending ApplicationNotReady")?;
+    bed.api.set_status(
+        "EtcdCluster",
+        "etcd/etcd",
+        &conditions("Available", "True", "QuorumHealthy", ""),
+    )?;
+
+    let failed = merged(
+        conditions("Ready", "False", "JobFailed", "snapshot job failed"),
+        &json!({"phase": "Failed"}),
+    );
+    bed.api.set_status(
+        "EtcdSnapshot",
+        &name_of(&bed.child("EtcdSnapshot", "etcd/failed")?),
+        &failed,
+    )?;
+    assert!(
+        bed.until("BackupJob", "etcd/failed", "Failed ChildFailed")?
+            .ends_with("snapshot job failed")
+    );
+
+    let mut object = String::new();
+    for (job, expected) in
+        [("etcd/empty", "Failed ObjectMissing"), ("etcd/good", "Succeeded BackupCompleted")]
+    {
+        let child = bed.child("EtcdSnapshot", job)?;
+        // It takes no private CA, so it gets the second endpoint.
+        let s3 = json!({
+            "endpoint": bed.weed.s3_url, "bucket": BUCKET, "key": "etcd/db/", "region": "us-east-1",
+            "forcePathStyle": true, "credentialsSecretRef": {"name": COPY},
+        });
+        assert_eq!(
+            child["spec"],
+            json!({"clusterRef": {"name": "etcd"}, "destination": {"s3": s3}})
+        );
+        object = format!("{BUCKET}/etcd/db/{}.db", text(&child["metadata"]["name"]));
+        if job == "etcd/good" {
+            bed.weed.write(&object, b"abc")?;
+        }
+        let artifact =
+            json!({"uri": format!("s3://{object}"), "sizeBytes": 3, "checksum": CHECKSUM});
+        let ready = conditions("Ready", "True", "SnapshotStored", "snapshot captured and stored");
+        bed.api.set_status(
+            "EtcdSnapshot",
+            &name_of(&child),
+            &merged(ready, &json!({"phase": "Complete", "artifact": artifact})),
+        )?;
+        bed.until("BackupJob", job, expected)?;
+    }
+    let backups: Vec<_> = bed.api.list(BACKUP, "etcd")?.iter().map(verdict).collect();
+    assert_eq!(backups, ["Ready True ChecksumMatches"]);
+    Ok(object)
+}

@@ -1,0 +1,169 @@
+//! Cozystack's default class, unchanged, on its real CRDs and the database operators'.
+//!
+//! The operator writes with strict field validation, so a child that exists has had no field pruned.
+
+mod cnpg;
+mod etcd;
+mod foundationdb;
+mod mariadb;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tenantry_testbed::objects::{self, merged};
+use tenantry_testbed::wait;
+
+use super::{BACKUP, BUCKET, Bed, CORE_CRDS, application_crd, now, text, verdict, with_spec};
+use crate::bed;
+
+const CRDS: [&str; 18] = [
+    "altinities.strategy.backups.cozystack.io",
+    "cnpgs.strategy.backups.cozystack.io",
+    "etcds.strategy.backups.cozystack.io",
+    "foundationdbs.strategy.backups.cozystack.io",
+    "mariadbs.strategy.backups.cozystack.io",
+    "mongodbs.strategy.backups.cozystack.io",
+    "veleroes.strategy.backups.cozystack.io",
+    "etcdclusters.etcd-operator.cozystack.io",
+    "etcdsnapshots.etcd-operator.cozystack.io",
+    "clusters.postgresql.cnpg.io",
+    "backups.postgresql.cnpg.io",
+    "objectstores.barmancloud.cnpg.io",
+    "mariadbs.k8s.mariadb.com",
+    "backups.k8s.mariadb.com",
+    "restores.k8s.mariadb.com",
+    "foundationdbclusters.apps.foundationdb.org",
+    "foundationdbbackups.apps.foundationdb.org",
+    "foundationdbrestores.apps.foundationdb.org",
+];
+const APPLICATIONS: [(&str, &str); 5] = [
+    ("Etcd", "etcds"),
+    ("Postgres", "postgreses"),
+    ("MariaDB", "mariadbs"),
+    ("FoundationDB", "foundationdbs"),
+    ("ClickHouse", "clickhouses"),
+];
+
+#[test]
+fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> {
+    let Some(reference) = tenantry_testbed::reference() else { return Ok(()) };
+    let core = CORE_CRDS.map(|it| format!("{it}.backups.cozystack.io"));
+    let real =
+        core.iter().map(String::as_str).chain(CRDS).map(|name| bed::real_crd(&reference, name));
+    let others = APPLICATIONS.map(|(kind, plural)| Ok(application_crd(kind, plural)));
+    let crds = real
+        .chain(others)
+        .chain([bed::own_crd("sharedservices.tenantry.io")])
+        .collect::<Result<Vec<_>>>()?;
+    let bed = Bed::with(&crds)?;
+    bed.api.apply_yaml(&std::fs::read_to_string(
+        reference.join("cozystack/default-backup-class.yaml"),
+    )?)?;
+
+    let namespaces = ["etcd", "pg", "maria", "fdb", "house"];
+    namespaces.into_iter().try_for_each(|it| bed.tenant(it))?;
+    let endpoints = json!([{"url": bed.weed.tls_url, "ca": {"namespace": "platform", "name": "bucket"}}, {"url": bed.weed.s3_url}]);
+    let spec = json!({"consumers": {"namespaces": namespaces}, "endpoints": endpoints});
+    bed.api.create(&with_spec("tenantry.io/v1alpha1", "SharedService", "backups", &spec))?;
+    let mut operator = bed.operator(&["--enable=paths", "--backup-service=backups"])?;
+
+    let each: [fn(&Bed) -> Result<()>; 4] =
+        [cnpg::without_flux, mariadb::run, foundationdb::run, altinity];
+    std::thread::scope(|scope| {
+        let threads = each.map(|run| {
+            let bed = &bed;
+            scope.spawn(move || run(bed))
+        });
+        threads
+            .into_iter()
+            .try_for_each(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })?;
+    bed.api.apply(&bed::real_crd(&reference, "helmreleases.helm.toolkit.fluxcd.io")?)?;
+    etcd::run(&bed, &mut operator)
+}
+
+#[test]
+fn our_crds_take_cozystacks_default_class() -> Result<()> {
+    let Some(reference) = tenantry_testbed::reference() else { return Ok(()) };
+    let plane = tenantry_testbed::ControlPlane::start()?;
+    super::own_crds()?.iter().try_for_each(|crd| plane.api.apply(crd).map(drop))?;
+    let yaml = std::fs::read_to_string(reference.join("cozystack/default-backup-class.yaml"))?;
+    for (written, stored) in objects::from_yaml(&yaml)?.iter().zip(plane.api.apply_yaml(&yaml)?) {
+        assert_eq!(written["spec"], stored["spec"]);
+    }
+    Ok(())
+}
+
+/// Makes one of Cozystack's applications, named `db`, and returns a reference to it.
+fn application(bed: &Bed, namespace: &str, kind: &str, spec: &Value) -> Result<Value> {
+    bed.api.create(&with_spec(
+        "apps.cozystack.io/v1alpha1",
+        kind,
+        &format!("{namespace}/db"),
+        spec,
+    ))?;
+    Ok(json!({"kind": kind, "name": "db"}))
+}
+
+fn conditions(name: &str, status: &str, reason: &str, message: &str) -> Value {
+    json!({"conditions": [{"type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": now()}]})
+}
+
+/// Waits until an object has been deleted and made again.
+#[track_caller]
+fn remade(bed: &Bed, kind: &str, before: &Value) -> Result<Value> {
+    wait::for_ok(|| {
+        let found = bed.api.get(kind, &super::name_of(before))?;
+        Some(found)
+            .filter(|it| it["metadata"]["uid"] != before["metadata"]["uid"])
+            .context("it is the old one")
+    })
+}
+
+fn volume(bed: &Bed, object: &str, labels: &Value) -> Result<()> {
+    bed.api
+        .create(&merged(
+            objects::bound_volume(object, "db", None, "1Gi"),
+            &json!({"metadata": {"labels": labels}}),
+        ))
+        .map(drop)
+}
+
+/// As the controller that protects a volume would, once no pod uses it.
+fn release_volume(bed: &Bed, object: &str) -> Result<()> {
+    bed.api
+        .patch("PersistentVolumeClaim", object, &json!({"metadata": {"finalizers": null}}))
+        .map(drop)
+}
+
+fn altinity(bed: &Bed) -> Result<()> {
+    let house = application(bed, "house", "ClickHouse", &json!({}))?;
+    for (job, is_uploaded, expected) in [
+        ("house/old", false, "Ready Unknown NothingRecorded"),
+        ("house/new", true, "Ready True ObjectExists"),
+    ] {
+        bed.ask(job, "cozy-default", &house)?;
+        let child = bed.child("Job.batch", job)?;
+        let script = text(&child["spec"]["template"]["spec"]["containers"][0]["args"][0]);
+        assert!(
+            script.contains("chi-clickhouse-db-clickhouse-0-0.house.svc") && !script.contains("{{")
+        );
+        if is_uploaded {
+            let name = format!("clickhouse-db-{}", now().replace(['-', ':'], ""));
+            bed.weed.write(&format!("{BUCKET}/house/clickhouse-db/{name}/metadata.json"), b"{}")?;
+        }
+        bed.end_job(&child, true)?;
+        bed.until("BackupJob", job, "Succeeded BackupCompleted")?;
+        assert_eq!(verdict(&bed.api.get(BACKUP, job)?), expected);
+    }
+    bed.api.patch(BACKUP, "house/old", &json!({"spec": {"takenAt": "2020-01-01T00:00:00Z"}}))?;
+    bed.ask_restore("house/to-old", "old", &json!({}))?;
+    bed.until("RestoreJob", "house/to-old", "Failed NotNewest")?;
+    bed.ask_restore("house/to-new", "new", &json!({}))?;
+    let child = bed.child("Job.batch", "house/to-new")?;
+    assert_eq!(
+        child["metadata"]["labels"]["altinity.strategy.backups.cozystack.io/mode"],
+        "restore"
+    );
+    bed.end_job(&child, true)?;
+    bed.until("RestoreJob", "house/to-new", "Succeeded RestoreCompleted").map(drop)
+}
