@@ -94,12 +94,11 @@ fn foundationdb_is_done_only_once_its_own_backup_is_restorable() {
             expected
         );
     }
-    let states =
-        ["uninitialized", "queued", "starting", "running", "Unknown", "aborted", "completed"];
+    let all = ["uninitialized", "queued", "starting", "running", "Unknown", "aborted", "completed"];
     let found = verdicts(
         |it| foundationdb::FoundationDb.restore_progress(it),
         &json!({}),
-        &states.map(|it| json!({"state": it})),
+        &all.map(|it| json!({"state": it})),
     );
     assert_eq!(found, "running running running running running failed done");
 }

@@ -73,7 +73,10 @@ impl<'a> Run<'a> {
             "Parameters": parameters,
             "Release": {"Name": target.name, "Namespace": job.key.namespace},
             "Mode": job.mode.name(),
-            "Backup": backup.map(backup_values),
+            "Backup": backup.map(|it| backup_values(job, &it.name, &it.spec.application_ref)),
+            // Cozystack's Altinity script names the Backup in a branch of the shell's that only a
+            // restore takes, while others tell the modes apart with `if .Backup`.
+            template::UNGUARDED: {"Backup": backup_values(job, &job.key.name, target)},
             "Run": {"Name": backup.map_or(&job.key.name, |it| &it.name)},
             "Agent": {"Image": pass.settings.agent_image},
         });
@@ -171,11 +174,10 @@ fn application(
     Ok((resource, found.ok_or_else(|| missing(format!("the application {target} is not found")))?))
 }
 
-fn backup_values(backup: &Record) -> Value {
-    let source = &backup.spec.application_ref;
+fn backup_values(job: &Job, name: &str, source: &Reference) -> Value {
     json!({
-        "Name": backup.name,
-        "Namespace": backup.namespace,
+        "Name": name,
+        "Namespace": job.key.namespace,
         "ApplicationRef": {"APIGroup": source.group(), "Kind": source.kind, "Name": source.name},
     })
 }

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use self::parse::{Node, Term};
 
+/// The values under this key stand in for missing ones, but not under `default` or `if`.
+pub(crate) const UNGUARDED: &str = "if unguarded";
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{field}: {cause}")]
 pub(crate) struct TemplateError {
@@ -74,8 +77,14 @@ fn evaluate(term: &Term<'_>, values: &Value, may_be_missing: bool) -> Result<Val
     let result = match term {
         Term::Literal(value) => Ok(value.clone()),
         Term::Path(path) => {
-            let keys = path.split('.').filter(|key| !key.is_empty());
-            present(keys.fold(values, |value, key| &value[key]), || (*path).to_owned())
+            let keys = || path.split('.').filter(|key| !key.is_empty());
+            let found = match keys().fold(values, |value, key| &value[key]) {
+                Value::Null if !may_be_missing => {
+                    keys().fold(&values[UNGUARDED], |value, key| &value[key])
+                }
+                found => found,
+            };
+            present(found, || (*path).to_owned())
         }
         Term::Call("default", arguments) => match arguments.as_slice() {
             [fallback, given] => match evaluate(given, values, true)? {

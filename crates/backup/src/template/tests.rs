@@ -6,6 +6,7 @@ use super::*;
 fn rendered(template: &str) -> Result<String, String> {
     let values = json!({
         "Mode": "backup",
+        UNGUARDED: {"Backup": {"Name": "to-be"}},
         "Parameters": {"a-b": "dashed", "empty": "", "trap": "{{ .Mode }}"},
         "Application": {"spec": {"replicas": 3, "ports": [80, 443]}},
     });
@@ -26,6 +27,7 @@ fn renders_as_go_does() {
         ("{{ if and .Mode .No }}a{{ end }}{{ if or .No .Mode }}o{{ end }}", "o"),
         ("a \n{{- /* why */ -}}\n b {{ -1 }}", "ab -1"),
         ("{{ .Mode | upper | quote }}", "\"BACKUP\""),
+        (r#"{{ .Backup.Name }} {{ .Backup.Name | default "none" }}"#, "to-be none"),
         ("{{ .Parameters.trap }}", "{{ .Mode }}"),
     ] {
         assert_eq!(rendered(template).as_deref(), Ok(expected), "{template}");
@@ -39,6 +41,7 @@ fn refuses_what_go_would_swallow() {
         (r#"{{ index .Parameters "no" }}"#, r#"the index ["no"] has no value"#),
         ("{{ default .No .Nor }}", ".No has no value"),
         ("{{ if .Mode }}{{ .No }}{{ end }}", ".No has no value"),
+        ("{{ .Backup.Nmae }}", ".Backup.Nmae has no value"),
         ("{{ .Parameters }}", "cannot be printed"),
         ("{{ .Mode ", "not closed"),
         ("{{ (.Mode }}", "not closed"),

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use tenantry_testbed::{Operator, objects, wait};
 
 use super::{
-    BUCKET, Bed, COPY, VERSION, application_crd, db, items, object_of, secret, text, verdict,
-    with_spec,
+    Bed, COPY, VERSION, application_crd, db, items, object_of, secret, text, verdict, with_spec,
 };
 use crate::bed;
 
@@ -163,13 +162,7 @@ fn paths(bed: &Bed) -> Result<()> {
         "backups",
         &json!({"consumers": consumers, "endpoints": endpoints}),
     ))?;
-    let s3 = json!({"endpoint": "http://127.0.0.1:1", "bucket": BUCKET, "credentialsSecretRef": {"name": COPY}});
-    bed.api.apply(&with_spec(
-        "strategy.backups.cozystack.io/v1alpha1",
-        "Etcd",
-        "etcd",
-        &json!({"template": {"destination": {"s3": s3}}}),
-    ))?;
+    bed.etcd_strategy("http://127.0.0.1:1")?;
     bed.class("etcd", "Etcd", "etcd", &json!({}))?;
     bed.class("elsewhere", "Job", "script", &json!({"tenantry.io/system-bucket": "false"}))?;
     bed.api.apply(&super::jobs::script("script", "true"))?;

@@ -135,6 +135,16 @@ impl Bed {
             .map(drop)
     }
 
+    /// The Etcd strategy `etcd`, which uses the platform's bucket.
+    fn etcd_strategy(&self, endpoint: &str) -> Result<()> {
+        let s3 =
+            json!({"endpoint": endpoint, "bucket": BUCKET, "credentialsSecretRef": {"name": COPY}});
+        let spec = json!({"template": {"destination": {"s3": s3}}});
+        self.api
+            .apply(&with_spec("strategy.backups.cozystack.io/v1alpha1", "Etcd", "etcd", &spec))
+            .map(drop)
+    }
+
     fn ask(&self, job: &str, class: &str, application: &Value) -> Result<()> {
         let spec = json!({"applicationRef": application, "backupClassName": class});
         self.api.create(&with_spec(VERSION, "BackupJob", job, &spec)).map(drop)

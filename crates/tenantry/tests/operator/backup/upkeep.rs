@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::{Operator, Reply, StandIn, wait};
 
-use super::{BACKUP, BUCKET, Bed, COPY, VERSION, condition, db, name_of, text, with_spec};
+use super::{BACKUP, BUCKET, Bed, VERSION, condition, db, name_of, text, with_spec};
 use crate::bed;
 
 #[test]
@@ -169,13 +169,7 @@ fn forgeries(bed: &Bed) -> Result<()> {
     // Nor does a recorded endpoint, or a recorded parameter, say where the operator connects.
     let lure = StandIn::start(None, |_| Reply::new(200, ""))?;
     bed.api.patch("Secret", "platform/bucket", &json!({"data": {"endpoint": null}}))?;
-    let s3 = json!({"endpoint": "{{ .Parameters.endpoint }}", "bucket": BUCKET, "credentialsSecretRef": {"name": COPY}});
-    bed.api.apply(&with_spec(
-        "strategy.backups.cozystack.io/v1alpha1",
-        "Etcd",
-        "etcd",
-        &json!({"template": {"destination": {"s3": s3}}}),
-    ))?;
+    bed.etcd_strategy("{{ .Parameters.endpoint }}")?;
     bed.class("etcd", "Etcd", "etcd", &json!({"endpoint": bed.weed.s3_url}))?;
     let lies = json!({
         "spec": {"strategyRef": {"kind": "Etcd", "name": "etcd"}, "driverMetadata": {"tenantry.io/backup-class": null, "etcd.aenix.io/endpoint": lure.url()}},

@@ -120,12 +120,9 @@ fn remade(bed: &Bed, kind: &str, before: &Value) -> Result<Value> {
 }
 
 fn volume(bed: &Bed, object: &str, labels: &Value) -> Result<()> {
-    bed.api
-        .create(&merged(
-            objects::bound_volume(object, "db", None, "1Gi"),
-            &json!({"metadata": {"labels": labels}}),
-        ))
-        .map(drop)
+    let metadata = json!({"labels": labels, "finalizers": ["kubernetes.io/pvc-protection"]});
+    let claim = objects::bound_volume(object, "db", None, "1Gi");
+    bed.api.create(&merged(claim, &json!({"metadata": metadata}))).map(drop)
 }
 
 /// As the controller that protects a volume would, once no pod uses it.
