@@ -6,7 +6,9 @@ binary=$1
 root=$2
 
 install -D -m 755 "$binary" "$root/usr/local/bin/tenantry"
-for file in $(ldd "$binary" | grep -o '/[^ ]*') /etc/ssl/certs/ca-certificates.crt; do
+for file in $(ldd "$binary" | grep -o '/[^ ]*'); do
     install -D -m 755 "$file" "$root$file"
 done
+cas=/etc/ssl/certs/ca-certificates.crt
+install -D -m 644 "$cas" "$root$cas"
 install -d -m 1777 "$root/tmp"

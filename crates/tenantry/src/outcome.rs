@@ -7,7 +7,6 @@ use tenantry_cluster::endpoint::redact_userinfo;
 
 /// The result of a command that ran. One that could not run returns an error, and exits 2.
 #[derive(Clone, Copy)]
-#[allow(dead_code, reason = "the exit codes are fixed before every command that uses them exists")]
 pub(crate) enum Outcome {
     Fine = 0,
     /// A finding, or a failure of the job that was asked for.

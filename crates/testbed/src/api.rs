@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::http::{self, Answer, Client};
+use crate::json::{items, text};
 use crate::wait;
 
 const JSON: &str = "application/json";
@@ -191,14 +192,6 @@ impl Api {
 
 fn parse(answer: Answer) -> anyhow::Result<Value> {
     Ok(serde_json::from_str(&answer.ok()?)?)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 /// An object's kind with its group, its namespace and its name.

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
+use tenantry_testbed::json::text;
 use tenantry_testbed::{BackupPlatform, Etcd, Node, Process, SeaweedFs, sandbox};
 
 use super::{Stage, heading, print_table};
@@ -108,8 +109,4 @@ fn agent_alone(stage: &Stage) -> anyhow::Result<()> {
     ensure!(agent(&restore)?["failed"].is_string(), "a corrupted object was restored");
     println!();
     Ok(())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use tenantry_testbed::json::text;
 use tenantry_testbed::{Api, Operator, SeaweedFs, objects, wait};
 
 use super::{Stage, TENANTS, heading, print_table};
@@ -122,8 +123,4 @@ fn print_usage(api: &Api, prefix: &str) -> anyhow::Result<()> {
 
 fn size_note<'a>(workload: &'a Value, field: &str) -> &'a str {
     text(&workload["metadata"]["annotations"][format!("tenantry.io/s3-storage-bytes.{field}")])
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

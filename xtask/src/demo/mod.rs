@@ -90,10 +90,7 @@ impl Stage {
 
     /// Runs one part of the operator under that part's role.
     fn operator(&self, part: &str, arguments: &[&str]) -> anyhow::Result<Operator> {
-        let role = std::fs::read_to_string(
-            workspace_root().join(format!("charts/tenantry/rbac/{part}.yaml")),
-        )?;
-        let account = self.plane.account_with(part, &role)?;
+        let account = self.plane.account_with(part, &Operator::role(part)?)?;
         let arguments = [&["--enable", part], arguments].concat();
         step(format!("tenantry run {}", arguments.join(" ")), || {
             Operator::start(&self.tenantry, &account, &arguments)

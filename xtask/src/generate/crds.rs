@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, bail};
 use serde_json::Value;
+use tenantry_testbed::json::text;
 use tenantry_testbed::objects;
 
 use super::row;
@@ -86,8 +87,4 @@ fn type_of(schema: &Value) -> String {
         "string" if schema["format"] == "date-time" => "time".to_owned(),
         name => name.to_owned(),
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -5,15 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
-use tenantry_testbed::{Api, Operator, objects, wait, workspace_root};
+use tenantry_testbed::{Api, Operator, objects, wait};
 
 pub(crate) fn binary() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_tenantry"))
-}
-
-/// A part's ClusterRole, as users install it.
-pub(crate) fn role(part: &str) -> Result<String> {
-    Ok(std::fs::read_to_string(workspace_root().join(format!("charts/tenantry/rbac/{part}.yaml")))?)
 }
 
 /// The CRD of this name that `tenantry crds` prints.

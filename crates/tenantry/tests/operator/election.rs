@@ -12,7 +12,7 @@ fn one_replica_writes_and_a_silent_one_is_replaced() -> Result<()> {
     let api = &plane.api.clone();
     api.apply_yaml(&Operator::crds(bed::binary())?)?;
     api.create(&objects::monitor("default/db", "db"))?;
-    let roles = [bed::role("meter")?, bed::role("leader-election")?].join("---\n");
+    let roles = [Operator::role("meter")?, Operator::role("leader-election")?].join("---\n");
     let account = plane.account_with("replica", &roles)?;
     let replica = |duration| {
         let arguments = [

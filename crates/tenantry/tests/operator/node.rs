@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use tenantry_testbed::json::{items, text};
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::{
     Application, BackupPlatform, Node, Process, chart, programs, sandbox, skip, wait,
@@ -166,12 +167,4 @@ fn endpoint_of(platform: &BackupPlatform, namespace: &str, job: &str) -> Result<
     let mut variables = items(&job["spec"]["template"]["spec"]["containers"][0]["env"]);
     let endpoint = variables.find(|it| it["name"] == "TENANTRY_S3_ENDPOINT");
     Ok(text(&endpoint.context("no endpoint")?["value"]).to_owned())
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tenantry_audit::{Listing, Settings};
 use tenantry_findings::Report;
-use tenantry_testbed::{ControlPlane, objects, reference};
+use tenantry_testbed::{ControlPlane, Operator, objects, reference};
 
 use super::{Checked, checker};
 use crate::bed;
@@ -140,7 +140,7 @@ fn neglected_plans_and_backups_that_failed_are_found() -> Result<()> {
     let stale = report.findings.iter().filter(|it| it.check.name == "no-recent-backup");
     assert_eq!(stale.map(|it| &it.subject).collect::<Vec<_>>(), ["shop/gappy"]);
 
-    let role = bed::role("check")?.replace("tenantry-check", "less");
+    let role = Operator::role("check")?.replace("tenantry-check", "less");
     let role = role.replace("backupjobs, ", "").replace("k8s.mariadb.com, ", "");
     let some = Checked::run(&plane.account_with("less", &role)?)?;
     assert_eq!((some.code, some.found().len()), (Some(2), 0));

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tenantry_testbed::{ControlPlane, Process, objects, reference, sandbox};
+use tenantry_testbed::{ControlPlane, Operator, Process, objects, reference, sandbox};
 
 use crate::bed;
 use crate::paths::{backups, cluster, tenantry};
@@ -80,7 +80,7 @@ impl Checked {
 }
 
 fn checker(plane: &ControlPlane) -> Result<std::path::PathBuf> {
-    plane.account_with("check", &bed::role("check")?)
+    plane.account_with("check", &Operator::role("check")?)
 }
 
 fn rule(kind: &str, object: &str, alert: &str, expr: &str) -> Value {
@@ -164,7 +164,7 @@ fn rules_paths_and_sizes_are_checked_and_what_may_not_be_listed_is_named() -> Re
     assert_eq!(writes()?, writes_before);
 
     // Without the policies, the child would look open.
-    let role = bed::role("check")?.replace("tenantry-check", "less");
+    let role = Operator::role("check")?.replace("tenantry-check", "less");
     let role = role.replace("ingressclasses, networkpolicies", "ingressclasses");
     let less = plane.account_with("less", &role.replace("[vmrules]", "[vmalerts]"))?;
     let some = Checked::run(&less)?;

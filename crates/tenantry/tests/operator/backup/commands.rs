@@ -4,7 +4,7 @@ use std::process::Child;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tenantry_testbed::{objects, wait};
+use tenantry_testbed::{kubelet, objects, wait};
 
 use super::{BACKUP, Bed, items, object_of, text};
 
@@ -37,7 +37,7 @@ pub(super) fn a_safety_snapshot_passes_only_if_every_backup_is_verified(bed: &Be
     let now =
         bed.command("now -n east,west -n empty --class plain --wait --format json").spawn()?;
     bed.run_pod(&next_job(bed, "east")?)?;
-    bed.end_job(&next_job(bed, "west")?, false)?;
+    kubelet::end_job(&bed.api, &next_job(bed, "west")?, false)?;
     let (code, out, progress) = ended(now)?;
     let expected =
         ["east verified ChecksumMatches", "empty failed NoApplications", "west failed ChildFailed"];

@@ -16,7 +16,7 @@ fn plan(bed: &Bed, namespace: &str) -> Result<()> {
 
 #[track_caller]
 fn until_copy(bed: &Bed, namespace: &str, key: &str, expected: &str) -> Result<()> {
-    wait::for_value(expected, || bed.secret_value(&format!("{namespace}/{COPY}"), key))
+    wait::for_value(expected, || bed.api.secret_value(&format!("{namespace}/{COPY}"), key))
 }
 
 #[test]
@@ -52,10 +52,10 @@ fn copies(bed: &Bed) -> Result<()> {
         .try_for_each(|it| until_copy(bed, it, "endpoint", host))?;
     let copy = format!("planned/{COPY}");
     assert_eq!(
-        [bed.secret_value(&copy, "region")?, bed.secret_value(&copy, "forcePathStyle")?],
+        [bed.api.secret_value(&copy, "region")?, bed.api.secret_value(&copy, "forcePathStyle")?],
         ["moon", "true"]
     );
-    let blob: Value = serde_json::from_str(&bed.secret_value(&copy, "blob_credentials.json")?)?;
+    let blob: Value = serde_json::from_str(&bed.api.secret_value(&copy, "blob_credentials.json")?)?;
     assert_eq!(blob["accounts"][host]["api_key"], "testbed");
 
     bed.api.create(&secret(
@@ -100,7 +100,7 @@ fn copies(bed: &Bed) -> Result<()> {
     assert!(
         rotated["data"]["bucketName"].is_null() && rotated["metadata"]["labels"][visible].is_null()
     );
-    assert_eq!(bed.secret_value(&copy, "extra")?, "kept");
+    assert_eq!(bed.api.secret_value(&copy, "extra")?, "kept");
 
     bed.api.patch("Secret", "platform/bucket", &json!({"stringData": {"BucketInfo": "{"}}))?;
     bed.ask("planned/malformed", "plain", &db())?;
@@ -115,7 +115,7 @@ fn copies(bed: &Bed) -> Result<()> {
     bed.until("BackupJob", "planned/early", "Running InProgress")?;
 
     for (namespace, key) in [("squatter", "theirs"), ("own", "testbed")] {
-        assert_eq!(bed.secret_value(&format!("{namespace}/{COPY}"), "accessKey")?, key);
+        assert_eq!(bed.api.secret_value(&format!("{namespace}/{COPY}"), "accessKey")?, key);
     }
     assert!(bed.api.find("Secret", &format!("bystander/{COPY}"))?.is_none());
     assert!(!operator.process.log().contains("rotated"));

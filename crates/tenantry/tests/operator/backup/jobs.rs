@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use tenantry_testbed::objects::merged;
-use tenantry_testbed::{SeaweedFs, wait};
+use tenantry_testbed::{Operator, SeaweedFs, wait};
 
 use super::{
     BACKUP, BUCKET, Bed, COPY, CORE_CRDS, db, name_of, object_of, text, verdict, with_spec,
@@ -265,7 +265,7 @@ fn waits(bed: &Bed) -> Result<()> {
 fn killed_in_each_phase_it_leaves_one_child_and_one_backup() -> Result<()> {
     let bed = Bed::start()?;
     bed.tenant("shop")?;
-    let role = bed::role("backup")?.replace("name: tenantry-backup", "name: mute");
+    let role = Operator::role("backup")?.replace("name: tenantry-backup", "name: mute");
     let mute = role.replace("plans/status, backupjobs/status, restorejobs/status", "plans/status");
     let until_refused = |resource: &str| {
         let operator = bed.operator_as("mute", &mute, &[])?;

@@ -13,10 +13,12 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use tenantry_testbed::json::{items, name_of, text};
 use tenantry_testbed::objects::{self, merged};
-use tenantry_testbed::{Api, Authority, ControlPlane, Operator, Process, SeaweedFs, sandbox, wait};
+use tenantry_testbed::{
+    Api, Authority, ControlPlane, Operator, Process, SeaweedFs, kubelet, sandbox, wait,
+};
 
 use crate::bed;
 
@@ -94,9 +96,10 @@ impl Bed {
     }
 
     fn operator(&self, arguments: &[&str]) -> Result<Operator> {
-        let roles = format!("{}\n---\n{}", bed::role("backup")?, bed::role("paths")?);
+        let roles = format!("{}\n---\n{}", Operator::role("backup")?, Operator::role("paths")?);
         let has_paths = arguments.iter().any(|it| it.starts_with("--backup-service"));
-        let account = if has_paths { ("both", roles) } else { ("backup", bed::role("backup")?) };
+        let account =
+            if has_paths { ("both", roles) } else { ("backup", Operator::role("backup")?) };
         self.operator_as(account.0, &account.1, arguments)
     }
 
@@ -199,55 +202,8 @@ impl Bed {
 
     /// Does what a kubelet and the Job controller would.
     fn run_pod(&self, job: &Value) -> Result<()> {
-        let (container, metadata) =
-            (&job["spec"]["template"]["spec"]["containers"][0], &job["metadata"]);
-        let namespace = text(&metadata["namespace"]);
-        let line: Vec<_> = items(&container["command"]).map(text).collect();
-        let mut command = Process::command(line[0], &self.folder);
-        command.args(&line[1..]).env("TENANTRY", bed::binary());
-        for variable in items(&container["env"]) {
-            let from = &variable["valueFrom"]["secretKeyRef"];
-            let value = match variable["value"].as_str() {
-                Some(value) => value.to_owned(),
-                None => self.secret_value(
-                    &format!("{namespace}/{}", text(&from["name"])),
-                    text(&from["key"]),
-                )?,
-            };
-            command.env(text(&variable["name"]), value);
-        }
-        std::fs::write(self.folder.join("report"), "")?;
-        let status = command.output()?.status;
-
-        let ended = json!({"exitCode": status.code(), "message": std::fs::read_to_string(self.folder.join("report"))?});
-        let state = json!({"name": container["name"], "state": {"terminated": ended}, "image": "", "imageID": "", "ready": false, "restartCount": 0});
-        let phase = if status.success() { "Succeeded" } else { "Failed" };
-        let pod = objects::new("v1", "Pod", &format!("{namespace}/pod-{}", text(&metadata["uid"])));
-        let pod = merged(pod, &job["spec"]["template"]);
-        self.api.create(&merged(
-            pod,
-            &json!({"status": {"phase": phase, "containerStatuses": [state]}}),
-        ))?;
-        self.end_job(job, status.success())
-    }
-
-    fn end_job(&self, job: &Value, has_succeeded: bool) -> Result<()> {
-        let now = now();
-        let types = if has_succeeded {
-            ["SuccessCriteriaMet", "Complete"]
-        } else {
-            ["FailureTarget", "Failed"]
-        };
-        let reason = if has_succeeded { "CompletionsReached" } else { "BackoffLimitExceeded" };
-        let conditions = types.map(|it| json!({"type": it, "status": "True", "reason": reason}));
-        let status = json!({"startTime": now, "completionTime": has_succeeded.then_some(&now), "conditions": conditions});
-        self.api.set_status("Job.batch", &name_of(job), &status).map(drop)
-    }
-
-    fn secret_value(&self, secret: &str, key: &str) -> Result<String> {
-        let secret = self.api.get("Secret", secret)?;
-        let encoded = secret["data"][key].as_str().with_context(|| format!("no key {key}"))?;
-        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
+        let has_succeeded = kubelet::run_pod(&self.api, job, bed::binary(), &self.folder)?;
+        kubelet::end_job(&self.api, job, has_succeeded)
     }
 
     /// The objects in the bucket.
@@ -320,18 +276,6 @@ fn object_of(backup: &Value) -> &str {
     text(&backup["status"]["artifact"]["uri"]).trim_start_matches("s3://")
 }
 
-fn name_of(object: &Value) -> String {
-    format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
-}
-
 fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }

@@ -5,14 +5,11 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use tenantry_testbed::json::items;
 use tenantry_testbed::{Process, objects, programs, sandbox, workspace_root};
 
 use super::{everything, helm};
 use crate::bed;
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
 
 #[test]
 fn tenantry_finds_no_fault_in_its_own_alerts() -> Result<()> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tenantry_testbed::{Process, objects, sandbox};
+use tenantry_testbed::{Operator, Process, objects, sandbox};
 
 use super::{everything, helm, of_kind, render};
 use crate::bed;
@@ -23,7 +23,7 @@ fn each_part_gets_its_own_role_and_no_other() -> Result<()> {
         let objects = render(&objects::merged(json!({"meter": {"enabled": false}}), &on))?;
         assert!(arguments(container(&objects)?).contains(&&*format!("--enable={part}")));
         let rules: Vec<_> = of_kind(&objects, "ClusterRole").map(|role| &role["rules"]).collect();
-        assert_eq!(rules, [&objects::from_yaml(&bed::role(part)?)?[0]["rules"]]);
+        assert_eq!(rules, [&objects::from_yaml(&Operator::role(part)?)?[0]["rules"]]);
     }
     Ok(())
 }

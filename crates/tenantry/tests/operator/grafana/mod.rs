@@ -18,7 +18,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tenantry_testbed::grafana::{Admin, Grafana, Settings};
 use tenantry_testbed::{
@@ -128,9 +127,7 @@ impl Site {
     }
 
     fn value(&self, key: &str) -> Result<String> {
-        let secret = self.secret()?.context("no Secret")?;
-        let encoded = secret["data"][key].as_str().with_context(|| format!("no key {key}"))?;
-        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
+        api().secret_value(&self.secret_name(), key)
     }
 
     /// Changes or makes a Secret, as a person would.

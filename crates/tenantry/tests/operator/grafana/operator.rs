@@ -28,7 +28,8 @@ impl Turn {
         let guard = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         api().apply(&bed::own_crd("grafanatokens.tenantry.io")?)?;
         api().delete(KIND, "")?;
-        let yaml = roles.iter().map(|it| bed::role(it)).collect::<Result<Vec<_>>>()?.join("---\n");
+        let yaml =
+            roles.iter().map(|it| Operator::role(it)).collect::<Result<Vec<_>>>()?.join("---\n");
         Ok(Self { kubeconfig: PLANE.account_with(&roles.join("-"), &yaml)?, _guard: guard })
     }
 

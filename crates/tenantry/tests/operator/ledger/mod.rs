@@ -8,6 +8,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tenantry_testbed::json::items;
+use tenantry_testbed::kubelet::finish_pod;
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::{Api, ControlPlane, Operator, Process, sandbox, wait};
 
@@ -22,7 +24,7 @@ impl Ledger {
     }
 
     fn operator(&self, plane: &ControlPlane, arguments: &[&str]) -> Result<Operator> {
-        let roles = [bed::role("meter")?, bed::role("leader-election")?].join("---\n");
+        let roles = [Operator::role("meter")?, Operator::role("leader-election")?].join("---\n");
         let account = plane.account_with("ledger", &roles)?;
         let arguments = [&["--enable=meter"], arguments].concat();
         let mut operator =
@@ -65,12 +67,8 @@ fn second(time: &Value) -> Result<i64> {
     Ok(time.as_str().context("no time")?.parse::<Timestamp>()?.as_second())
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn row<'a>(statement: &'a Value, workload: &str) -> Option<&'a Value> {
-    items(&statement["rows"]).iter().find(|row| row["workload"] == workload)
+    items(&statement["rows"]).find(|row| row["workload"] == workload)
 }
 
 /// In unit-seconds. A workload without a row has none.
@@ -84,13 +82,6 @@ fn start_pod(api: &Api, pod: &str, scheduled: i64) -> Result<()> {
     let condition = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": Timestamp::from_second(scheduled)?});
     let running = objects::ready_pod(pod, "db", &json!({"cpu": "1"}));
     api.create(&merged(running, &json!({"status": {"conditions": [condition]}}))).map(drop)
-}
-
-fn finish_pod(api: &Api, pod: &str, at: i64) -> Result<()> {
-    let state = json!({"terminated": {"exitCode": 0, "finishedAt": Timestamp::from_second(at)?}});
-    let container = json!({"name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 0, "state": state});
-    api.set_status("Pod", pod, &json!({"phase": "Succeeded", "containerStatuses": [container]}))
-        .map(drop)
 }
 
 #[test]
@@ -117,7 +108,7 @@ fn a_cluster_without_cozystack_is_recorded() -> Result<()> {
         format!("{} {} {}", row["workload"], row["resource"], row["unit"]).replace('"', "")
     };
     assert_eq!(
-        items(&statement["rows"]).iter().map(brief).collect::<Vec<_>>(),
+        items(&statement["rows"]).map(brief).collect::<Vec<_>>(),
         [
             "pod-earlier cpu core-hours",
             "pod-job cpu core-hours",

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use serde_json::json;
-use tenantry_testbed::{BucketGauges, MetricsStore, Reply, StandIn, objects};
+use tenantry_testbed::{BucketGauges, MetricsStore, Operator, Reply, StandIn, objects};
 
 use super::{
     Crds, POLLS, meter, meter_with_role, size_note, small_pod, tenant, until_resources, until_size,
@@ -137,7 +137,7 @@ fn endpoints_are_discovered_by_label(crds: &Crds) -> Result<()> {
     drop(operator);
 
     let role =
-        bed::role("meter")?.replace(", namespaces]", "]").replace("tenantry-meter", "narrow");
+        Operator::role("meter")?.replace(", namespaces]", "]").replace("tenantry-meter", "narrow");
     let _operator = meter_with_role(&plane, "narrow", &role, &arguments)?;
     until_size(api, "root/bucket-data", "1Ki held NamespaceUnreadable")?;
     warning(api, "root/db", "BucketMetricsUnavailable")?;

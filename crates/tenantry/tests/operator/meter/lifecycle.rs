@@ -18,7 +18,7 @@ const DEAD_ENDPOINT: &str = "--seaweedfs-metrics-endpoint=http://127.0.0.1:1";
 fn from_an_empty_cluster_to_sigterm(crds: &Crds) -> Result<()> {
     let mut plane = ControlPlane::start()?;
     let api = &plane.api.clone();
-    let account = plane.account_with("meter", &bed::role("meter")?)?;
+    let account = plane.account_with("meter", &Operator::role("meter")?)?;
     let mut operator = Operator::spawn(
         bed::binary(),
         &account,

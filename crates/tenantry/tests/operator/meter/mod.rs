@@ -96,7 +96,7 @@ struct Shared {
 }
 
 fn meter(plane: &ControlPlane, arguments: &[&str]) -> Result<Operator> {
-    meter_with_role(plane, "meter", &bed::role("meter")?, arguments)
+    meter_with_role(plane, "meter", &Operator::role("meter")?, arguments)
 }
 
 fn meter_with_role(

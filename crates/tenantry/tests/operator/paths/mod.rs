@@ -11,6 +11,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tenantry_testbed::json::text;
 use tenantry_testbed::{Api, ControlPlane, Operator, Process, sandbox, wait, workspace_root};
 
 use crate::bed;
@@ -24,7 +25,7 @@ pub(crate) fn cluster() -> Result<ControlPlane> {
 }
 
 fn paths(plane: &ControlPlane, arguments: &[&str]) -> Result<Operator> {
-    let account = plane.account_with("paths", &bed::role("paths")?)?;
+    let account = plane.account_with("paths", &Operator::role("paths")?)?;
     Operator::start(bed::binary(), &account, &[&["--enable=paths"], arguments].concat())
 }
 
@@ -84,8 +85,4 @@ fn survey_again(api: &Api, operator: &Operator) -> Result<()> {
         wait::until("another survey", || Ok(operator.metric(SURVEYS, &[])? > before))?;
     }
     Ok(())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

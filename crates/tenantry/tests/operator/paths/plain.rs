@@ -107,7 +107,7 @@ fn a_dry_run_a_refused_write_and_another_s_policy_are_never_called_opened() -> R
 
     let reader = plane.account_with(
         "reader",
-        &bed::role("paths")?
+        &Operator::role("paths")?
             .replace(", create, update, delete", "")
             .replace("tenantry-paths", "reader"),
     )?;
@@ -144,8 +144,8 @@ fn without_sight_of_the_policies_nothing_is_called_open() -> Result<()> {
     let plane = platform()?;
     let api = &plane.api;
     api.set_status("SharedService", "backups", &json!({"open": 1}))?;
-    let role =
-        bed::role("paths")?.replace("resources: [networkpolicies]", "resources: [ipaddresses]");
+    let role = Operator::role("paths")?
+        .replace("resources: [networkpolicies]", "resources: [ipaddresses]");
     let account = plane.account_with("half-blind", &role)?;
     let operator = Operator::spawn(bed::binary(), &account, &["--enable=paths"], &[])?;
 

@@ -70,8 +70,10 @@ fn a_restricted_pod_reports_and_is_removed_and_one_that_cannot_run_proves_nothin
     until_untested("forbidden")?;
     drop(operator);
 
-    let account =
-        plane.account_with("probe", &[bed::role("paths")?, bed::role("probe")?].join("---\n"))?;
+    let account = plane.account_with(
+        "probe",
+        &[Operator::role("paths")?, Operator::role("probe")?].join("---\n"),
+    )?;
     let operator =
         Operator::start(bed::binary(), &account, &["--enable=paths", "--agent-image=agent"])?;
     let (name, pod) = pod_in(api, "b")?;

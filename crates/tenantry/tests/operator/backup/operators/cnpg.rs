@@ -98,7 +98,7 @@ fn back_up(bed: &Bed) -> Result<()> {
         [&configuration, &json!("30d")]
     );
     assert_eq!(
-        bed.secret_value(&format!("pg/{COPY}"), "ca.crt")?,
+        bed.api.secret_value(&format!("pg/{COPY}"), "ca.crt")?,
         std::fs::read_to_string(&bed.authority.ca)?
     );
     let cluster = bed.api.get("Cluster", CLUSTER)?;

@@ -10,7 +10,7 @@ mod mariadb;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tenantry_testbed::objects::{self, merged};
-use tenantry_testbed::wait;
+use tenantry_testbed::{kubelet, wait};
 
 use super::{BACKUP, BUCKET, Bed, CORE_CRDS, application_crd, now, text, verdict, with_spec};
 use crate::bed;
@@ -148,7 +148,7 @@ fn altinity(bed: &Bed) -> Result<()> {
             let name = format!("clickhouse-db-{}", now().replace(['-', ':'], ""));
             bed.weed.write(&format!("{BUCKET}/house/clickhouse-db/{name}/metadata.json"), b"{}")?;
         }
-        bed.end_job(&child, true)?;
+        kubelet::end_job(&bed.api, &child, true)?;
         bed.until("BackupJob", job, "Succeeded BackupCompleted")?;
         assert_eq!(verdict(&bed.api.get(BACKUP, job)?), expected);
     }
@@ -161,6 +161,6 @@ fn altinity(bed: &Bed) -> Result<()> {
         child["metadata"]["labels"]["altinity.strategy.backups.cozystack.io/mode"],
         "restore"
     );
-    bed.end_job(&child, true)?;
+    kubelet::end_job(&bed.api, &child, true)?;
     bed.until("RestoreJob", "house/to-new", "Succeeded RestoreCompleted").map(drop)
 }
