@@ -99,7 +99,7 @@ pub(crate) fn update(
 
     let mut change = json!({"status": {"phase": status.phase, "conditions": status.conditions}});
     if let Some(request) = request {
-        let verdict = holds.map_or("Unknown", |it| if it { "True" } else { "False" });
+        let verdict = tenantry_cluster::condition::status(*holds);
         let answer = format!("{request} {verdict} {} {}", why.reason.name(), why.message);
         change["metadata"] = json!({"annotations": {ANSWERED: answer}});
     }

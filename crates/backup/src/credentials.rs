@@ -42,8 +42,7 @@ pub(crate) struct Source {
 
 /// A Secret's value, without the byte order mark and line end that a file gives it.
 pub(crate) fn value(secret: &Object, key: &str) -> Option<String> {
-    let bytes = BASE64_STANDARD.decode(secret.at("/data")[key].as_str()?).ok()?;
-    let text = String::from_utf8(bytes).ok()?;
+    let text = String::from_utf8(secret.secret_value(key)?).ok()?;
     Some(text.trim_start_matches('\u{feff}').trim().to_owned()).filter(|it| !it.is_empty())
 }
 

@@ -99,7 +99,7 @@ macro_rules! ask {
 
 impl<'a> Pass<'a> {
     pub(crate) fn new(settings: &'a Settings, now: Timestamp) -> Self {
-        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        let now = tenantry_cluster::condition::whole_seconds(now);
         Self { settings, now, refusal: None, answers: Vec::new(), decision: RefCell::default() }
     }
 

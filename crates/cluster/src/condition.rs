@@ -1,15 +1,49 @@
 //! Status conditions.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 
-/// Puts `condition` first, in place of any of its type. It keeps the old one's transition time if
-/// the status is the same.
-pub fn set(conditions: &mut Vec<Condition>, mut condition: Condition) {
-    let before = conditions.extract_if(.., |it| it.type_ == condition.type_).last();
-    if let Some(before) = before.filter(|it| it.status == condition.status) {
-        condition.last_transition_time = before.last_transition_time;
-    }
+use crate::Reason;
+
+/// What a condition says.
+#[derive(Clone)]
+pub struct Verdict<R> {
+    /// `None` if that is not known.
+    pub holds: Option<bool>,
+    pub reason: R,
+    pub message: String,
+}
+
+pub fn status(holds: Option<bool>) -> &'static str {
+    holds.map_or("Unknown", |it| if it { "True" } else { "False" })
+}
+
+/// As the API server keeps a time, so that what is read back compares equal.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+/// Puts the condition `name` first, in place of any before. It keeps the old one's transition time
+/// if the status is the same.
+pub fn set(
+    conditions: &mut Vec<Condition>,
+    name: &str,
+    verdict: Verdict<impl Reason>,
+    observed_generation: Option<i64>,
+    now: Timestamp,
+) {
+    let status = status(verdict.holds).to_owned();
+    let before = conditions.extract_if(.., |it| it.type_ == name).last();
+    let since = before.filter(|it| it.status == status).map(|it| it.last_transition_time);
+    let condition = Condition {
+        type_: name.to_owned(),
+        status,
+        reason: verdict.reason.name().to_owned(),
+        message: verdict.message,
+        observed_generation,
+        last_transition_time: since.unwrap_or(Time(whole_seconds(now))),
+    };
     conditions.insert(0, condition);
 }
 

@@ -4,20 +4,18 @@
 //! so no two clocks need agree. The leader acts for only two thirds of that after it last began a
 //! renewal that succeeded; the rest is for its requests in flight.
 
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use kube::core::ApiResource;
+use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde_json::json;
 
 use crate::health::Check;
+use crate::kinds::LEASES;
 use crate::{
-    Action, ApiError, Context, Fence, Heartbeat, Key, Object, Retry, Write, Writer, names,
+    Action, ApiError, Context, Fence, Health, Heartbeat, Key, Object, Retry, Write, Writer, names,
 };
 
-static LEASES: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Lease>(&()));
 const LOOKS_PER_DURATION: u32 = 6;
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +27,7 @@ pub struct Election {
     writer: Writer,
     fence: Fence,
     check: Check,
+    health: Health,
     heartbeat: Heartbeat,
 }
 
@@ -38,7 +37,7 @@ impl Election {
         context.fence.shut();
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tenantry".to_owned());
         // A restarted container has its pod's name, and must not pass for the process before it.
-        let unique = names::hash(&format!("{} {}", std::process::id(), Timestamp::now()));
+        let unique = names::unique();
         Self {
             candidate: Candidate {
                 lease,
@@ -50,6 +49,7 @@ impl Election {
             writer: context.writer.unfenced(),
             fence: context.fence.clone(),
             check: context.health.check("leases"),
+            health: context.health.clone(),
             heartbeat: context.health.heartbeat("election"),
         }
     }
@@ -61,6 +61,10 @@ impl Election {
         let mut was_failing = false;
         loop {
             self.heartbeat.beat();
+            if !self.fence.is_open() {
+                // A restart would not bring the API server back.
+                self.health.excuse_all();
+            }
             let result = tokio::time::timeout(pause * 2, self.look()).await;
             match result.unwrap_or_else(|_| Err(ApiError::timed_out())) {
                 Ok(Some(deposed)) => return deposed,

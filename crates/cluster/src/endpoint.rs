@@ -11,6 +11,9 @@ use url::Url;
 
 use crate::with_causes;
 
+pub const LONGEST_ANSWER: usize = 8 << 20;
+const LONGEST_EXCERPT: usize = 300;
+
 /// An http or https URL to which paths are appended. It never holds userinfo, so it may be logged.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BaseUrl(String);
@@ -129,6 +132,30 @@ pub fn http_client_builder(url: &BaseUrl, ca: Option<Vec<Certificate>>) -> reqwe
         // Plain HTTP must work in an image that has no CA bundle.
         None => builder.tls_certs_only([]),
     }
+}
+
+/// `None` if it is longer than [`LONGEST_ANSWER`].
+pub async fn read_body(mut response: reqwest::Response) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > LONGEST_ANSWER {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// The start of a server's words, on one line. Error pages like to quote the request, so secrets
+/// are taken out, and before the cut, or half of one could stay.
+pub fn excerpt<'a>(words: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let words = without(words, secrets).trim().replace(char::is_control, " ");
+    words.chars().take(LONGEST_EXCERPT).collect()
+}
+
+pub(crate) fn without<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
+    secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
 }
 
 /// Blanks the userinfo of any URL in a text that somebody else composed.

@@ -30,8 +30,7 @@ impl ApiError {
     }
 
     pub(crate) fn without<'a>(self, secrets: impl Iterator<Item = &'a str>) -> Self {
-        let secrets = secrets.filter(|it| !it.is_empty());
-        Self { message: secrets.fold(self.message, |text, it| text.replace(it, "***")), ..self }
+        Self { message: crate::endpoint::without(&self.message, secrets), ..self }
     }
 
     pub fn is_not_found(&self) -> bool {

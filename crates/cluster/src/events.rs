@@ -4,16 +4,16 @@
 //! object, whose name follows from its content, renewed at most every ten minutes, restarts included.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Event;
 use kube::core::ApiResource;
 use serde_json::json;
 use tokio::sync::mpsc;
 
+use crate::kinds::EVENTS;
 use crate::{
     Action, ApiError, Counters, Done, Key, Metrics, Retry, WorkQueue, Write, Writer, names,
 };
@@ -21,8 +21,6 @@ use crate::{
 /// Well within the hour for which the API server keeps an Event.
 const REPEAT: Duration = Duration::from_mins(10);
 const MESSAGE_LIMIT: usize = 1024;
-
-static EVENTS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Event>(&()));
 
 /// Implemented by each part's enum of reasons, which also gives the metric's label.
 pub trait Reason {
@@ -71,6 +69,9 @@ impl Notice {
 pub struct Events(mpsc::UnboundedSender<Notice>);
 
 impl Events {
+    /// How often a controller reports a lasting problem again, which renews its Event.
+    pub const RENEWAL: Duration = Duration::from_mins(15);
+
     pub(crate) fn start(writer: Writer, metrics: &Metrics) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         let reported = metrics.labelled("events", ["reason"], "Events reported");

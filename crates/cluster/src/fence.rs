@@ -4,9 +4,11 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::Instant;
 
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder};
+use prometheus_client::metrics::MetricType;
 use tokio::sync::watch;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum State {
     Open,
     OpenUntil(Instant),
@@ -15,7 +17,7 @@ enum State {
 
 /// It shuts by the clock, not by a message, so a process that wakes from a pause finds it shut
 /// before it has learnt anything else.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Fence(watch::Sender<State>);
 
 impl Fence {
@@ -57,6 +59,17 @@ impl Fence {
             // It cannot fail: `self` is a sender.
             let _ = changes.changed().await;
         }
+    }
+}
+
+/// It is read as it is scraped: behind a shut fence, nothing runs that could set a gauge.
+impl EncodeMetric for Fence {
+    fn encode(&self, mut encoder: MetricEncoder) -> std::fmt::Result {
+        encoder.encode_gauge(&i64::from(self.is_open()))
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Gauge
     }
 }
 

@@ -37,6 +37,11 @@ impl Health {
         heartbeat
     }
 
+    /// For parts that are held back on purpose, and so cannot beat.
+    pub(crate) fn excuse_all(&self) {
+        self.state().beats.values_mut().for_each(|beat| *beat = Instant::now());
+    }
+
     pub(crate) fn check(&self, name: &'static str) -> Check {
         let mut state = self.state();
         state.checks.push((name, Some("not listed yet")));
@@ -98,5 +103,9 @@ mod tests {
         let _meter = health.heartbeat("meter");
         assert!(health.stalled(Instant::now()).is_empty());
         assert_eq!(health.stalled(Instant::now() + 2 * STALL), ["meter: stalled"]);
+
+        let excused = Instant::now();
+        health.excuse_all();
+        assert!(health.stalled(excused + STALL).is_empty());
     }
 }

@@ -11,6 +11,7 @@ pub mod condition;
 pub mod connect;
 pub mod duration;
 pub mod endpoint;
+pub mod kinds;
 pub mod names;
 pub mod serve;
 
@@ -39,7 +40,7 @@ pub use metrics::{Counter, Counters, Gauge, Gauges, Labelled, Metrics, Series};
 pub use object::{DecodeError, Key, Labels, Metadata, Object};
 pub use quantity::{Quantity, QuantityError};
 pub use queue::{Done, Item, WorkQueue};
-pub use watch::{Change, Need, Reduce, WatchSpec, Watcher};
+pub use watch::{Change, Need, Reduce, WatchSpec, Watcher, arrived};
 pub use write::{Action, Write, Writer};
 
 /// One controller's way to the cluster and to whoever watches the operator. Cheap to clone.
@@ -59,7 +60,7 @@ impl Context {
     pub fn new(client: kube::Client, dry_run: bool) -> Self {
         let metrics = Metrics::new();
         let health = Health::default();
-        let fence = Fence::open();
+        let fence = metrics.add("leader", "Whether this replica runs the parts", Fence::open());
         let writer = Writer::new(client.clone(), dry_run, fence.clone(), &metrics);
         Self {
             watcher: Watcher::new(client, health.clone(), &metrics),

@@ -67,7 +67,7 @@ impl Metrics {
         }
     }
 
-    fn add<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+    pub(crate) fn add<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
         let mut registry = self.registry.lock().unwrap_or_else(PoisonError::into_inner);
         registry.register(name, help, metric.clone());
         metric

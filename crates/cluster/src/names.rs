@@ -47,6 +47,11 @@ pub fn hash(text: &str) -> String {
     digits
 }
 
+/// A word that no other call gives, in this process or another.
+pub fn unique() -> String {
+    hash(&format!("{} {}", std::process::id(), jiff::Timestamp::now()))
+}
+
 /// Like [`object_name`], for a kind whose controller makes longer names or labels of it.
 pub fn fit(text: &str, limit: usize) -> String {
     // Text that already looks like a result is cut again, or one could be named to hide another.

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde_json::{Map, Value};
+
+use crate::names;
 
 /// Where an object is. The namespace of a cluster-scoped one is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +23,14 @@ pub struct Key {
 impl Key {
     pub fn new(namespace: impl Into<Arc<str>>, name: impl Into<Arc<str>>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// From `NAMESPACE/NAME` or `NAME`, if the names are legal.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (namespace, name) = text.split_once('/').unwrap_or(("", text));
+        let is_legal =
+            (name == text || names::is_dns_label(namespace)) && names::is_object_name(name);
+        is_legal.then(|| Self::new(namespace, name))
     }
 
     /// The namespace, for an object that has one.
@@ -117,6 +128,11 @@ pub struct Object {
 pub struct DecodeError(pub Box<str>);
 
 impl Object {
+    /// What a Secret holds under this key.
+    pub fn secret_value(&self, key: &str) -> Option<Vec<u8>> {
+        BASE64_STANDARD.decode(self.fields.get("data")?.get(key)?.as_str()?).ok()
+    }
+
     /// Decodes a top-level field. One that is absent reads as an empty object.
     pub fn decode<T: DeserializeOwned>(&self, field: &str) -> Result<T, DecodeError> {
         let empty = Value::Object(Map::new());

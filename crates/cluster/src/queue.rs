@@ -15,7 +15,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{ApiError, Backoff, Key, Retry};
+use crate::{Backoff, Key, Retry};
 
 /// One tenant gets only a part of the slots, so a namespace whose writes hang delays no other.
 const RUNNING_PER_LANE: usize = 12;
@@ -44,12 +44,6 @@ pub enum Done {
     /// The item's object was written, and [`WorkQueue::seen`] will follow.
     Wrote,
     Failed(Retry),
-}
-
-impl From<&ApiError> for Done {
-    fn from(error: &ApiError) -> Self {
-        Self::Failed(error.retry)
-    }
 }
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,8 @@ use std::collections::{HashSet, VecDeque};
 use std::fmt::Debug;
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::FutureExt;
+use futures::stream::{self, BoxStream, Stream, StreamExt};
 use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
@@ -18,6 +19,7 @@ use crate::{ApiError, Backoff, Gauges, Health, Key, Metrics, Object, with_causes
 /// A page is held as text while it is parsed, so this bounds the memory that a list takes.
 const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(75);
+const BATCH: usize = 256;
 const PULSE: Duration = Duration::from_secs(2);
 const PULSE_DEADLINE: Duration = Duration::from_secs(5);
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), cap: Duration::from_secs(5) };
@@ -48,6 +50,27 @@ impl<T> Change<T> {
             Self::Lost => Change::Lost,
         }
     }
+
+    /// The key of the object that it is to, and that object unless it is gone.
+    pub fn object(self) -> Option<(Key, Option<T>)> {
+        self.unpack(&mut false)
+    }
+
+    /// Like [`Self::object`]. What it says about the watch goes into `is_current`.
+    pub fn unpack(self, is_current: &mut bool) -> Option<(Key, Option<T>)> {
+        match self {
+            Self::Applied(key, value) => return Some((key, Some(value))),
+            Self::Deleted(key) => return Some((key, None)),
+            Self::Synced => *is_current = true,
+            Self::Lost => *is_current = false,
+        }
+        None
+    }
+}
+
+/// A batch of what a stream has ready, so that changes which came together are decided together.
+pub fn arrived<S: Stream + Unpin>(stream: &mut S) -> impl Iterator<Item = S::Item> {
+    std::iter::from_fn(|| stream.next().now_or_never()?).take(BATCH)
 }
 
 /// How much the operator's readiness depends on a watch.

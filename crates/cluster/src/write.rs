@@ -8,7 +8,7 @@ use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Precond
 use kube::core::{ApiResource, DynamicObject, Request, Resource};
 use serde_json::Value;
 
-use crate::{ApiError, Counters, Fence, Key, Metrics, Object, Retry};
+use crate::{ApiError, Counters, Done, Fence, Key, Metrics, Object, Retry};
 
 const FIELD_MANAGER: &str = "tenantry";
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -144,6 +144,15 @@ impl Writer {
             }
         }
         result
+    }
+
+    /// What a write's result means to the queue. No watch will show a dry run's.
+    pub fn done(&self, result: &Result<(), ApiError>) -> Done {
+        match result {
+            Ok(()) if self.dry_run => Done::Nothing,
+            Ok(()) => Done::Wrote,
+            Err(error) => Done::Failed(error.retry),
+        }
     }
 
     /// Reads one object past any cache, for a write that depends on something not worth watching.

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use tenantry_manifests::nearest;
+
 use crate::Error;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -99,18 +101,4 @@ impl Catalogue {
             _ => Ok(list),
         }
     }
-}
-
-/// The candidate that `word` is most likely a misspelling of.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");
-    let word = plain(word);
-    candidates
-        .into_iter()
-        .map(|candidate| (plain(candidate), candidate))
-        .filter(|(plain, _)| plain.len().abs_diff(word.len()) <= 2)
-        .map(|(plain, candidate)| (strsim::damerau_levenshtein(&word, &plain), candidate))
-        .filter(|&(distance, candidate)| distance <= if candidate.len() > 5 { 2 } else { 1 })
-        .min_by_key(|&(distance, _)| distance)
-        .map(|(_, candidate)| candidate)
 }

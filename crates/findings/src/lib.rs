@@ -12,7 +12,7 @@ mod report;
 mod silence;
 
 pub use baseline::Baseline;
-pub use catalogue::{Catalogue, Check, Class, nearest};
+pub use catalogue::{Catalogue, Check, Class};
 pub use config::{Config, Engine};
 pub use finding::{Finding, Place, Proof, Severity};
 pub use render::Format;

@@ -1,23 +1,16 @@
 //! The Secret that holds the token, and the record that is written with it.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1 as core;
-use kube::core::ApiResource;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tenantry_cluster::kinds::{MANAGED_BY, NAMESPACES, SECRETS};
 use tenantry_cluster::{Action, ApiError, Key, Object, Retry, Write, Writer, names};
 
 use crate::{Cause, Failure, SecretKey};
-
-type Kind = LazyLock<ApiResource>;
-
-static SECRETS: Kind = Kind::new(|| ApiResource::erase::<core::Secret>(&()));
-static NAMESPACES: Kind = Kind::new(|| ApiResource::erase::<core::Namespace>(&()));
 
 /// What Grafana cannot tell: which of its tokens is the stored one, and when others ceased to be.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -77,7 +70,7 @@ impl Stored {
         } else {
             (body["apiVersion"], body["kind"]) = (json!("v1"), json!("Secret"));
             body["metadata"]["name"] = json!(at.object.name);
-            body["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "tenantry"});
+            body["metadata"]["labels"] = json!({MANAGED_BY.0: MANAGED_BY.1});
             Action::Create(body)
         };
         let summary = format!("store {} in key {}", record.name, at.key);
@@ -99,8 +92,7 @@ pub(crate) async fn get(writer: &Writer, key: &Key) -> Result<Option<Object>, Fa
 }
 
 pub(crate) fn text(secret: &Object, key: &str) -> Option<String> {
-    let bytes = BASE64_STANDARD.decode(secret.fields.get("data")?.get(key)?.as_str()?).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(String::from_utf8_lossy(&secret.secret_value(key)?).into_owned())
 }
 
 /// Empty under a role that may not read the namespace: only clusters that share an account need it.

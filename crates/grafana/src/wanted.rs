@@ -72,18 +72,13 @@ impl Wanted {
 
 impl SecretKey {
     pub fn new(namespace: &str, name: &str, key: &str) -> Result<Self, String> {
-        let is_name_part = |part: &str| {
-            part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
-                && part.trim_matches('-') == part
-                && !part.is_empty()
-        };
         let is_key = (1..=LONGEST_NAME).contains(&key.len())
             && key.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
             && key != "."
             && !key.starts_with("..");
         if !names::is_dns_label(namespace) {
             Err(format!("{namespace:?} cannot be the name of a namespace"))
-        } else if name.len() > LONGEST_NAME || !name.split('.').all(is_name_part) {
+        } else if !names::is_object_name(name) {
             Err(format!("{name:?} cannot be the name of a Secret"))
         } else if !is_key {
             Err(format!("{key:?} cannot be a Secret's key: use letters, digits, `-`, `_` and `.`"))

@@ -26,6 +26,7 @@ mod scalar;
 mod source;
 mod template;
 mod walk;
+mod words;
 
 pub use de::{DeserializeError, Located};
 pub use encoding::text_of;
@@ -34,3 +35,4 @@ pub use node::Node;
 pub use object::Object;
 pub use source::{Location, Source, Span};
 pub use template::has_helm_action;
+pub use words::{nearest, visible};

@@ -1,25 +1,18 @@
 //! The `cozystack.io` kinds, in Cozystack's shapes, and the other kinds that the meter reads.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::{ApiResource, GroupVersionKind};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tenantry_cluster::Quantity;
-
-type Kind = LazyLock<ApiResource>;
+use tenantry_cluster::kinds::Kind;
+pub(crate) use tenantry_cluster::kinds::{NAMESPACES, PODS, SERVICES, VOLUME_CLAIMS};
 
 pub(crate) static MONITORS: Kind = Kind::new(|| ApiResource::erase::<WorkloadMonitor>(&()));
 pub static WORKLOADS: Kind = Kind::new(|| ApiResource::erase::<Workload>(&()));
-pub(crate) static NAMESPACES: Kind = Kind::new(|| ApiResource::erase::<core::Namespace>(&()));
-pub(crate) static PODS: Kind = Kind::new(|| ApiResource::erase::<core::Pod>(&()));
-pub(crate) static SERVICES: Kind = Kind::new(|| ApiResource::erase::<core::Service>(&()));
-pub(crate) static VOLUME_CLAIMS: Kind =
-    Kind::new(|| ApiResource::erase::<core::PersistentVolumeClaim>(&()));
 pub(crate) static BUCKET_CLAIMS: Kind = Kind::new(|| {
     ApiResource::from_gvk(&GroupVersionKind::gvk("objectstorage.k8s.io", "v1alpha1", "BucketClaim"))
 });

@@ -3,11 +3,12 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use futures::future::OptionFuture;
 use futures::stream::{BoxStream, FuturesUnordered, SelectAll, StreamExt};
 use jiff::Timestamp;
-use tenantry_cluster::{Change, Context, Done, Gauge, Gauges, Need, Retry, WatchSpec, WorkQueue};
+use tenantry_cluster::{
+    Change, Context, Done, Events, Gauge, Gauges, Need, Retry, WatchSpec, WorkQueue, arrived,
+};
 
 use crate::api;
 use crate::decide::{decide, refusal};
@@ -17,11 +18,7 @@ use crate::sizes::{Endpoints, Patience, Pollers};
 use crate::source::{SourceKind, Watched};
 
 const PART: &str = "meter";
-/// How often everything is decided again, which renews the Events of problems that last.
-const RESYNC: Duration = Duration::from_mins(15);
 const REPORT: Duration = Duration::from_secs(1);
-/// Changes that have already arrived are taken together, up to this many, before deciding.
-const BATCH: usize = 256;
 
 pub struct Config {
     /// Off while another controller writes the Workloads: the meter then only watches and measures.
@@ -51,7 +48,7 @@ pub async fn run(context: Context, config: Config) -> Infallible {
         "Buckets, by the worse of their two sizes",
     );
     let mut report = tokio::time::interval(REPORT);
-    let mut resync = tokio::time::interval(RESYNC);
+    let mut resync = tokio::time::interval(Events::RENEWAL);
 
     loop {
         let (mut next, mut news, mut is_tick) = (None, None, false);
@@ -79,8 +76,7 @@ pub async fn run(context: Context, config: Config) -> Infallible {
         if let Some(journal) = &mut journal {
             journal.turn(&observed, news, now);
         }
-        let arrived = std::iter::from_fn(|| inputs.next().now_or_never()?).take(BATCH);
-        for input in next.into_iter().chain(arrived) {
+        for input in next.into_iter().chain(arrived(&mut inputs)) {
             let touched = observed.apply(input, now);
             if let Some(journal) = &mut journal {
                 journal.see(&observed, &touched.affected);
@@ -108,14 +104,7 @@ pub async fn run(context: Context, config: Config) -> Infallible {
                 continue;
             };
             let writer = &context.writer;
-            sending.push(async move {
-                let done = match writer.send(&write).await {
-                    Ok(()) if writer.is_dry_run() => Done::Nothing,
-                    Ok(()) => Done::Wrote,
-                    Err(error) => Done::from(&error),
-                };
-                (task, done)
-            });
+            sending.push(async move { (task, writer.done(&writer.send(&write).await)) });
         }
     }
 }

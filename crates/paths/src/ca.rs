@@ -1,9 +1,7 @@
 //! Reading the private CA that an endpoint names.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::core::ApiResource;
 use tenantry_cluster::endpoint::{parse_ca, pem_text};
+use tenantry_cluster::kinds::{CONFIG_MAPS, SECRETS};
 use tenantry_cluster::{ApiError, Key, Writer};
 
 use crate::api::{Ca, CaKind};
@@ -26,16 +24,18 @@ impl Ca {
     /// As PEM, which is fit to hand to a tenant.
     pub async fn read(&self, writer: &Writer) -> Result<String, CaError> {
         let resource = match self.kind {
-            CaKind::Secret => ApiResource::erase::<Secret>(&()),
-            CaKind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+            CaKind::Secret => &SECRETS,
+            CaKind::ConfigMap => &CONFIG_MAPS,
         };
         let key = Key::new(&*self.namespace, &*self.name);
-        let object = writer.get(&resource, &key).await?.ok_or(CaError::Missing)?;
-        let value = object.fields.get("data").and_then(|data| data[&self.key].as_str());
-        let bytes = match (self.kind, value.unwrap_or_default()) {
-            (CaKind::Secret, encoded) => BASE64_STANDARD.decode(encoded).unwrap_or_default(),
-            (CaKind::ConfigMap, text) => text.into(),
+        let object = writer.get(resource, &key).await?.ok_or(CaError::Missing)?;
+        let bytes = match self.kind {
+            CaKind::Secret => object.secret_value(&self.key),
+            CaKind::ConfigMap => {
+                object.fields.get("data").and_then(|data| data[&self.key].as_str()).map(Vec::from)
+            }
         };
+        let bytes = bytes.unwrap_or_default();
         certificates(&String::from_utf8_lossy(&pem_text(&bytes))).ok_or(CaError::NoCertificate)
     }
 }

@@ -11,7 +11,7 @@ use tenantry_reach::{Problem, Resource};
 
 use crate::api::SharedService;
 
-pub(crate) static SHARED_SERVICES: LazyLock<ApiResource> =
+pub static SHARED_SERVICES: LazyLock<ApiResource> =
     LazyLock::new(|| ApiResource::erase::<SharedService>(&()));
 
 /// `charts/tenantry/rbac/paths.yaml` must allow each of these.

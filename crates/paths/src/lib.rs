@@ -28,6 +28,7 @@ pub use api::{
     TenantGroup, crds,
 };
 pub use ca::CaError;
+pub use kinds::SHARED_SERVICES;
 pub use kinds::{Snapshot, shared_services};
 pub use operator::{Config, Surveys, Unavailable, run};
 pub use service::{Service, SpecError};

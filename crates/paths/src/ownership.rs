@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use tenantry_cluster::Subject;
+pub(crate) use tenantry_cluster::kinds::MANAGED_BY;
 use tenantry_reach::{Direction, Resource};
 
-pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tenantry");
 pub(crate) const SERVICE_LABEL: &str = "tenantry.io/shared-service";
 
 pub(crate) fn policy_name(service: &str, direction: Direction) -> String {

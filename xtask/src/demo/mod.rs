@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use serde_json::json;
 use tenantry_testbed::{
-    ControlPlane, MetricsStore, Operator, SeaweedFs, objects, programs, sandbox, workspace_root,
+    ControlPlane, MetricsStore, Operator, SeaweedFs, objects, programs, sandbox,
 };
 
 use crate::progress::step;

@@ -14,7 +14,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_cluster::endpoint::{BaseUrl, http_client_builder, pem_text, read_ca};
+use tenantry_cluster::endpoint::{
+    BaseUrl, excerpt, http_client_builder, pem_text, read_body, read_ca,
+};
 use tenantry_cluster::with_causes;
 
 use self::snapshot::{Contents, Trailer};
@@ -133,8 +135,9 @@ impl Session<'_> {
         if status.is_success() {
             return Ok(response);
         }
-        let text: String =
-            response.text().await.unwrap_or_default().trim().chars().take(300).collect();
+        let body = read_body(response).await.ok().flatten().unwrap_or_default();
+        let token = self.token.as_ref().map(ExposeSecret::expose_secret);
+        let text = excerpt(&String::from_utf8_lossy(&body), token);
         Err(Error::Etcd(format!("{call} answered {status}: {text}")))
     }
 

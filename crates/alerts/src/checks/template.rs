@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use tenantry_findings::{Engine, Finding, Severity, nearest};
-use tenantry_manifests::{Node, has_helm_action};
+use tenantry_findings::{Engine, Finding, Severity};
+use tenantry_manifests::{Node, has_helm_action, nearest};
 
 use crate::analysis::Shape;
 use crate::catalogue::{INVALID_TEMPLATE, MISSING_LABEL, VALUE_IN_LABEL};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use regex_syntax::ast::ErrorKind;
-use tenantry_findings::nearest;
+use tenantry_manifests::nearest;
 
 use super::tokens::{Class, Token};
 use super::{Mistake, Refusal, duration, has_placeholder};

@@ -1,7 +1,7 @@
 //! The fields of groups and rules, as Prometheus and its relatives take them.
 
-use tenantry_findings::{Engine, Finding, Severity, nearest};
-use tenantry_manifests::Node;
+use tenantry_findings::{Engine, Finding, Severity};
+use tenantry_manifests::{Node, nearest};
 
 use super::Rule;
 use crate::catalogue::INVALID_DURATION;

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use tenantry_findings::{Finding, NotChecked, Place, Report, Severity, nearest};
-use tenantry_manifests::{Node, Object};
+use tenantry_findings::{Finding, NotChecked, Place, Report, Severity};
+use tenantry_manifests::{Node, Object, nearest};
 
 use super::fields::{self, Flaw, Strictness};
 use super::may_hold_rules;

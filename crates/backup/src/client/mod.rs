@@ -281,7 +281,7 @@ fn state_of(is_verified: Option<bool>) -> State {
 
 /// Eight characters that no other call gives.
 fn unique() -> String {
-    names::hash(&format!("{} {}", std::process::id(), Timestamp::now()))[..8].to_owned()
+    names::unique()[..8].to_owned()
 }
 
 #[derive(Clone, Copy)]

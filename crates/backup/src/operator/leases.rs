@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tenantry_cluster::{Change, Events, Key, Notice, Object, Reduce, Subject};
@@ -45,21 +45,20 @@ pub(super) struct Leases {
     all: BTreeMap<Key, Lease>,
     is_synced: [bool; 2],
     verdict: Verdict,
+    reported: Option<Instant>,
 }
 
 impl Leases {
     pub(super) fn apply(&mut self, watch: usize, change: Change<Lease>) {
-        match change {
+        match change.unpack(&mut self.is_synced[watch]) {
             // Otherwise a tenant could stop everybody's backups with a Lease of that name.
-            Change::Applied(key, lease)
+            Some((key, Some(lease)))
                 if key.namespace.starts_with("cozy-") || *key.namespace == *"kube-system" =>
             {
                 self.all.insert(key, lease);
             }
-            Change::Applied(..) => {}
-            Change::Deleted(key) => drop(self.all.remove(&key)),
-            Change::Synced => self.is_synced[watch] = true,
-            Change::Lost => self.is_synced[watch] = false,
+            Some((key, _)) => drop(self.all.remove(&key)),
+            None => {}
         }
     }
 
@@ -70,7 +69,9 @@ impl Leases {
             None if self.is_synced == [true; 2] => Verdict::Clear,
             None => Verdict::NotKnown,
         };
-        if verdict == self.verdict {
+        let is_due =
+            held.is_some() && self.reported.is_none_or(|at| at.elapsed() > Events::RENEWAL);
+        if verdict == self.verdict && !is_due {
             return;
         }
         if let Some((key, lease)) = held {
@@ -80,6 +81,7 @@ impl Leases {
             );
             let subject = Subject { resource: &LEASES, key: key.clone(), uid: lease.uid.clone() };
             events.report(Notice::new(subject, &Reason::ControllerElsewhere, message));
+            self.reported = Some(Instant::now());
         } else if verdict == Verdict::Clear {
             tracing::info!("serving backups: no controller of Cozystack's holds its Lease");
         }

@@ -145,15 +145,6 @@ pub(super) struct Observed {
     surveyed: HashMap<Arc<str>, Result<Tenant, Unavailable>>,
 }
 
-/// The object's key, and what is known of it unless it is gone.
-fn split<T>(change: Change<T>) -> Option<(Key, Option<T>)> {
-    match change {
-        Change::Applied(key, value) => Some((key, Some(value))),
-        Change::Deleted(key) => Some((key, None)),
-        Change::Synced | Change::Lost => None,
-    }
-}
-
 /// Returns what was there before.
 fn put<T>(cache: &mut HashMap<Key, T>, key: &Key, value: Option<T>) -> Option<T> {
     match value {
@@ -178,7 +169,7 @@ impl Observed {
         self.has_changed |= matches!(input, Input::Job(..) | Input::Plan(_) | Input::Backup(_));
         Some(match input {
             Input::Job(mode, change) => {
-                let (key, job) = split(change)?;
+                let (key, job) = change.object()?;
                 let is_at_rest = job.as_ref().is_some_and(|it| it.is_at_rest);
                 let mut tasks = Vec::from_iter((!is_at_rest).then(|| Task::Job(mode, key.clone())));
                 let plan = job.as_ref().filter(|_| is_at_rest).and_then(|it| it.plan.clone());
@@ -193,25 +184,25 @@ impl Observed {
                 tasks
             }
             Input::Plan(change) => {
-                let (key, plan) = split(change)?;
+                let (key, plan) = change.object()?;
                 let copy = self.want(&PLANS, &key, plan.as_ref());
                 put(&mut self.plans, &key, plan);
                 [Task::Plan(key)].into_iter().chain(copy).collect()
             }
             Input::Backup(change) => {
-                let (key, backup) = split(change)?;
+                let (key, backup) = change.object()?;
                 put(&mut self.backups, &key, backup);
                 vec![Task::Retention(key.namespace.clone()), Task::Audit(key)]
             }
             Input::Class(change) => {
-                let (key, class) = split(change)?;
+                let (key, class) = change.object()?;
                 put(&mut self.classes, &key, class);
                 let namespaces: BTreeSet<_> =
                     self.backups.keys().map(|it| it.namespace.clone()).collect();
                 namespaces.into_iter().map(Task::Retention).collect()
             }
             Input::Application(kind, change) => {
-                let (key, application) = split(change)?;
+                let (key, application) = change.object()?;
                 Vec::from_iter(self.want(
                     kind,
                     &key,
@@ -219,15 +210,15 @@ impl Observed {
                 ))
             }
             Input::Copy(change) => {
-                let (key, copy) = split(change)?;
+                let (key, copy) = change.object()?;
                 match copy {
                     Some(_) => self.copies.insert(key.namespace.clone()),
                     None => self.copies.remove(&key.namespace),
                 };
                 vec![Task::Credentials(key.namespace)]
             }
-            Input::Source(change) => split(change).map(|_| self.copies_to_keep())?,
-            Input::Release(change) => vec![Task::Release(split(change)?.0)],
+            Input::Source(change) => change.object().map(|_| self.copies_to_keep())?,
+            Input::Release(change) => vec![Task::Release(change.object()?.0)],
             Input::Lease(watch, change) => {
                 self.leases.apply(watch, change);
                 Vec::new()

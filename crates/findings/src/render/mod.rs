@@ -83,5 +83,5 @@ fn full_message(finding: &Finding) -> String {
 
 /// Users' text on one line, unable to steer a terminal.
 fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
+    tenantry_manifests::visible(text).into_owned()
 }

@@ -10,7 +10,9 @@ use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tenantry_cluster::endpoint::{self, BaseUrl, ClientError, Login};
+use tenantry_cluster::endpoint::{
+    self, BaseUrl, ClientError, LONGEST_ANSWER, Login, excerpt, read_body,
+};
 use tenantry_cluster::{Context, with_causes};
 
 use self::answer::Answer;
@@ -22,8 +24,6 @@ const PAGE_SIZE: &str = "1000";
 const MOST_PAGES: u32 = 100;
 /// Grafana lists no more tokens than this, and has no second page.
 const LISTED_TOKENS: usize = 300;
-const LONGEST_ANSWER: usize = 8 << 20;
-const LONGEST_EXCERPT: usize = 300;
 
 /// One organisation of one Grafana, and the login of its admin.
 pub struct Connection {
@@ -211,32 +211,26 @@ impl Grafana<'_> {
                 .with_detail(format!("{url}: {}", with_causes(&error.without_url())))
         };
         let request = request.header("Accept", "application/json");
-        let mut response = request.send().await.map_err(no_answer)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(no_answer)? {
-            if body.len() + chunk.len() > LONGEST_ANSWER {
-                return Err(unknown("answered with more than 8 MiB"));
-            }
-            body.extend_from_slice(&chunk);
-        }
+        let response = request.send().await.map_err(no_answer)?;
         let status = response.status();
+        let body = read_body(response).await.map_err(no_answer)?.ok_or_else(|| {
+            unknown(&format!("answered with more than {} MiB", LONGEST_ANSWER >> 20))
+        })?;
         let detail = format!("{url}: HTTP {}", status.as_u16());
         let mut answer = Answer { purpose, status, body, detail };
         // A limit on lifetimes is refused in plain text. Other bodies may be anybody's page.
         let plain = || (status == 400).then(|| String::from_utf8_lossy(&answer.body).into_owned());
         if let Some(words) = answer.complaint().map(|it| it.message).or_else(plain) {
-            answer.detail = format!("{}: {}", answer.detail, self.excerpt(words, token));
+            answer.detail = format!("{}: {}", answer.detail, self.excerpt(&words, token));
         }
         Ok(answer)
     }
 
-    /// Scrubbed before it is cut, or half a secret could stay.
-    fn excerpt(&self, words: String, token: Option<&SecretString>) -> String {
+    fn excerpt(&self, words: &str, token: Option<&SecretString>) -> String {
         let Login { user, password } = &self.connection.admin;
         let password = password.expose_secret();
         let basic = BASE64_STANDARD.encode(format!("{}:{password}", user.expose_secret()));
         let secrets = token.map(ExposeSecret::expose_secret).into_iter().chain([&basic, password]);
-        let words = secrets.fold(words, |words, secret| words.replace(secret, "***"));
-        words.trim().replace(char::is_control, " ").chars().take(LONGEST_EXCERPT).collect()
+        excerpt(words, secrets)
     }
 }

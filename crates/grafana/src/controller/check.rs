@@ -1,12 +1,13 @@
 //! One GrafanaToken's turn: read the Secrets that it names, and run a cycle.
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use secrecy::ExposeSecret;
+use tenantry_cluster::condition::whole_seconds;
 use tenantry_cluster::{Context, Object, Writer, endpoint, names};
 
 use super::declared::Settings;
 use super::logins::{Attempt, Logins};
-use super::status::whole_seconds;
 use crate::api::RefusedLogin;
 use crate::{Cause, Connection, Failure, Report, SecretKey, admin_login, cycle, secret};
 
@@ -35,7 +36,7 @@ pub(super) async fn check(
         None => Login::Accepted(attempt),
         Some(Cause::AdminLoginRefused) => {
             let Attempt { user, secret_version } = attempt;
-            let at = whole_seconds(Timestamp::now());
+            let at = Time(whole_seconds(Timestamp::now()));
             Login::Refused(RefusedLogin { at, user, secret_version })
         }
         Some(_) => Login::Unsettled,

@@ -1,17 +1,32 @@
 //! A GrafanaToken's status.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
+use tenantry_cluster::condition::{self, Verdict, whole_seconds};
 use tenantry_cluster::{Action, Reason, Write};
 
 use super::check::Login;
 use super::declared::Declared;
-use crate::Report;
 use crate::api::GRAFANA_TOKENS;
 use crate::token_name::TokenName;
+use crate::{Cause, Report};
 
 const CONDITION: &str = "Ready";
+
+enum Readiness {
+    TokenWorks,
+    Failed(Cause),
+}
+
+impl Reason for Readiness {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::TokenWorks => "TokenWorks",
+            Self::Failed(cause) => cause.name(),
+        }
+    }
+}
 
 /// A write, unless the status says it all already.
 pub(super) fn decide(
@@ -26,13 +41,14 @@ pub(super) fn decide(
             let record = settled.record.as_ref();
             let name = record.and_then(|it| TokenName::parse(&it.name));
             status.token_name = record.map(|it| it.name.clone());
-            status.minted_at = name.map(|it| whole_seconds(it.minted));
-            status.expires_at = record.and_then(|it| it.expires).map(whole_seconds);
-            ("True", "TokenWorks", "the stored token works, and its account has the right role")
+            status.minted_at = name.map(|it| Time(whole_seconds(it.minted)));
+            status.expires_at = record.and_then(|it| it.expires).map(whole_seconds).map(Time);
+            let message = "the stored token works, and its account has the right role";
+            (Some(true), Readiness::TokenWorks, message)
         }
         Err(failure) => {
-            let holds = if failure.cause.is_unknown() { "Unknown" } else { "False" };
-            (holds, failure.cause.name(), failure.message.as_str())
+            let holds = (!failure.cause.is_unknown()).then_some(false);
+            (holds, Readiness::Failed(failure.cause), failure.message.as_str())
         }
     };
     match login {
@@ -41,27 +57,17 @@ pub(super) fn decide(
         Login::Unsettled => {}
     }
 
-    let condition = Condition {
-        type_: CONDITION.to_owned(),
-        status: holds.to_owned(),
-        reason: reason.to_owned(),
-        message: message.to_owned(),
-        observed_generation: declared.generation,
-        last_transition_time: whole_seconds(now),
-    };
-    tenantry_cluster::condition::set(status.conditions.get_or_insert_default(), condition);
+    let summary = format!("{CONDITION} is {}: {}", condition::status(holds), reason.name());
+    let verdict = Verdict { holds, reason, message: message.to_owned() };
+    let conditions = status.conditions.get_or_insert_default();
+    condition::set(conditions, CONDITION, verdict, declared.generation, now);
     status.observed_generation = declared.generation;
 
     (status != declared.status).then(|| Write {
         resource: &GRAFANA_TOKENS,
         key: declared.key.clone(),
         // With no version: a refused login must be recorded even if the spec has changed since.
-        action: Action::MergeStatus(json!({"status": status})),
-        summary: format!("{CONDITION} is {holds}: {reason}"),
+        action: Action::MergeStatus(json!({"metadata": {"uid": declared.uid}, "status": status})),
+        summary,
     })
-}
-
-/// As the API server keeps it, so that what is read back compares equal.
-pub(super) fn whole_seconds(time: Timestamp) -> Time {
-    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }

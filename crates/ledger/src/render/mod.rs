@@ -6,7 +6,7 @@ mod json;
 mod sheets;
 mod table;
 
-use std::borrow::Cow;
+pub(crate) use tenantry_manifests::visible;
 
 pub(crate) use self::html::html;
 pub(crate) use self::json::json;
@@ -25,13 +25,6 @@ pub(crate) fn duration(seconds: u64) -> String {
         .map(|(count, unit)| format!("{count}{unit}"))
         .collect();
     if parts.is_empty() { "0s".to_owned() } else { parts.join(" ") }
-}
-
-/// Without the characters that move a terminal's cursor, or turn the text around them about.
-pub(crate) fn visible(text: &str) -> Cow<'_, str> {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if text.contains(is_active) { text.replace(is_active, "\u{fffd}").into() } else { text.into() }
 }
 
 /// A column of the table that people read, in a terminal or on the page.

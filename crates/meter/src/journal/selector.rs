@@ -62,7 +62,7 @@ fn requirement(text: &str) -> Option<Requirement> {
         values.map(|list| list.split(',').map(|it| it.trim().to_owned()).collect());
     let is_value = |text: &str| names::label_value(text) == text;
     let (domain, name) = key.split_once('/').unwrap_or(("none", key));
-    let is_key = domain.split('.').all(names::is_dns_label) && !name.is_empty() && is_value(name);
+    let is_key = names::is_object_name(domain) && !name.is_empty() && is_value(name);
     (is_key && values.iter().flatten().all(|it| is_value(it))).then(|| Requirement {
         key: key.to_owned(),
         values,

@@ -116,20 +116,19 @@ impl Observed {
         let current_before = SourceKind::ALL.map(|kind| self.is_current(kind));
         match input {
             Input::Source(kind, change) => {
-                if let Some((key, source)) =
-                    unpack(change, &mut self.current.sources[kind as usize])
+                if let Some((key, source)) = change.unpack(&mut self.current.sources[kind as usize])
                 {
                     self.set_source(kind, &key, source.flatten(), affected);
                 }
             }
             Input::Monitor(change) => {
-                if let Some((key, monitor)) = unpack(change, &mut self.current.monitors) {
+                if let Some((key, monitor)) = change.unpack(&mut self.current.monitors) {
                     self.update(&key, |tenant| tenant.set_monitor(&key.name, monitor, affected));
                     touched.seen = Some(Task::Monitor(key));
                 }
             }
             Input::Workload(change) => {
-                if let Some((key, stored)) = unpack(change, &mut self.current.workloads) {
+                if let Some((key, stored)) = change.unpack(&mut self.current.workloads) {
                     self.update(&key, |tenant| tenant.set_stored(&key.name, stored));
                     touched.seen = Some(Task::Workload(key));
                 }
@@ -205,15 +204,4 @@ impl Observed {
             self.tenants.remove(namespace);
         }
     }
-}
-
-/// The object that a change is to, or else what it says about the watch, into `is_current`.
-fn unpack<T>(change: Change<T>, is_current: &mut bool) -> Option<(Key, Option<T>)> {
-    match change {
-        Change::Applied(key, value) => return Some((key, Some(value))),
-        Change::Deleted(key) => return Some((key, None)),
-        Change::Synced => *is_current = true,
-        Change::Lost => *is_current = false,
-    }
-    None
 }

@@ -155,15 +155,14 @@ impl Credentials {
         Ok(headers)
     }
 
-    /// Takes what was `sent` out of the server's words: error pages like to quote the request.
-    pub(super) fn scrub(&self, text: &str, sent: &HeaderMap) -> String {
+    /// Of the server's words, without the secrets that were `sent`.
+    pub(super) fn excerpt(&self, text: &str, sent: &HeaderMap) -> String {
         let values = sent.values().filter_map(|value| value.to_str().ok());
         let login =
             self.login.iter().flat_map(|it| [it.password.expose_secret(), it.user.expose_secret()]);
         // The last word, so that a token goes with or without `Bearer` before it.
-        (values.filter_map(|value| value.split_whitespace().next_back()).chain(login))
-            .filter(|secret| !secret.is_empty())
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        let values = values.filter_map(|value| value.split_whitespace().next_back());
+        endpoint::excerpt(text, values.chain(login))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use reqwest::StatusCode;
 use serde::Deserialize;
-use tenantry_cluster::endpoint::BaseUrl;
+use tenantry_cluster::endpoint::{BaseUrl, LONGEST_ANSWER, read_body};
 use tenantry_cluster::with_causes;
 
 use super::backfill::Samples;
@@ -18,8 +18,6 @@ use super::{Matchers, Measure};
 
 /// VictoriaMetrics refuses a query over 16 KiB; the rest is for the metric names and matchers.
 const NAME_BYTES_PER_QUERY: usize = 12_000;
-const LONGEST_ANSWER: usize = 8 << 20;
-const LONGEST_EXCERPT: usize = 300;
 /// Longer than a coarse step, so that the two overlap.
 const FINE_WINDOW: &str = "20m";
 const COARSE_WINDOW: &str = "24h";
@@ -164,21 +162,16 @@ impl Store {
         form.extend(time.as_deref().map(|time| ("time", time)));
         let request =
             self.http.post(self.url.join("/api/v1/query")).headers(headers.clone()).form(&form);
-        let mut response = request.send().await.map_err(transport_failure)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(transport_failure)? {
-            if body.len() + chunk.len() > LONGEST_ANSWER {
-                let detail = format!("the answer is longer than {} MiB", LONGEST_ANSWER >> 20);
-                return Err(failure(Cause::BadAnswer, detail));
-            }
-            body.extend_from_slice(&chunk);
-        }
-        read_answer(response.status(), &body, result_type).map_err(|Failure { cause, detail }| {
-            // Scrubbed before it is cut, or half a secret could stay.
-            let mut detail = self.credentials.scrub(detail.trim(), &headers);
-            detail.truncate(detail.floor_char_boundary(LONGEST_EXCERPT));
-            Failure { cause, detail }
-        })
+        let response = request.send().await.map_err(transport_failure)?;
+        let status = response.status();
+        let body = read_body(response).await.map_err(transport_failure)?.ok_or_else(|| {
+            failure(
+                Cause::BadAnswer,
+                format!("the answer is longer than {} MiB", LONGEST_ANSWER >> 20),
+            )
+        })?;
+        read_answer(status, &body, result_type)
+            .map_err(|it| failure(it.cause, self.credentials.excerpt(&it.detail, &headers)))
     }
 }
 

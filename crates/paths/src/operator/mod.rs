@@ -8,6 +8,7 @@ mod observed;
 mod plan;
 mod policies;
 mod probes;
+mod reason;
 mod report;
 mod status;
 mod surveys;
@@ -18,10 +19,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
-use tenantry_cluster::{ApiError, Context, Done, WorkQueue, Write};
+use tenantry_cluster::{ApiError, Context, Done, Events, WorkQueue, Write, arrived};
 use tenantry_reach::Settings;
 use tokio::sync::{mpsc, watch};
 
@@ -34,12 +34,8 @@ pub use self::surveys::{Surveys, Unavailable};
 
 const PART: &str = "paths";
 const TICK: Duration = Duration::from_millis(100);
-/// How often lasting problems are reported again, which renews their Events.
-const RESYNC: Duration = Duration::from_mins(15);
 /// How long a watch may be down before the last survey stops counting. A relist takes less.
 const GRACE: Duration = Duration::from_secs(15);
-/// Changes that have already arrived are taken together, up to this many.
-const BATCH: usize = 256;
 
 pub struct Config {
     settings: Settings,
@@ -71,12 +67,12 @@ pub async fn run(context: Context, config: Config) -> Infallible {
     let mut next_survey = Instant::now();
 
     let heartbeat = context.health.heartbeat(PART);
-    let (mut tick, mut resync) = (tokio::time::interval(TICK), tokio::time::interval(RESYNC));
+    let (mut tick, mut resync) =
+        (tokio::time::interval(TICK), tokio::time::interval(Events::RENEWAL));
     loop {
         tokio::select! {
             Some(input) = inputs.next() => {
-                let arrived = std::iter::from_fn(|| inputs.next().now_or_never()?).take(BATCH);
-                for input in std::iter::once(input).chain(arrived) {
+                for input in std::iter::once(input).chain(arrived(&mut inputs)) {
                     if let Some((job, result)) = input.pod().and_then(job::ending) {
                         state.observed.has_changed |= state.probes.finish(&job, result);
                     }
@@ -90,7 +86,7 @@ pub async fn run(context: Context, config: Config) -> Infallible {
                 state.gauges.surveyed(took);
                 state.adopt(Some(plan));
             }
-            Some((task, write, result)) = sending.next() => state.finish(task, &write, result),
+            Some((task, write, result)) = sending.next() => state.finish(task, &write, &result),
             Some((job, sent)) = probing.next() => {
                 if let Err(problem) = sent {
                     state.observed.has_changed |= state.probes.finish(&job, Err(problem));
@@ -229,17 +225,12 @@ impl<'a> State<'a> {
         }
     }
 
-    fn finish(&mut self, task: Task, write: &Write, result: Result<(), ApiError>) {
-        if let (Err(error), Task::Policy(id), Some(plan)) = (&result, &task, &self.plan)
+    fn finish(&mut self, task: Task, write: &Write, result: &Result<(), ApiError>) {
+        if let (Err(error), Task::Policy(id), Some(plan)) = (result, &task, &self.plan)
             && let Some(notice) = report::refusal(plan, id, write, error)
         {
             self.context.events.report(notice);
         }
-        let done = match result {
-            Ok(()) if self.context.writer.is_dry_run() => Done::Nothing,
-            Ok(()) => Done::Wrote,
-            Err(error) => Done::from(&error),
-        };
-        self.queue.finish(task, done, Instant::now());
+        self.queue.finish(task, self.context.writer.done(result), Instant::now());
     }
 }

@@ -4,42 +4,9 @@ use tenantry_cluster::{Action, ApiError, Notice, Retry, Write};
 
 use super::observed::Id;
 use super::plan::{Plan, Surveyed};
+use super::reason::Reason;
 use super::status::MOST_CLAIMS;
 use crate::survey::{Cause, State, Survey, Tenant};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Reason {
-    Path(State),
-    ClaimIgnored,
-    EndpointUnresolved,
-    InvalidSpec,
-    PolicyNameTaken,
-    PolicyRefused,
-    ProbeFailed,
-    ProbeNotRun,
-}
-
-impl tenantry_cluster::Reason for Reason {
-    fn name(&self) -> &'static str {
-        match self {
-            Self::Path(State::Open) => "PathOpen",
-            Self::Path(State::Opened) => "PathOpened",
-            Self::Path(State::Depends) => "PathDepends",
-            Self::Path(State::Blocked) => "PathBlocked",
-            Self::ClaimIgnored => "ClaimIgnored",
-            Self::EndpointUnresolved => "EndpointUnresolved",
-            Self::InvalidSpec => "InvalidSpec",
-            Self::PolicyNameTaken => "PolicyNameTaken",
-            Self::PolicyRefused => "PolicyRefused",
-            Self::ProbeFailed => "ProbeFailed",
-            Self::ProbeNotRun => "ProbeNotRun",
-        }
-    }
-
-    fn is_warning(&self) -> bool {
-        !matches!(self, Self::Path(state) if state.works())
-    }
-}
 
 /// All are about the SharedService, and so land in `default`, where tenants do not read.
 pub(super) fn notices(before: Option<&Plan>, plan: &Plan) -> Vec<Notice> {

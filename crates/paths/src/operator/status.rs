@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde_json::json;
-use tenantry_cluster::{Action, Key, Write};
+use tenantry_cluster::{Action, Key, Write, condition};
 
 use super::observed::Observed;
 use super::plan::Plan;
 use super::probes;
+use super::reason::Reason;
 use crate::api::{EndpointStatus, Status, TenantGroup};
 use crate::kinds::SHARED_SERVICES;
 use crate::survey::{State, Survey};
@@ -21,8 +21,8 @@ pub(super) const MOST_NAMES: usize = 20;
 pub(super) const MOST_CLAIMS: usize = 5;
 const LONGEST_MESSAGE: usize = 512;
 
-/// A condition's status, reason and message.
-pub(super) type Verdict = (&'static str, &'static str, String);
+/// Whether a condition holds, its reason and its message.
+pub(super) type Verdict = (Option<bool>, Reason, String);
 
 /// Without a plan, the cluster cannot be seen, and the status says so.
 pub(super) fn decide(
@@ -38,12 +38,12 @@ pub(super) fn decide(
     };
     let (mut status, allowed) = match surveyed.map(|it| &it.survey) {
         Some(Ok(survey)) => (summary(survey), verdict(survey)),
-        Some(Err(error)) => (Status::default(), ("Unknown", "InvalidSpec", error.to_string())),
+        Some(Err(error)) => (Status::default(), (None, Reason::InvalidSpec, error.to_string())),
         None => {
             let kinds: Vec<_> = observed.unseen().map(|it| it.plural.as_str()).collect();
             (
                 Status::default(),
-                ("Unknown", "ClusterNotSeen", format!("cannot watch {}", kinds.join(", "))),
+                (None, Reason::ClusterNotSeen, format!("cannot watch {}", kinds.join(", "))),
             )
         }
     };
@@ -61,15 +61,8 @@ pub(super) fn decide(
             conditions.retain(|it| it.type_ != name);
             continue;
         };
-        let condition = Condition {
-            type_: name.to_owned(),
-            status: holds.to_owned(),
-            reason: reason.to_owned(),
-            message: shortened(&message),
-            observed_generation: seen.declared.generation,
-            last_transition_time: Time(now),
-        };
-        tenantry_cluster::condition::set(&mut conditions, condition);
+        let verdict = condition::Verdict { holds, reason, message: shortened(&message) };
+        condition::set(&mut conditions, name, verdict, seen.declared.generation, now);
     }
     (status.conditions, status.observed_generation) = (Some(conditions), seen.declared.generation);
 
@@ -87,20 +80,22 @@ fn verdict(survey: &Survey) -> Verdict {
     let all = survey.tenants.len();
     let (holds, reason, mut message) =
         match (survey.count(State::Blocked), survey.count(State::Depends)) {
-            _ if all == 0 => ("Unknown", "NoConsumers", "no namespace is a consumer".to_owned()),
+            _ if all == 0 => (None, Reason::NoConsumers, "no namespace is a consumer".to_owned()),
             (0, 0) => (
-                "True",
-                "AllAllowed",
+                Some(true),
+                Reason::AllAllowed,
                 format!("network policy lets {all} of {all} consumers reach an endpoint"),
             ),
             (0, unsure) => (
-                "Unknown",
-                "SomeUnsure",
+                None,
+                Reason::SomeUnsure,
                 format!("for {unsure} of {all} consumers it is not settled"),
             ),
-            (blocked, _) => {
-                ("False", "SomeBlocked", format!("{blocked} of {all} consumers reach no endpoint"))
-            }
+            (blocked, _) => (
+                Some(false),
+                Reason::SomeBlocked,
+                format!("{blocked} of {all} consumers reach no endpoint"),
+            ),
         };
     if !survey.missing.is_empty() {
         message = format!("{message}; named but not there: {}", survey.missing.join(", "));

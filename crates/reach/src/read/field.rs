@@ -148,7 +148,7 @@ impl Warnings {
         for (key, _) in node.entries() {
             let name = key.as_str().unwrap_or_default();
             if !known.contains(&name) {
-                let near = known.iter().find(|known| strsim::levenshtein(known, name) <= 2);
+                let near = tenantry_manifests::nearest(name, known.iter().copied());
                 let hint = near.map_or(String::new(), |near| format!(" (is it {near}?)"));
                 let message = format!(
                     "unknown field {name:?}{hint}; judged without it, as the API server would store it"

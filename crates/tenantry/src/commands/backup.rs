@@ -225,7 +225,7 @@ fn verdict(row: &Row) -> String {
 
 /// Tenants write much of what is shown, and must not get to steer the terminal.
 fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    tenantry_manifests::visible(text).into_owned()
 }
 
 fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {

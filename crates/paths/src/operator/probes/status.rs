@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::api::ProbeGroup;
+use crate::operator::reason::Reason;
 use crate::operator::status::{MOST_GROUPS, MOST_NAMES, Verdict, shortened};
 use crate::survey::{Outcome, Survey};
 
@@ -21,19 +22,21 @@ pub(in crate::operator) fn verdict(survey: &Survey) -> Verdict {
     let untested = all - failed - partial - count(Some(Outcome::Passed));
     let of_all = |count: usize, what: &str| format!("{count} of {all} consumers {what}");
     match (failed, untested, partial) {
-        _ if all == 0 => ("Unknown", "NoConsumers", "no namespace is a consumer".to_owned()),
-        (1.., ..) => {
-            ("False", "SomeFailed", of_all(failed, "have no endpoint left after the probe"))
-        }
+        _ if all == 0 => (None, Reason::NoConsumers, "no namespace is a consumer".to_owned()),
+        (1.., ..) => (
+            Some(false),
+            Reason::SomeFailed,
+            of_all(failed, "have no endpoint left after the probe"),
+        ),
         (_, 1.., _) => {
-            ("Unknown", "SomeUntested", of_all(untested, "have no endpoint that a pod has tried"))
+            (None, Reason::SomeUntested, of_all(untested, "have no endpoint that a pod has tried"))
         }
         (.., 1..) => (
-            "True",
-            "SomeWithoutCredentials",
+            Some(true),
+            Reason::SomeWithoutCredentials,
             of_all(partial, "have no credentials, so their probe ended after HTTP"),
         ),
-        _ => ("True", "AllPassed", of_all(all, "passed the probe")),
+        _ => (Some(true), Reason::AllPassed, of_all(all, "passed the probe")),
     }
 }
 

@@ -1,6 +1,6 @@
 use tenantry_backup::Settings;
+use tenantry_cluster::Key;
 use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{Key, names};
 
 use crate::cluster_args::parse_namespace;
 
@@ -65,8 +65,7 @@ impl BackupArgs {
 }
 
 fn parse_secret(text: &str) -> Result<Key, &'static str> {
-    text.split_once('/')
-        .filter(|(namespace, name)| names::is_dns_label(namespace) && names::is_object_name(name))
-        .map(|(namespace, name)| Key::new(namespace, name))
+    Key::parse(text)
+        .filter(|key| key.scope().is_some())
         .ok_or("expected NAMESPACE/NAME, in lower case")
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tenantry_cluster::{Context, Election, Key, duration, names};
+use tenantry_cluster::{Context, Election, Key, duration};
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_field_names, reason = "they are the flags' names")]
@@ -32,12 +32,7 @@ impl ElectionArgs {
 }
 
 fn parse_lease(text: &str) -> Result<Key, &'static str> {
-    let (namespace, name) = text.split_once('/').unwrap_or(("", text));
-    let is_sound = (namespace.is_empty() || names::is_dns_label(namespace))
-        && name.split('.').all(names::is_dns_label);
-    is_sound
-        .then(|| Key::new(namespace, name))
-        .ok_or("expected NAME or NAMESPACE/NAME, in lower case")
+    Key::parse(text).ok_or("expected NAME or NAMESPACE/NAME, in lower case")
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {

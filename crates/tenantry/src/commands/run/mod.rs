@@ -10,7 +10,7 @@ use anyhow::Context as _;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, OptionFuture};
 use tenantry_cluster::serve::{self, BindAddress};
-use tenantry_cluster::{Context, Election, Gauge};
+use tenantry_cluster::{Context, Election};
 use tenantry_paths::Surveys;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -118,6 +118,7 @@ impl Args {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     args.log.install();
+    end_on_any_panic();
     let enabled: std::collections::BTreeSet<_> = args.enable.iter().copied().collect();
     anyhow::ensure!(
         enabled.contains(&Part::Meter) || !args.meter.has_ledger(),
@@ -143,10 +144,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         (serve::probes(&args.health_probe_bind_address, context.health.clone()).await)
             .context("cannot listen on --health-probe-bind-address")?;
 
-        let leader: Gauge =
-            context.metrics.register("leader", "Whether this replica runs the parts");
         let running = context.fence.guard(async {
-            leader.set(1);
             futures::future::select_all(parts.into_iter().map(|start| start(context.clone()))).await
         });
         let campaign = OptionFuture::from(election.as_mut().map(Election::run));
@@ -163,6 +161,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         OptionFuture::from(election.map(Election::resign)).await;
         Ok(Outcome::Fine)
     })
+}
+
+/// A task or thread that died alone would leave the rest running, and looking well, without it.
+fn end_on_any_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }
 
 #[cfg(test)]

@@ -1,0 +1,21 @@
+//! The kinds that several parts use, and the label on what tenantry makes.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1 as core;
+use kube::core::ApiResource;
+
+pub type Kind = LazyLock<ApiResource>;
+
+pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tenantry");
+
+pub static CONFIG_MAPS: Kind = Kind::new(|| ApiResource::erase::<core::ConfigMap>(&()));
+pub static EVENTS: Kind = Kind::new(|| ApiResource::erase::<core::Event>(&()));
+pub static LEASES: Kind = Kind::new(|| ApiResource::erase::<Lease>(&()));
+pub static NAMESPACES: Kind = Kind::new(|| ApiResource::erase::<core::Namespace>(&()));
+pub static PODS: Kind = Kind::new(|| ApiResource::erase::<core::Pod>(&()));
+pub static SECRETS: Kind = Kind::new(|| ApiResource::erase::<core::Secret>(&()));
+pub static SERVICES: Kind = Kind::new(|| ApiResource::erase::<core::Service>(&()));
+pub static VOLUME_CLAIMS: Kind =
+    Kind::new(|| ApiResource::erase::<core::PersistentVolumeClaim>(&()));
