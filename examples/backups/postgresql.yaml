@@ -38,8 +38,8 @@ spec:
         - {name: agent, mountPath: /agent}
       containers:
       - name: agent
-        # The server's own image, so that pg_dump has the server's version. It gets the bucket's key: name an
-        # image here if tenants may choose images but may not read Secrets.
+        # The server's own image, so that pg_dump has the server's version. It gets the bucket's key: write an
+        # image in this line's place if tenants may choose images but may not read Secrets.
         image: '{{ index .Parameters "image" | default (index .Application.spec.template.spec.containers 0 "image") }}'
         command:
         - /agent/tenantry

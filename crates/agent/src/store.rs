@@ -165,6 +165,12 @@ impl Store {
         Ok(paths.filter_map(|it| it.filename().map(str::to_owned)).collect())
     }
 
+    /// The Unix time at which an object directly in a folder was last written.
+    pub async fn last_written(&self, folder: &str) -> Result<Option<i64>, StoreError> {
+        let found = self.s3.list_with_delimiter(Some(&path(folder)?)).await?;
+        Ok(found.objects.iter().map(|it| it.last_modified.timestamp()).max())
+    }
+
     /// An object that is not there counts as deleted.
     pub async fn delete(&self, key: &str) -> Result<(), StoreError> {
         match self.s3.delete(&path(key)?).await.map_err(StoreError::from) {

@@ -94,7 +94,11 @@ pub(crate) fn decide(pass: &Pass<'_>, namespace: &str, wanted_by: Option<&Subjec
         return Ok(());
     }
     pass.again(REFRESH);
-    match (project(pass, namespace), wanted_by) {
+    let result = match &pass.refusal {
+        Some(refusal) => Err(Reason::CredentialsProjectionPending.fail(refusal.message())),
+        None => project(pass, namespace),
+    };
+    match (result, wanted_by) {
         (Err(Halt::Fail(why)), Some(subject)) => {
             pass.report_on(subject.clone(), &why);
             Ok(())

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tenantry_cluster::{Action, ApiError, Key, Notice, Object, Subject, Write};
 use tenantry_paths::{Ca, CaError, Tenant, Unavailable};
 
-use crate::reason::{Reason, Why};
+use crate::reason::{Reason, Why, quoted};
 use crate::settings::Settings;
 use crate::store::{Access, Look, Sight};
 
@@ -41,6 +41,8 @@ pub(crate) enum Question {
     Paths(String, Option<Timestamp>),
     Ca(Ca),
     Bucket(Access, Look),
+    /// Whether the API server would take this write.
+    Rehearse(Write),
 }
 
 #[derive(Clone)]
@@ -50,6 +52,7 @@ pub(crate) enum Answer {
     Paths(Result<Tenant, Unavailable>),
     Ca(Result<String, CaError>),
     Bucket(Sight),
+    Rehearsal(Result<(), ApiError>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,11 +79,34 @@ pub(crate) struct Refusal {
     pub error: ApiError,
 }
 
+impl Refusal {
+    /// For the owner of the object that wanted the write.
+    pub(crate) fn message(&self) -> String {
+        let Self { write, error } = self;
+        let cause = match error.code {
+            Some(400 | 403 | 422) => quoted(&error.to_string()),
+            Some(404) => "it, or its CRD, is not there".to_owned(),
+            Some(409) => "another write came first".to_owned(),
+            _ => "the API server does not answer".to_owned(),
+        };
+        let (verb, kind, name) = (write.action.verb(), &write.resource.kind, &write.key.name);
+        format!("cannot {verb} the {kind} {name}: {cause}")
+    }
+
+    pub(crate) fn halt(&self) -> Halt {
+        match self.error.code {
+            Some(400 | 422) => Reason::ChildRefused.fail(self.message()),
+            Some(403 | 404) => Reason::ChildRefused.wait(self.message()),
+            _ => Reason::ApiError.wait(self.message()),
+        }
+    }
+}
+
 pub(crate) struct Pass<'a> {
     pub settings: &'a Settings,
     /// In whole seconds, as the API server stores times.
     pub now: Timestamp,
-    /// With one, a job only reports it.
+    /// With one, a decision only reports it.
     pub refusal: Option<Refusal>,
     answers: Vec<(Question, Answer)>,
     decision: RefCell<Decision>,
@@ -150,6 +176,10 @@ impl<'a> Pass<'a> {
 
     pub(crate) fn look(&self, access: &Access, look: Look) -> Flow<Sight> {
         ask!(self, Question::Bucket(access.clone(), look), Bucket)
+    }
+
+    pub(crate) fn rehearse(&self, write: &Write) -> Flow<Result<(), ApiError>> {
+        ask!(self, Question::Rehearse(write.clone()), Rehearsal)
     }
 
     pub(crate) fn effect(&self, effect: Effect) {

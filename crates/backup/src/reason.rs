@@ -20,9 +20,11 @@ macro_rules! reasons {
 }
 
 reasons! {
-    BackupCompleted RestoreCompleted InProgress Verifying DeadlineExceeded ApiError InvalidSpec
+    BackupCompleted RestoreCompleted BackupFailed RestoreFailed
+    InProgress Verifying DeadlineExceeded ApiError InvalidSpec
     BackupClassNotFound InvalidParameter NoStrategy StrategyNotReady UnsupportedStrategy
-    TemplateError OutsidePrefix ApplicationNotFound ApplicationNotReady RestoreInProgress
+    TemplateError OutsidePrefix ApplicationNotFound ApplicationNotReady
+    BackupInProgress RestoreInProgress
     CredentialsProjectionPending SourceSecretMalformed TargetSecretNotOwned
     PathPending NotAConsumer PathBlocked NoUsableEndpoint
     ChildRefused ChildFailed ChildLost NothingStored BackupExists

@@ -8,11 +8,13 @@ use tenantry_cluster::{DecodeError, Object};
 
 use crate::api::{BackupSpec, BackupStatus, Condition};
 use crate::fields::merged;
-use crate::keys::Prefix;
+use crate::keys::{Confined, Prefix};
 use crate::pass::Flow;
 
 pub(crate) const VERIFIED: &str = "Verified";
 pub(crate) const CLASS_KEY: &str = "tenantry.io/backup-class";
+/// The key that a pod was given. It is dropped once the Backup names the object.
+pub(crate) const OFFERED: &str = "tenantry.io/offered-key";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Record {
@@ -53,6 +55,10 @@ impl Record {
 
     pub(crate) fn class(&self) -> Option<&str> {
         self.noted(CLASS_KEY)
+    }
+
+    pub(crate) fn offered_key(&self) -> Flow<Option<Confined>> {
+        self.noted(OFFERED).map(|key| self.prefix()?.key(key)).transpose()
     }
 
     pub(crate) fn uri(&self) -> Option<&str> {

@@ -85,20 +85,20 @@ fn expired<'a>(pass: &Pass<'_>, rules: Retention, backups: &'a [Held]) -> Flow<V
     if backups.len() <= keep_last && !backups.iter().any(is_too_old) {
         return Ok(Vec::new());
     }
-    let (mut expired, mut kept, mut has_proven) = (Vec::new(), 0, false);
+    let (mut expired, mut proven, mut unproven) = (Vec::new(), 0, 0);
     for held in backups {
         // A Backup that cannot be checked does not stand in for one that can.
-        let is_the_last_proof = !has_proven && held.record.is_verified() == Some(true);
-        if kept > 0 && (kept >= keep_last || is_too_old(held)) && !is_the_last_proof {
+        let can_be_checked = !matches!(held.driver.place(&held.record), Ok(None))
+            || held.record.is_verified() == Some(true);
+        let kept = if can_be_checked { proven } else { proven + unproven };
+        if kept > 0 && (kept >= keep_last || is_too_old(held)) {
             expired.push(held);
-        } else if held.record.is_good() && has_proven && rules.keep_last.is_none() {
-            kept += 1;
-        } else if held.record.is_good() {
+        } else if held.record.is_good() && (proven == 0 || rules.keep_last.is_some()) {
             let reader = Reader::open(pass, held.driver, &held.record)?;
             let finding = reader.verify(held.driver, &held.record, Depth::Presence)?;
             match (finding.holds, finding.why.reason) {
-                (Some(true), _) => (kept, has_proven) = (kept + 1, true),
-                (None, Reason::NothingRecorded) => kept += 1,
+                (Some(true), _) => proven += 1,
+                (None, Reason::NothingRecorded) => unproven += 1,
                 (Some(false), _) => pass.report(&BACKUPS, &held.object, &finding.why),
                 (None, reason) => {
                     let message = format!("retention is held up: {}", finding.why.message);

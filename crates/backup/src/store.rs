@@ -2,6 +2,7 @@
 //!
 //! A Backup says which key. Where the bucket is, and which, is the administrator's word alone.
 
+use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use tenantry_cluster::Key;
@@ -43,12 +44,15 @@ pub(crate) enum Look {
     Digest(String),
     /// The names of the objects and folders directly in a folder.
     Names(String),
+    /// When an object directly in a folder was last written.
+    LastWritten(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Sight {
     Object { size: u64, checksum: Option<String> },
     Names(Vec<String>),
+    Written(Timestamp),
     Missing,
     Unreachable(String),
     StillReading,
@@ -156,6 +160,14 @@ impl<'a> Reader<'a> {
             Ok(Sight::Names(names)) => Some(names),
             Ok(_) => Some(Vec::new()),
             Err(_) => None,
+        })
+    }
+
+    /// `None` if the folder is not known to hold an object.
+    pub(crate) fn last_written(&self, folder: &Confined) -> Flow<Option<Timestamp>> {
+        Ok(match self.look(Look::LastWritten(folder.as_str().to_owned()))? {
+            Ok(Sight::Written(time)) => Some(time),
+            _ => None,
         })
     }
 

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::{ApiError, Counters, Done, Fence, Key, Metrics, Object, Retry};
 
 const FIELD_MANAGER: &str = "tenantry";
+const STRICT: &str = "fieldValidation=Strict";
 const DEADLINE: Duration = Duration::from_secs(20);
 
 /// A change that a controller has decided on.
@@ -103,15 +104,17 @@ impl Writer {
 
     /// Like [`Self::send`], but a field that the kind lacks is refused in place of being dropped.
     pub async fn send_strictly(&self, write: &Write) -> Result<(), ApiError> {
-        let mut request = request_for(write);
-        // A deletion has no query, and no fields.
-        if let Ok(request) = &mut request
-            && !matches!(write.action, Action::Delete { .. })
-            && let Ok(uri) = format!("{}&fieldValidation=Strict", request.uri()).parse()
-        {
-            *request.uri_mut() = uri;
+        self.deliver(write, request_with(write, STRICT)).await
+    }
+
+    /// Has the API server validate and admit a write, strictly, and store nothing.
+    pub async fn rehearse(&self, write: &Write) -> Result<(), ApiError> {
+        // Even this needs the permission to write. A deletion would not read the option.
+        if self.dry_run || matches!(write.action, Action::Delete { .. }) {
+            return Ok(());
         }
-        self.deliver(write, request).await
+        let result = self.request(request_with(write, &format!("{STRICT}&dryRun=All"))).await;
+        result.map(drop).map_err(|error| error.without(write.secret_values()))
     }
 
     async fn deliver(&self, write: &Write, request: Built) -> Result<(), ApiError> {
@@ -181,6 +184,17 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 fn collection(resource: &ApiResource, key: &Key) -> Request {
     Request::new(DynamicObject::url_path(resource, key.scope()))
+}
+
+fn request_with(write: &Write, options: &str) -> Built {
+    let mut request = request_for(write)?;
+    // A deletion has no query, and no fields.
+    if !matches!(write.action, Action::Delete { .. }) {
+        let uri = format!("{}&{options}", request.uri()).parse::<http::Uri>();
+        *request.uri_mut() =
+            uri.map_err(|error| kube::core::request::Error::BuildRequest(error.into()))?;
+    }
+    Ok(request)
 }
 
 fn request_for(write: &Write) -> Built {

@@ -3,12 +3,14 @@
 
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_cluster::{Key, Object, Write, names};
 
 use super::{
-    Child, Driver, Progress, Rebuilder, Restoration, Restorer, SecretKey, Storage, Uploader,
+    Child, Driver, Progress, Rebuild, Rebuilder, Restoration, Restorer, SecretKey, Storage,
+    Uploader,
 };
 use crate::api::{APPLICATION_GROUP, Artifact};
 use crate::credentials;
@@ -30,6 +32,8 @@ const SERVER: &str = "cnpg.io/server-name";
 const DESTINATION: &str = "cnpg.io/destination-path";
 const ID: &str = "cnpg.io/backup-id";
 const END_WAL: &str = "cnpg.io/end-wal";
+/// Barman keeps a segment in the folder that this much of its name names.
+const WAL_FOLDER_DIGITS: usize = 16;
 
 static STRATEGIES: Kind = Kind::new(|| kinds::strategy("CNPG", "cnpgs"));
 static CLUSTERS: Kind = Kind::new(|| kinds::kind(VERSION, "Cluster", "clusters"));
@@ -102,11 +106,7 @@ impl Driver for Cnpg {
         backup.note("cnpg.io/s3-secret-ref", storage.access_key.as_ref().map_or("", |it| &it.name));
         backup.status.artifact =
             Some(Artifact { uri: format!("cnpg://{server}/{name}"), ..Artifact::default() });
-        let mut users = run.application.at("/spec/users").clone();
-        for user in users.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
-            // Tenants' viewers read Backups.
-            *user = merged(user.take(), &json!({"password": null}));
-        }
+        let users = without_passwords(run.application.at("/spec/users"));
         run.save(
             backup,
             &json!({"databases": run.application.at("/spec/databases"), "users": users}),
@@ -228,10 +228,9 @@ impl Driver for Cnpg {
                 owned.map(|it| patch(&STORES, &it, orphaned, "it must outlive the cluster")),
             );
         }
-        if run.target.group() == APPLICATION_GROUP {
-            preparations.push(tell_chart(run, backup, &folder, &server)?);
-        }
-        Ok(Restoration::Rebuild { cluster, spec, preparations })
+        let has_chart = run.target.group() == APPLICATION_GROUP;
+        let values = has_chart.then(|| chart_values(run, backup, &folder, &server)).transpose()?;
+        Ok(Restoration::Rebuild(Rebuild { cluster, spec, preparations, values }))
     }
 
     fn restore_progress(&self, cluster: &Object) -> Progress {
@@ -335,25 +334,28 @@ fn archive(backup: &Record) -> Flow<Option<(String, Confined, Confined)>> {
     Ok(Some((bucket.to_owned(), folder.clone(), folder.join(server)?)))
 }
 
-/// A base backup cannot start without the last WAL segment of its run, which may still be only
-/// on the volume that is about to be deleted.
+/// Recovery needs the WAL up to its target, which may still be only on the volumes that are about
+/// to be deleted.
 fn require_wal(
     run: &Run<'_>,
     reader: &Reader<'_>,
     backup: &Record,
     archive: &Confined,
 ) -> Flow<()> {
-    let Some(segment) = backup.noted(END_WAL).filter(|_| !run.options.skip_verification) else {
-        return Ok(());
-    };
-    let folder = archive.join(&format!("wals/{}", segment.get(..16).unwrap_or(segment)))?;
-    // With at most a compression's ending: `<segment>.<offset>.backup` is only a label.
-    let is_it = |name: &String| name.rsplit_once('.').map_or(name.as_str(), |it| it.0) == segment;
-    if reader.names(&folder)?.is_some_and(|names| names.iter().any(is_it)) {
+    if run.options.skip_verification {
         return Ok(());
     }
-    let message =
-        format!("the WAL segment {segment}, which the backup needs, is not in the bucket");
+    let (wals, segment) = (archive.join("wals")?, backup.noted(END_WAL));
+    let time = run.options.recovery_time.or(segment.is_none().then_some(backup.spec.taken_at));
+    let message = match (segment, time) {
+        (Some(segment), _) if !has_segment(reader, &wals, segment)? => {
+            format!("the WAL segment {segment}, which the backup needs, is not in the bucket")
+        }
+        (_, Some(time)) if last_archived(reader, &wals)? < Some(time) => {
+            format!("no WAL has reached the bucket since {time}, so recovery could not get there")
+        }
+        _ => return Ok(()),
+    };
     let is_early = run.pass.since(run.job.started) < run.options.wal_archive_timeout();
     Err(if is_early {
         Reason::ObjectMissing.wait(message)
@@ -362,9 +364,25 @@ fn require_wal(
     })
 }
 
+fn has_segment(reader: &Reader<'_>, wals: &Confined, segment: &str) -> Flow<bool> {
+    let folder = wals.join(segment.get(..WAL_FOLDER_DIGITS).unwrap_or(segment))?;
+    // With at most a compression's ending: `<segment>.<offset>.backup` is only a label.
+    let is_it = |name: &String| name.rsplit_once('.').map_or(name.as_str(), |it| it.0) == segment;
+    Ok(reader.names(&folder)?.is_some_and(|names| names.iter().any(is_it)))
+}
+
+fn last_archived(reader: &Reader<'_>, wals: &Confined) -> Flow<Option<Timestamp>> {
+    // Timelines' history files lie beside the folders.
+    let is_folder = |name: &String| {
+        name.len() == WAL_FOLDER_DIGITS && name.bytes().all(|b| b.is_ascii_hexdigit())
+    };
+    let last = reader.names(wals)?.into_iter().flatten().filter(is_folder).max();
+    last.map_or(Ok(None), |name| reader.last_written(&wals.join(&name)?))
+}
+
 /// Has Cozystack's chart render the cluster as it is about to be. The chart drops the databases
 /// and users that the application does not list.
-fn tell_chart(run: &Run<'_>, backup: &Record, folder: &Confined, server: &str) -> Flow<Write> {
+fn chart_values(run: &Run<'_>, backup: &Record, folder: &Confined, server: &str) -> Flow<Value> {
     let (storage, saved) = (run.require_storage()?, backup.saved());
     if saved["kind"] != "CNPGBackupSnapshot" {
         return Err(Reason::NothingRecorded
@@ -375,12 +393,10 @@ fn tell_chart(run: &Run<'_>, backup: &Record, folder: &Confined, server: &str) -
         "accessKeyIDKey": storage.access_key.as_ref().map(|it| &it.key),
         "secretAccessKeyKey": storage.secret_key.as_ref().map(|it| &it.key),
     });
-    let mut users = saved["users"].clone();
-    for (name, user) in users.as_object_mut().into_iter().flatten() {
-        let kept = json!({"password": run.application.at("/spec/users")[name]["password"]});
-        *user = merged(user.take(), &kept);
-    }
-    let spec = json!({
+    // A patch that is silent on passwords keeps today's.
+    let [users, saved_users] =
+        [run.application.at("/spec/users"), &saved["users"]].map(without_passwords);
+    Ok(json!({
         "bootstrap": {
             "enabled": true,
             "oldName": backup.noted(SERVER),
@@ -400,10 +416,15 @@ fn tell_chart(run: &Run<'_>, backup: &Record, folder: &Confined, server: &str) -
             "s3SecretKey": null,
         },
         "databases": replacing(run.application.at("/spec/databases"), &saved["databases"]),
-        "users": replacing(run.application.at("/spec/users"), &users),
-    });
-    // With no version: suspending its HelmRelease, just before, changes that.
-    let (resource, key) = (run.application_kind, run.application.metadata.key());
-    let action = tenantry_cluster::Action::Merge(json!({"spec": spec}));
-    Ok(Write { resource, key, action, summary: "start from the backup".to_owned() })
+        "users": replacing(&users, &saved_users),
+    }))
+}
+
+/// Tenants' viewers read Backups and RestoreJobs.
+fn without_passwords(users: &Value) -> Value {
+    let mut users = users.clone();
+    for user in users.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+        *user = merged(user.take(), &json!({"password": null}));
+    }
+    users
 }

@@ -6,7 +6,9 @@ use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_cluster::Object;
 
-use super::{Child, Driver, Progress, Rebuilder, Restoration, Restorer, Storage, Uploader};
+use super::{
+    Child, Driver, Progress, Rebuild, Rebuilder, Restoration, Restorer, Storage, Uploader,
+};
 use crate::fields::{Fields, merged};
 use crate::jobs::Run;
 use crate::kinds::{self, Kind};
@@ -146,7 +148,7 @@ impl Driver for Etcd {
         let cluster = run.cluster(&CLUSTERS, CLUSTER)?;
         let mut spec = merged(json!({}), cluster.at("/spec"));
         spec["bootstrap"] = json!({"restore": {"source": {"s3": s3(run, place.key.as_str())?}}});
-        Ok(Restoration::Rebuild { cluster, spec, preparations: Vec::new() })
+        Ok(Restoration::Rebuild(Rebuild { cluster, spec, preparations: Vec::new(), values: None }))
     }
 
     fn restore_progress(&self, cluster: &Object) -> Progress {

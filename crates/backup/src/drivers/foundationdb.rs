@@ -141,7 +141,16 @@ impl Driver for FoundationDb {
         }
     }
 
-    fn record(&self, _: &Pass<'_>, _: &Object, _: &Reader<'_>, _: &mut Record) -> Flow<()> {
+    /// A child that Cozystack made writes where Cozystack told it to.
+    fn record(
+        &self,
+        _: &Pass<'_>,
+        child: &Object,
+        _: &Reader<'_>,
+        backup: &mut Record,
+    ) -> Flow<()> {
+        let written = child.text("/spec/blobStoreConfiguration/backupName");
+        backup.note(BLOB_NAME, written.unwrap_or(&child.metadata.name));
         Ok(())
     }
 

@@ -98,7 +98,11 @@ impl Driver for MariaDb {
     ) -> Flow<()> {
         let finished = child.holding("Complete").and_then(|it| it.time("/lastTransitionTime"));
         backup.spec.taken_at = finished.unwrap_or(backup.spec.taken_at);
-        find_dump(reader, backup, child.metadata.creation_timestamp).map(drop)
+        if find_dump(reader, backup, child.metadata.creation_timestamp)? == Some(false) {
+            return Err(Reason::NothingStored
+                .fail("mariadb-operator's Backup is Complete, but the bucket has no dump of it"));
+        }
+        Ok(())
     }
 
     fn place(&self, backup: &Record) -> Flow<Option<Place>> {
@@ -119,6 +123,11 @@ impl Driver for MariaDb {
             return Err(Reason::ObjectMissing.fail("the bucket has no dump from the Backup's time"));
         }
         Ok(())
+    }
+
+    /// A dump on a volume cannot be looked for.
+    fn settles_for_another(&self, backup: &Record) -> bool {
+        !matches!((folder(backup), self.place(backup)), (Ok(None), Ok(None)))
     }
 
     fn restorer(&self) -> Restorer {

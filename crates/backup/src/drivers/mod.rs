@@ -63,12 +63,24 @@ pub(crate) struct Child {
 
 pub(crate) enum Restoration {
     Child(Child),
-    /// The database's cluster is deleted, and made again from the backup with this spec.
-    Rebuild {
-        cluster: Rc<Object>,
-        spec: Value,
-        preparations: Vec<Write>,
-    },
+    Rebuild(Rebuild),
+}
+
+/// The database's cluster is deleted, and made again from the backup with this spec.
+pub(crate) struct Rebuild {
+    pub cluster: Rc<Object>,
+    pub spec: Value,
+    /// They are written before the deletion, so they must do no harm if it never comes.
+    pub preparations: Vec<Write>,
+    /// A merge patch of the application's spec, for once the new cluster exists. Tenants read it.
+    pub values: Option<Value>,
+}
+
+/// Whose the newest copy in the bucket is.
+pub(crate) enum Newest {
+    This,
+    Other(String),
+    NotKnown,
 }
 
 /// What a driver's restore creates.
@@ -157,6 +169,15 @@ pub(crate) trait Driver: Sync {
         false
     }
 
+    fn newest_copy(&self, _: &Reader<'_>, _backup: &Record) -> Flow<Newest> {
+        Ok(Newest::NotKnown)
+    }
+
+    /// Whether a restore that does not find this copy loads the nearest one.
+    fn settles_for_another(&self, _backup: &Record) -> bool {
+        false
+    }
+
     fn restorer(&self) -> Restorer;
 
     /// It must change nothing itself: the restore may still be refused.
@@ -164,6 +185,11 @@ pub(crate) trait Driver: Sync {
 
     /// Of the child, or of the cluster that was made again.
     fn restore_progress(&self, object: &Object) -> Progress;
+
+    /// Fails if a restore's child is done, and yet has not restored.
+    fn confirm_restore(&self, _: &Pass<'_>, _child: &Object) -> Flow<()> {
+        Ok(())
+    }
 
     fn name(&self) -> &'static str {
         &self.strategies().kind

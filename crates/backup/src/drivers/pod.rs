@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tenantry_agent::{Report, variables};
 use tenantry_cluster::Object;
 
-use super::{Child, Driver, Progress, Restoration, Restorer, Storage, Uploader};
+use super::{Child, Driver, Newest, Progress, Restoration, Restorer, Storage, Uploader};
 use crate::api::Artifact;
 use crate::class::Parameters;
 use crate::fields::{Fields, mentions, merged};
@@ -16,16 +16,16 @@ use crate::jobs::{Options, Run, batch_name, pods};
 use crate::keys::{Confined, Prefix};
 use crate::kinds::{self, Kind};
 use crate::pass::{Flow, Pass};
-use crate::reason::Reason;
-use crate::record::Record;
+use crate::reason::{Reason, quoted};
+use crate::record::{OFFERED, Record};
 use crate::store::{Place, Reader, Shape};
 
 /// On a strategy, it names the container that runs `tenantry agent`.
 const AGENT: &str = "tenantry.io/agent-container";
-/// The key that the pod was given. It is dropped once the Backup says what was stored.
-const OFFERED: &str = "tenantry.io/offered-key";
-/// The URI that the agent must report.
+/// On a batch Job, the URI that its agent must report.
 const EXPECTED: &str = "tenantry.io/expected-uri";
+/// When the run began. It is kept while the bucket has not said which copy is the run's.
+const BEGAN: &str = "tenantry.io/began";
 const REMOTE_NAME: &str = "altinity.strategy.backups.cozystack.io/remote-name";
 
 static BATCH_JOBS: Kind = Kind::new(|| kinds::kind("batch/v1", "Job", "jobs"));
@@ -54,9 +54,13 @@ impl Pod {
         let restart = run.template.text("/spec/restartPolicy").unwrap_or("Never");
         let additions = json!({"metadata": {"labels": labels}, "spec": {"restartPolicy": restart}});
         let mut template = merged(run.template.clone(), &additions);
+        let mut expected = None;
         if let Some(name) = run.strategy.metadata.annotation(AGENT) {
             instruct(agent_in(&mut template, name)?, run)?;
+            expected =
+                run.key.as_ref().map(|it| run.require_storage()?.uri(it.as_str())).transpose()?;
         }
+        let metadata = json!({"labels": labels, "annotations": {EXPECTED: expected}, "ownerReferences": run.job.as_owner()});
         let spec = json!({
             "backoffLimit": 2,
             // So that the pod ends in time even while the operator is away.
@@ -65,7 +69,7 @@ impl Pod {
         });
         Ok(Child {
             name: batch_name(&run.job.key.name, mode),
-            body: json!({"metadata": {"labels": labels, "ownerReferences": run.job.as_owner()}, "spec": spec}),
+            body: json!({"metadata": metadata, "spec": spec}),
         })
     }
 
@@ -107,14 +111,10 @@ impl Driver for Pod {
         for (name, value) in &run.parameters {
             backup.note(&self.parameter_key(name), value);
         }
-        let child = self.job(run)?;
-        if let Some(key) = &run.key {
+        if let Some(key) = run.key.as_ref().filter(|_| uses_key(&run.strategy)) {
             backup.note(OFFERED, key.as_str());
-            if run.strategy.metadata.annotation(AGENT).is_some() {
-                backup.note(EXPECTED, run.require_storage()?.uri(key.as_str())?);
-            }
         }
-        Ok(child)
+        self.job(run)
     }
 
     fn backup_progress(&self, child: &Object) -> Progress {
@@ -136,19 +136,30 @@ impl Driver for Pod {
         backup: &mut Record,
     ) -> Flow<()> {
         backup.spec.taken_at = child.time("/status/completionTime").unwrap_or(pass.now);
-        let offered = backup.spec.driver_metadata.remove(OFFERED);
-        if let Some(expected) = backup.spec.driver_metadata.remove(EXPECTED) {
-            backup.status.artifact = Some(stored(&pods::reports(pass, self, child)?, &expected)?);
+        if let Some(expected) = child.metadata.annotation(EXPECTED) {
+            backup.status.artifact = Some(stored(&pods::reports(pass, self, child)?, expected)?);
+        } else if let (Some(key), Some(bucket)) = (backup.offered_key()?, reader.bucket()) {
+            // Whether it is there is for the verification to say, now or once the bucket answers.
+            let (uri, size_bytes) = (format!("s3://{bucket}/{}", key.as_str()), reader.size(&key)?);
+            backup.status.artifact = Some(Artifact { uri, size_bytes, checksum: None });
         } else if self.calls_sidecar {
-            let began = child.metadata.creation_timestamp.unwrap_or_default();
-            if let Some(name) = remote_name(reader, backup, began)? {
-                backup.note(REMOTE_NAME, name);
-            }
-        } else if let (Some(key), Some(bucket)) = (offered, reader.bucket())
-            && let Some(size) = reader.size(&backup.prefix()?.key(&key)?)?
-        {
-            let uri = format!("s3://{bucket}/{key}");
-            backup.status.artifact = Some(Artifact { uri, size_bytes: Some(size), checksum: None });
+            backup.note(BEGAN, child.metadata.creation_timestamp.unwrap_or_default().to_string());
+            self.locate(pass, reader, backup)?;
+        }
+        if backup.status.artifact.is_some() {
+            backup.spec.driver_metadata.remove(OFFERED);
+        }
+        Ok(())
+    }
+
+    fn locate(&self, _: &Pass<'_>, reader: &Reader<'_>, backup: &mut Record) -> Flow<()> {
+        let began = backup.noted(BEGAN).and_then(|it| it.parse::<Timestamp>().ok());
+        let Some(began) = began.filter(|_| self.calls_sidecar) else { return Ok(()) };
+        let Some(mut copies) = copies(reader, backup)? else { return Ok(()) };
+        backup.spec.driver_metadata.remove(BEGAN);
+        copies.retain(|(time, _)| (began..=backup.spec.taken_at).contains(time));
+        if let Some((_, name)) = copies.pop() {
+            backup.note(REMOTE_NAME, name);
         }
         Ok(())
     }
@@ -176,14 +187,22 @@ impl Driver for Pod {
         !tells_apart && strategy.metadata.annotation(AGENT).is_none()
     }
 
+    fn newest_copy(&self, reader: &Reader<'_>, backup: &Record) -> Flow<Newest> {
+        let copies = if self.calls_sidecar { copies(reader, backup)? } else { None };
+        Ok(match (copies.and_then(|mut it| it.pop()), backup.noted(REMOTE_NAME)) {
+            (Some((_, newest)), Some(own)) if newest == own => Newest::This,
+            (Some((time, newest)), _) if time > backup.spec.taken_at => Newest::Other(newest),
+            (Some((_, newest)), Some(own)) if *newest > *own => Newest::Other(newest),
+            _ => Newest::NotKnown,
+        })
+    }
+
     fn restorer(&self) -> Restorer {
         Restorer::Child(&BATCH_JOBS)
     }
 
     fn restore(&self, run: &Run<'_>, _: &Reader<'_>, _: &Record) -> Flow<Restoration> {
-        let needs_key = run.strategy.metadata.annotation(AGENT).is_some()
-            || mentions(run.strategy.at("/spec/template"), ".Storage.Key");
-        if needs_key && run.key.is_none() {
+        if uses_key(&run.strategy) && run.key.is_none() {
             return Err(Reason::NothingRecorded.fail("the Backup records no object to restore"));
         }
         self.job(run).map(Restoration::Child)
@@ -192,6 +211,27 @@ impl Driver for Pod {
     fn restore_progress(&self, child: &Object) -> Progress {
         self.backup_progress(child)
     }
+
+    /// A wrapper may have swallowed the agent's failure, or never have run it.
+    fn confirm_restore(&self, pass: &Pass<'_>, child: &Object) -> Flow<()> {
+        let cause = match (
+            pods::reports(pass, self, child)?.first(),
+            child.metadata.annotation(EXPECTED),
+        ) {
+            (Some(Report::Failed(cause)), _) => format!("the agent failed: {}", quoted(cause)),
+            (_, None) => return Ok(()),
+            (Some(Report::Restored(it)), Some(expected)) if it.uri == expected => return Ok(()),
+            _ => {
+                "the Job completed, but its agent did not report the object as restored".to_owned()
+            }
+        };
+        Err(Reason::ChildFailed.fail(cause))
+    }
+}
+
+fn uses_key(strategy: &Object) -> bool {
+    strategy.metadata.annotation(AGENT).is_some()
+        || mentions(strategy.at("/spec/template"), ".Storage.Key")
 }
 
 fn agent_in<'a>(template: &'a mut Value, name: &str) -> Flow<&'a mut Value> {
@@ -245,7 +285,7 @@ fn stored(reports: &[Report], expected: &str) -> Flow<Artifact> {
             Err(Reason::OutsidePrefix.fail("the agent stored another object than it was asked to"))
         }
         Some(Report::Failed(cause)) => {
-            Err(Reason::NothingStored.fail(format!("the agent failed: {cause}")))
+            Err(Reason::NothingStored.fail(format!("the agent failed: {}", quoted(cause))))
         }
         _ => Err(Reason::NothingStored.fail("the Job completed, but its agent reported no object")),
     }
@@ -257,13 +297,16 @@ fn sidecars_folder(backup: &Record) -> Flow<(String, Confined)> {
     Prefix::of(&backup.namespace, &release).map(|prefix| (release, prefix.root()))
 }
 
-/// The default strategy names each copy after its release and the time.
-fn remote_name(reader: &Reader<'_>, backup: &Record, began: Timestamp) -> Flow<Option<String>> {
+/// The sidecar's copies, oldest first; `None` if they are not known. The default strategy names
+/// each after its release and the time.
+fn copies(reader: &Reader<'_>, backup: &Record) -> Flow<Option<Vec<(Timestamp, String)>>> {
     let (release, folder) = sidecars_folder(backup)?;
-    let is_of_this_run = |name: &String| {
-        let time = DateTime::strptime(format!("{release}-%Y%m%dT%H%M%SZ"), name).ok();
-        let time = time.and_then(|it| TimeZone::UTC.to_timestamp(it).ok());
-        time.is_some_and(|it| (began..=backup.spec.taken_at).contains(&it))
+    let Some(names) = reader.names(&folder)? else { return Ok(None) };
+    let timed = |name: String| {
+        let time = DateTime::strptime(format!("{release}-%Y%m%dT%H%M%SZ"), &name).ok()?;
+        Some((TimeZone::UTC.to_timestamp(time).ok()?, name))
     };
-    Ok(reader.names(&folder)?.into_iter().flatten().filter(is_of_this_run).max())
+    let mut copies: Vec<_> = names.into_iter().filter_map(timed).collect();
+    copies.sort();
+    Ok(Some(copies))
 }

@@ -48,6 +48,7 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
         return Err(name_taken(job));
     }
     restore::require_none_onto(pass, job, &spec.application_ref)?;
+    job.look_for_one_to_adopt(pass, driver.children())?;
     let request = Request {
         driver,
         strategy: &entry.strategy_ref.name,

@@ -35,6 +35,18 @@ impl Job {
         Ok(self.any_child(pass, kind)?.filter(|it| it.metadata.labels.get(JOB_UID).is_some()))
     }
 
+    /// To be asked before a driver is, which records the child's name.
+    pub(super) fn look_for_one_to_adopt(
+        &self,
+        pass: &Pass<'_>,
+        kind: &'static ApiResource,
+    ) -> Flow<()> {
+        if let Some(foreign) = self.any_child(pass, kind)? {
+            self.adopted.get_or_init(|| foreign.metadata.name.to_string());
+        }
+        Ok(())
+    }
+
     /// The child first and the status after it, so a job that says Running has had a child.
     pub(super) fn launch(
         &self,
@@ -65,7 +77,10 @@ impl Job {
             key.name
         };
         self.mark_started(pass, driver, kind, &name);
-        Ok(Reason::InProgress.wait(format!("the {} {name} has been made", kind.kind)))
+        // Not a wait that may time out: only the next pass knows how to stop the child.
+        Ok(Halt::Busy(
+            Reason::InProgress.because(format!("the {} {name} has been made", kind.kind)),
+        ))
     }
 
     pub(super) fn mark_started(

@@ -18,14 +18,14 @@ mod child;
 mod rebuild;
 mod run;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object, Write, names};
+use tenantry_cluster::{Key, Object, Write, duration, names};
 
 pub(crate) use self::restore::Options;
 pub(crate) use self::run::Run;
@@ -33,8 +33,8 @@ use crate::api::JobStatus;
 use crate::drivers::{self, Driver, USUAL_TIMEOUT};
 use crate::fields::{Fields, owner};
 use crate::kinds::{BACKUP_JOBS, RESTORE_JOBS};
-use crate::pass::{Flow, Halt, Pass, Refusal, patch, set_status};
-use crate::reason::{Reason, Why, quoted};
+use crate::pass::{Flow, Halt, Pass, patch, set_status};
+use crate::reason::{Reason, Why};
 
 pub(crate) const OWNER_NAME: &str = "backups.cozystack.io/owned-by.BackupJobName";
 const OWNER_NAMESPACE: &str = "backups.cozystack.io/owned-by.BackupJobNamespace";
@@ -42,6 +42,8 @@ const OWNER_NAMESPACE: &str = "backups.cozystack.io/owned-by.BackupJobNamespace"
 pub(crate) const JOB_UID: &str = "tenantry.io/job-uid";
 /// The condition whose reason is the driver that has been set to work.
 const STARTED: &str = "Started";
+/// Its message is the timeout, so that a pass which cannot read the class or the child knows it.
+const LIMITED: &str = "TimeLimited";
 /// `Ready` has Cozystack's reasons, so the cause of a failure is this condition's.
 pub(crate) const FAILED: &str = "Failed";
 const COZYSTACK_FINALIZERS: [&str; 2] =
@@ -105,6 +107,8 @@ pub(crate) struct Job {
     pub key: Key,
     pub object: Rc<Object>,
     pub started: Timestamp,
+    /// The name of a child that Cozystack made for it before the hand-over.
+    adopted: OnceCell<String>,
     before: JobStatus,
     status: RefCell<JobStatus>,
     timeout: Cell<Duration>,
@@ -122,12 +126,14 @@ pub(crate) fn decide(pass: &Pass<'_>, mode: Mode, key: &Key) -> Flow<()> {
         return Ok(());
     }
     let before: JobStatus = object.decode("status").unwrap_or_default();
+    let timeout = before.conditions.get(LIMITED).and_then(|it| duration::parse(&it.message).ok());
     let job = Job {
         mode,
         key: key.clone(),
         started: before.started_at.unwrap_or(pass.now).min(pass.now),
         status: RefCell::new(before.clone()),
-        timeout: Cell::new(USUAL_TIMEOUT),
+        timeout: Cell::new(timeout.unwrap_or(USUAL_TIMEOUT)),
+        adopted: OnceCell::new(),
         stop: RefCell::default(),
         before,
         object,
@@ -143,24 +149,10 @@ pub(crate) fn decide(pass: &Pass<'_>, mode: Mode, key: &Key) -> Flow<()> {
         pass.take();
         job.status.replace(job.before.clone());
         if !matches!(result, Err(Halt::Fail(_))) {
-            result = Err(refused(refusal));
+            result = Err(refusal.halt());
         }
     }
     job.conclude(pass, result)
-}
-
-fn refused(Refusal { write, error }: &Refusal) -> Halt {
-    let (verb, kind, name) = (write.action.verb(), &write.resource.kind, &write.key.name);
-    let cannot = format!("cannot {verb} the {kind} {name}");
-    match error.code {
-        Some(400 | 422) => {
-            Reason::ChildRefused.fail(format!("{cannot}: {}", quoted(&error.to_string())))
-        }
-        Some(403) => Reason::ChildRefused.wait(format!("{cannot}: {}", quoted(&error.to_string()))),
-        Some(404) => Reason::ChildRefused.wait(format!("{cannot}: it, or its CRD, is not there")),
-        Some(409) => Reason::ApiError.wait(format!("{cannot}: another write came first")),
-        _ => Reason::ApiError.wait(format!("{cannot}: the API server does not answer")),
-    }
 }
 
 impl Job {
@@ -177,7 +169,8 @@ impl Job {
     }
 
     pub(crate) fn child_name(&self) -> String {
-        child_name(&self.key.name, &self.object.metadata.uid)
+        let own = || child_name(&self.key.name, &self.object.metadata.uid);
+        self.adopted.get().cloned().unwrap_or_else(own)
     }
 
     /// Whether this job made an object; or Cozystack did for it, before the hand-over.
@@ -201,13 +194,16 @@ impl Job {
         drivers::named(&self.before.conditions.holding(STARTED)?.reason)
     }
 
+    /// A restore's work gets the whole time again: cut short, it would leave the target half gone.
     fn is_late(&self, pass: &Pass<'_>) -> bool {
-        pass.since(self.started) >= self.timeout.get()
+        let status = self.status.borrow();
+        let work = status.conditions.holding(STARTED).filter(|_| self.mode == Mode::Restore);
+        pass.since(work.map_or(self.started, |it| it.last_transition_time)) >= self.timeout.get()
     }
 
     /// A job whose time is up must not begin what it would not see through.
     fn require_time(&self, pass: &Pass<'_>) -> Flow<()> {
-        if self.is_late(pass) {
+        if self.is_late(pass) && self.adopted.get().is_none() {
             Err(Reason::InProgress.wait("nothing was started"))
         } else {
             Ok(())
@@ -226,6 +222,7 @@ impl Job {
 
     fn conclude(&self, pass: &Pass<'_>, result: Flow<End>) -> Flow<()> {
         let waited = pass.since(self.started);
+        let limit = SignedDuration::try_from(self.timeout.get()).unwrap_or_default();
         let (holds, why) = match result {
             Ok(End::NotOurs) => return Ok(()),
             Ok(End::Succeeded(message)) => (
@@ -236,7 +233,6 @@ impl Job {
             Err(Halt::Fail(why)) => (Some(false), why),
             Err(Halt::Wait(why)) if self.is_late(pass) => {
                 pass.attempt(self.stop.take());
-                let limit = SignedDuration::try_from(self.timeout.get()).unwrap_or_default();
                 (
                     Some(false),
                     Reason::DeadlineExceeded
@@ -244,6 +240,7 @@ impl Job {
                 )
             }
             Err(Halt::Wait(why) | Halt::Busy(why)) => {
+                self.mark(pass, LIMITED, "Timeout", &format!("{limit:#}"));
                 // Quick at first, when somebody is watching, and then sparing.
                 pass.again((waited / 8).clamp(Duration::from_millis(400), Duration::from_secs(10)));
                 (None, why)
@@ -272,8 +269,8 @@ impl Job {
         (status.started_at, status.completed_at) =
             (Some(self.started), has_succeeded.map(|_| pass.now));
         if has_succeeded == Some(false) {
-            let reason = ["BackupFailed", "RestoreFailed"][self.mode as usize];
-            status.conditions.set_as("Ready", Some(false), reason, &why.message, pass.now);
+            let reason = [Reason::BackupFailed, Reason::RestoreFailed][self.mode as usize];
+            status.conditions.set("Ready", Some(false), &reason.because(&why.message), pass.now);
             status.conditions.set(FAILED, Some(true), why, pass.now);
         } else {
             status.conditions.set("Ready", Some(has_succeeded.is_some()), why, pass.now);

@@ -5,20 +5,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_agent::Report;
 use tenantry_cluster::{Key, Object};
 
 use super::run::Request;
-use super::{End, Job, Run, child, is_final, pods, rebuild};
-use crate::api::{Reference, RestoreJobSpec};
+use super::{End, Job, Run, STARTED, child, is_final, rebuild};
+use crate::api::{BackupJobSpec, Reference, RestoreJobSpec};
 use crate::audit;
-use crate::drivers::{self, Driver, Restoration, Restorer, USUAL_TIMEOUT};
+use crate::drivers::{self, Driver, Newest, Restoration, Restorer, USUAL_TIMEOUT};
 use crate::fields::{Fields, merged};
-use crate::kinds::{BACKUPS, RESTORE_JOBS};
+use crate::kinds::{BACKUP_JOBS, BACKUPS, RESTORE_JOBS};
 use crate::pass::{Flow, Halt, Pass};
 use crate::reason::Reason;
 use crate::record::{Record, VERIFIED};
-use crate::store::{Depth, Reader, Shape};
+use crate::store::{Depth, Reader};
 
 /// The condition that claims a target. Its message is that application.
 const TARGET: &str = "TargetClaimed";
@@ -96,9 +95,10 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
     let reader = Reader::open(pass, driver, &backup)?;
     driver.locate(pass, &reader, &mut backup)?;
     if driver.restores_only_newest(&strategy, &backup, &options) {
-        require_newest(pass, driver, &backup)?;
+        require_newest(pass, driver, &reader, &backup)?;
     }
     check(pass, job, driver, &reader, (&stored, &backup), &options)?;
+    require_no_backup_of(pass, job, &target)?;
 
     let parameters = driver.parameters(&backup);
     let strategy = &backup.spec.strategy_ref.name;
@@ -107,10 +107,10 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
     let run = Run::prepare(pass, job, request)?;
     let halt = match (driver.restore(&run, &reader, &backup)?, driver.restorer()) {
         (Restoration::Child(child), Restorer::Child(kind)) => {
-            job.launch(pass, driver, kind, child, &Value::Null)?
+            job.launch(pass, driver, kind, child, &json!({}))?
         }
-        (Restoration::Rebuild { cluster, spec, preparations }, Restorer::Rebuild(rebuilder)) => {
-            rebuild::begin(&run, driver, rebuilder, &cluster, spec, preparations)?
+        (Restoration::Rebuild(rebuild), Restorer::Rebuild(rebuilder)) => {
+            rebuild::begin(&run, driver, rebuilder, rebuild)?
         }
         _ => Reason::UnsupportedStrategy.fail("the driver cannot restore"),
     };
@@ -124,10 +124,7 @@ fn carry_on(pass: &Pass<'_>, job: &Job, driver: &dyn Driver) -> Flow<End> {
         Restorer::Child(kind) => {
             let child = job.child(pass, kind)?.ok_or_else(|| child::lost(kind))?;
             job.follow(pass, driver, kind, &child, driver.restore_progress(&child))?;
-            // A wrapper may have swallowed the agent's exit code.
-            if let Some(Report::Failed(cause)) = pods::reports(pass, driver, &child)?.first() {
-                return Err(Reason::ChildFailed.fail(format!("the agent failed: {cause}")));
-            }
+            driver.confirm_restore(pass, &child)?;
         }
     }
     Ok(End::Succeeded("the Backup was restored".to_owned()))
@@ -160,7 +157,7 @@ fn check(
     options: &Options,
 ) -> Flow<()> {
     // No option lets a Backup point at what is not its own.
-    let place = reader.place(driver, backup)?;
+    reader.place(driver, backup)?;
     // The job's spec and the Backup can both be edited while the job waits.
     let subject = format!(
         "(Backup {}, generation {})",
@@ -175,19 +172,13 @@ fn check(
     let finding = reader.verify(driver, backup, Depth::Content)?;
     pass.attempt(audit::update(pass, stored, &finding, None));
     let (why, conditions) = (&finding.why, &mut job.status.borrow_mut().conditions);
-    conditions.set_as(
-        VERIFIED,
-        finding.holds,
-        why.reason.name(),
-        &format!("{} {subject}", why.message),
-        pass.now,
-    );
+    let found = why.reason.because(format!("{} {subject}", why.message));
+    conditions.set(VERIFIED, finding.holds, &found, pass.now);
 
     // The agent checks for itself, and FoundationDB restores only into an empty database. The
     // others would delete the target unseen, or settle for another dump.
-    let is_one_of_many = driver.names_its_storage()
-        && place.is_some_and(|it| matches!(it.shape, Shape::Whole { .. }));
-    let must_know = is_one_of_many || matches!(driver.restorer(), Restorer::Rebuild(_));
+    let must_know =
+        driver.settles_for_another(backup) || matches!(driver.restorer(), Restorer::Rebuild(_));
     match finding.holds {
         Some(false) => {
             Err(why.reason.fail(format!("{}, so the target was not touched", why.message)))
@@ -200,7 +191,22 @@ fn check(
     }
 }
 
-fn require_newest(pass: &Pass<'_>, driver: &dyn Driver, backup: &Record) -> Flow<()> {
+fn require_newest(
+    pass: &Pass<'_>,
+    driver: &dyn Driver,
+    reader: &Reader<'_>,
+    backup: &Record,
+) -> Flow<()> {
+    let refuse = |newest: String| {
+        Err(Reason::NotNewest
+            .fail(format!("this strategy can only restore the newest copy, which is {newest}")))
+    };
+    // The bucket knows best: a copy outlives its Backup, and a job that timed out may leave one.
+    match driver.newest_copy(reader, backup)? {
+        Newest::This => return Ok(()),
+        Newest::Other(name) => return refuse(name),
+        Newest::NotKnown => {}
+    }
     let all = pass.list(&BACKUPS, &backup.namespace, "")?;
     let newer = all.iter().filter_map(|it| Record::of(it).ok()).filter(|other| {
         other.spec.application_ref.is_same(&backup.spec.application_ref)
@@ -209,13 +215,7 @@ fn require_newest(pass: &Pass<'_>, driver: &dyn Driver, backup: &Record) -> Flow
             && (driver.name() != "Job" || other.spec.strategy_ref == backup.spec.strategy_ref)
             && other.recency() > backup.recency()
     });
-    match newer.max_by_key(Record::recency) {
-        Some(newest) => Err(Reason::NotNewest.fail(format!(
-            "this strategy can only restore the newest copy, which is the Backup {}",
-            newest.name
-        ))),
-        None => Ok(()),
-    }
+    newer.max_by_key(Record::recency).map_or(Ok(()), |it| refuse(format!("the Backup {}", it.name)))
 }
 
 fn claim_of(target: &Reference) -> String {
@@ -242,5 +242,21 @@ pub(super) fn require_none_onto(
     rival.map_or(Ok(()), |it| {
         Err(Reason::RestoreInProgress
             .wait(format!("the RestoreJob {} is restoring {target}", it.metadata.name)))
+    })
+}
+
+/// One that is under way would save a half-restored database, as the newest good Backup.
+fn require_no_backup_of(pass: &Pass<'_>, job: &Job, target: &Reference) -> Flow<()> {
+    let backups = pass.list(&BACKUP_JOBS, &job.key.namespace, "")?;
+    let running = backups.iter().find(|it| {
+        !is_final(it)
+            && it.holding(STARTED).is_some()
+            && it.decode::<BackupJobSpec>("spec").is_ok_and(|it| it.application_ref.is_same(target))
+    });
+    running.map_or(Ok(()), |it| {
+        Err(Reason::BackupInProgress.wait(format!(
+            "the BackupJob {} is backing up {target}. Delete it to go ahead at once",
+            it.metadata.name
+        )))
     })
 }

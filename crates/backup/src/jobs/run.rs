@@ -7,10 +7,10 @@ use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_cluster::{Key, Object};
 
-use super::{Job, Options};
+use super::{Job, Mode, Options, rebuild};
 use crate::api::{GROUP, Reference};
 use crate::class::{Parameters, Tuning};
-use crate::drivers::{self, Driver, Storage, Uploader};
+use crate::drivers::{self, Driver, Restorer, Storage, Uploader};
 use crate::fields::{Fields, merged, whole};
 use crate::keys::{Confined, Prefix};
 use crate::pass::{Flow, Pass};
@@ -37,7 +37,6 @@ pub(crate) struct Run<'a> {
     /// The application that is backed up, or restored onto.
     pub target: Reference,
     pub application: Rc<Object>,
-    pub application_kind: &'static ApiResource,
     pub strategy: Rc<Object>,
     /// Rendered.
     pub template: Value,
@@ -59,13 +58,13 @@ impl<'a> Run<'a> {
         let Request { driver, target, parameters, options, backup, .. } = request;
         let prefix = Prefix::of(&job.key.namespace, &target.name)?;
         let strategy = drivers::strategy(pass, driver, request.strategy)?;
-        let (application_kind, application) = application(pass, &job.key.namespace, target)?;
+        let application = application(pass, job, driver, target)?;
         let (key, checksum) = match backup.map(Place::of_artifact).transpose()? {
             None => (Some(prefix.root().join(&job.child_name())?), None),
             Some(Some(Place { key, shape: Shape::Whole { checksum, .. }, .. })) => {
                 (Some(key), checksum)
             }
-            Some(_) => (None, None),
+            Some(_) => (backup.map(Record::offered_key).transpose()?.flatten(), None),
         };
 
         let mut values = json!({
@@ -116,7 +115,6 @@ impl<'a> Run<'a> {
             job,
             target: target.clone(),
             application,
-            application_kind,
             strategy,
             template,
             parameters,
@@ -142,7 +140,7 @@ impl<'a> Run<'a> {
         if (self.target.group(), &self.target.kind) == (&kind.group, &kind.kind) {
             return Ok(Rc::clone(&self.application));
         }
-        let found = self.pass.get(kind, &Key::new(self.job.key.namespace.clone(), name))?;
+        let found = find(self.pass, self.job, self.driver, kind, name)?;
         found.filter(|it| it.metadata.deletion_timestamp.is_none()).ok_or_else(|| {
             Reason::ApplicationNotReady
                 .wait(format!("there is no {}.{} {name}", kind.kind, kind.group))
@@ -160,18 +158,39 @@ impl<'a> Run<'a> {
     }
 }
 
+/// An object in the job's namespace. A restore also finds a cluster that an earlier one deleted.
+fn find(
+    pass: &Pass<'_>,
+    job: &Job,
+    driver: &dyn Driver,
+    kind: &'static ApiResource,
+    name: &str,
+) -> Flow<Option<Rc<Object>>> {
+    let key = Key::new(job.key.namespace.clone(), name);
+    match (pass.get(kind, &key)?, driver.restorer()) {
+        (None, Restorer::Rebuild(it))
+            if job.mode == Mode::Restore
+                && (&it.clusters.group, &it.clusters.kind) == (&kind.group, &kind.kind) =>
+        {
+            rebuild::left_undone(pass, it, &key)
+        }
+        (found, _) => Ok(found),
+    }
+}
+
 fn application(
     pass: &Pass<'_>,
-    namespace: &str,
+    job: &Job,
+    driver: &dyn Driver,
     target: &Reference,
-) -> Flow<(&'static ApiResource, Rc<Object>)> {
+) -> Flow<Rc<Object>> {
     let (group, kind) = (target.group(), &target.kind);
     let missing = |what: String| Reason::ApplicationNotFound.fail(what);
     let resource = pass.discover(group, kind)?;
     let resource =
         resource.ok_or_else(|| missing(format!("the cluster has no kind {kind}.{group}")))?;
-    let found = pass.get(resource, &Key::new(namespace, &*target.name))?;
-    Ok((resource, found.ok_or_else(|| missing(format!("the application {target} is not found")))?))
+    let found = find(pass, job, driver, resource, &target.name)?;
+    found.ok_or_else(|| missing(format!("the application {target} is not found")))
 }
 
 fn backup_values(job: &Job, name: &str, source: &Reference) -> Value {

@@ -51,6 +51,7 @@ impl Answers<'_> {
                 Answer::Resource(served.map(|all| all.into_iter().find(|it| it.kind == *kind)))
             }
             Question::Paths(namespace, since) => Answer::Paths(self.paths(namespace, *since)),
+            Question::Rehearse(write) => Answer::Rehearsal(self.writer.rehearse(write).await),
             Question::Ca(ca) => Answer::Ca(ca.read(self.writer).await),
             Question::Bucket(access, look) => {
                 Answer::Bucket(bucket::look(access, look, reading).await)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tenantry_agent::{Bucket, Store, StoreError};
 use tenantry_cluster::with_causes;
 use tokio::task::JoinSet;
@@ -53,6 +54,11 @@ async fn see(access: &Access, look: &Look) -> Sight {
                 let digest = store.digest(key).await;
                 digest.map(|it| Sight::Object { size: it.size_bytes, checksum: Some(it.checksum) })
             }
+            Look::LastWritten(folder) => store.last_written(folder).await.map(|second| {
+                second
+                    .and_then(|it| Timestamp::from_second(it).ok())
+                    .map_or(Sight::Missing, Sight::Written)
+            }),
             Look::Names(folder) => store.names(folder).await.map(Sight::Names),
         };
         if matches!(seen, Err(StoreError::NotFound)) { Ok(Sight::Missing) } else { seen }

@@ -16,6 +16,7 @@ use super::bucket::{self, Reading};
 use super::metrics::Gauges;
 use crate::api::APPLICATION_GROUP;
 use crate::jobs::{self, Mode};
+use crate::kinds::BACKUP_JOBS;
 use crate::pass::{Decision, Effect, Flow, Halt, Pass, Refusal};
 use crate::settings::Settings;
 use crate::{audit, credentials, plan, retention};
@@ -69,22 +70,20 @@ impl<'a> Worker<'a> {
         let _turn = futures::future::OptionFuture::from(turn.as_ref().map(|it| it.lock())).await;
         let mut pass = Pass::new(self.settings, Timestamp::now());
         let decision = self.decide(&mut pass, task, wanted_by).await;
-        let (retry, again) = match (self.act(task, &decision).await, task) {
-            (Ok(()), _) if self.context.writer.is_dry_run() => {
+        let (retry, again) = match self.act(task, &decision).await {
+            Ok(()) if self.context.writer.is_dry_run() => {
                 return (Done::Nothing, decision.again.map(|it| it.max(IN_A_DRY_RUN)));
             }
-            (Ok(()), _) => return (Done::Nothing, decision.again),
-            // The job's owner is told, and the job's deadline holds for this wait as for any.
-            (Err(Setback::Write(refusal)), Task::Job(mode, _))
-                if refusal.write.resource != mode.kind() =>
-            {
+            Ok(()) => return (Done::Nothing, decision.again),
+            // The owner is told, and a job's deadline holds for this wait as for any.
+            Err(Setback::Write(refusal)) if is_reported(task, &refusal) => {
                 let retry = refusal.error.retry;
                 pass.refusal = Some(*refusal);
                 let decision = self.decide(&mut pass, task, wanted_by).await;
                 (self.act(task, &decision).await.map_or(Retry::Soon, |()| retry), decision.again)
             }
-            (Err(Setback::Write(refusal)), _) => (refusal.error.retry, None),
-            (Err(Setback::Bucket), _) => (Retry::Later, None),
+            Err(Setback::Write(refusal)) => (refusal.error.retry, None),
+            Err(Setback::Bucket) => (Retry::Later, None),
         };
         (Done::Failed(retry), again)
     }
@@ -156,7 +155,9 @@ impl<'a> Worker<'a> {
                     tracing::info!(bucket = access.bucket, key, "dry run: would delete");
                 }
                 Effect::Remove(access, key) => {
-                    bucket::remove(access, key).await.map_err(|_| Setback::Bucket)?;
+                    // The part's own guard looks only between polls, and this cannot be undone.
+                    let removal = self.context.fence.guard(bucket::remove(access, key));
+                    removal.await.map_err(|_| Setback::Bucket)?;
                     tracing::info!(bucket = access.bucket, key, "deleted");
                 }
             }
@@ -169,6 +170,15 @@ impl<'a> Worker<'a> {
             self.gauges.ended(*mode, last);
         }
         Ok(())
+    }
+}
+
+fn is_reported(task: &Task, Refusal { write, error }: &Refusal) -> bool {
+    match task {
+        Task::Job(mode, _) => write.resource != mode.kind(),
+        Task::Plan(_) => error.retry == Retry::Later && *write.resource == *BACKUP_JOBS,
+        Task::Credentials(_) => error.retry == Retry::Later,
+        Task::Release(_) | Task::Audit(_) | Task::Retention(_) => false,
     }
 }
 

@@ -66,12 +66,19 @@ pub(crate) fn decide(pass: &Pass<'_>, key: &Key) -> Flow<()> {
     let before: PlanStatus = plan.decode("status").unwrap_or_default();
     let mut conditions = before.conditions.clone();
     let spec = plan.decode::<PlanSpec>("spec").map_err(|error| error.to_string());
-    let state = match spec.and_then(|spec| Ok((Schedule::of(&spec)?, spec))) {
-        Ok((schedule, spec)) => {
+    let state = match (spec.and_then(|spec| Ok((Schedule::of(&spec)?, spec))), &pass.refusal) {
+        // The slot stays due, and is counted as missed if a later one comes first.
+        (Ok(_), Some(refusal)) => {
+            let why = Reason::ChildRefused.because(refusal.message());
+            conditions.set("Scheduled", Some(false), &why, pass.now);
+            pass.report(&PLANS, &plan, &why);
+            None
+        }
+        (Ok((schedule, spec)), None) => {
             conditions.remove("Error");
             Some(advance(pass, &plan, &spec, &schedule, &mut conditions)?)
         }
-        Err(cause) => {
+        (Err(cause), _) => {
             let why = Reason::InvalidSchedule.because(cause);
             conditions.set("Error", Some(true), &why, pass.now);
             conditions.set("Scheduled", Some(false), &why, pass.now);
@@ -86,7 +93,7 @@ pub(crate) fn decide(pass: &Pass<'_>, key: &Key) -> Flow<()> {
         let mut write = patch(&PLANS, &plan, json!({}), "its last slot");
         // With no version, which the write before may have changed.
         write.action = tenantry_cluster::Action::Merge(
-            json!({"metadata": {"annotations": {STATE: json!(state).to_string()}}}),
+            json!({"metadata": {"uid": plan.metadata.uid, "annotations": {STATE: json!(state).to_string()}}}),
         );
         pass.write(write);
     }
@@ -171,6 +178,7 @@ fn delay(pass: &Pass<'_>, plan: &Object, spec: &PlanSpec) -> Flow<Duration> {
     let jitter = match entry.and_then(|it| Tuning::of(&it.parameters)) {
         Ok(tuning) => tuning.jitter.as_secs(),
         Err(ask @ Halt::Ask(_)) => return Err(ask),
+        Err(Halt::Wait(why)) if why.reason == Reason::ApiError => return Err(Halt::Wait(why)),
         // The job will say what is wrong with the class.
         Err(_) => 0,
     };
@@ -241,17 +249,12 @@ fn look_back(
             .map_or("there is no Backup".to_owned(), |it| format!("the newest Backup is of {it}"));
         let has_succeeded = last.at("/status/phase") == "Succeeded";
         let (reason, verb) = if has_succeeded {
-            ("BackupCompleted", "succeeded")
+            (Reason::BackupCompleted, "succeeded")
         } else {
-            ("BackupFailed", "failed")
+            (Reason::BackupFailed, "failed")
         };
-        conditions.set_as(
-            "BackedUp",
-            Some(has_succeeded),
-            reason,
-            &format!("{head}{verb}; {newest}"),
-            pass.now,
-        );
+        let why = reason.because(format!("{head}{verb}; {newest}"));
+        conditions.set("BackedUp", Some(has_succeeded), &why, pass.now);
     }
     let is_own = |job: &&&Rc<Object>| {
         job.metadata.owner_references.iter().any(|it| *it.uid == *plan.metadata.uid)

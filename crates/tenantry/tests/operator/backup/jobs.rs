@@ -1,12 +1,16 @@
 //! The state machine, with the Job driver and the real agent.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::json;
 use tenantry_testbed::objects::merged;
-use tenantry_testbed::{Operator, SeaweedFs, wait};
+use tenantry_testbed::{Operator, SeaweedFs, kubelet, wait};
 
 use super::{
-    BACKUP, BUCKET, Bed, COPY, CORE_CRDS, db, name_of, object_of, text, verdict, with_spec,
+    BACKUP, BUCKET, Bed, COPY, CORE_CRDS, VERSION, condition, db, name_of, object_of, text,
+    verdict, with_spec,
 };
 use crate::bed;
 
@@ -28,6 +32,7 @@ fn a_backup_goes_to_the_bucket_and_back_and_only_real_data_counts() -> Result<()
     round_trip(&bed)?;
     nothing_stored_is_no_backup(&bed)?;
     a_script_of_its_own(&bed)?;
+    a_script_with_the_key(&bed)?;
     refusals(&bed)?;
     waits(&bed)?;
 
@@ -73,7 +78,15 @@ fn round_trip(bed: &Bed) -> Result<()> {
     assert_eq!(verdict(&bed.api.get(BACKUP, "shop/first")?), "Failed False ChecksumDiffers");
 
     bed.weed.write(object_of(&backup), &first)?;
+    bed.ask_restore("shop/mute", "first", &json!({}))?;
+    kubelet::end_job(&bed.api, &bed.child("Job.batch", "shop/mute")?, true)?;
+    assert!(bed.until("RestoreJob", "shop/mute", "Failed ChildFailed")?.contains("did not report"));
+
+    bed.ask("shop/before", "plain", &db())?;
+    bed.until("BackupJob", "shop/before", "Running InProgress")?;
     bed.ask_restore("shop/back", "first", &json!({}))?;
+    bed.until("RestoreJob", "shop/back", "Pending BackupInProgress")?;
+    bed.api.delete("BackupJob", "shop/before")?;
     let restore = bed.child("Job.batch", "shop/back")?;
     bed.until("RestoreJob", "shop/back", "Running InProgress")?;
     bed.ask("shop/meanwhile", "plain", &db())?;
@@ -143,6 +156,33 @@ fn a_script_of_its_own(bed: &Bed) -> Result<()> {
     );
     bed.run_pod(&job)?;
     bed.until("RestoreJob", "shop/to-copy", "Succeeded RestoreCompleted").map(drop)
+}
+
+fn a_script_with_the_key(bed: &Bed) -> Result<()> {
+    bed.api.apply(&script("keyed", "echo {{ .Storage.Key }}"))?;
+    bed.class("keyed", "Job", "keyed", &json!({}))?;
+    let run = |job: &str, expected: &str| {
+        bed.ask(job, "keyed", &db())?;
+        bed.run_pod(&bed.child("Job.batch", job)?)?;
+        bed.until("BackupJob", job, expected)
+    };
+    run("shop/unwritten", "Failed ObjectMissing")?;
+
+    // The bucket is away as the job ends, and back for the restore.
+    let endpoint = |url: &str| {
+        bed.api.patch("Secret", "platform/bucket", &json!({"stringData": {"endpoint": url}}))
+    };
+    endpoint("http://127.0.0.1:1")?;
+    run("shop/unseen", "Succeeded BackupCompleted")?;
+    let backup = bed.api.get(BACKUP, "shop/unseen")?;
+    assert_eq!(verdict(&backup), "Ready Unknown StoreUnreachable");
+    endpoint(&bed.weed.tls_url)?;
+    bed.weed.write(object_of(&backup), b"data")?;
+    bed.ask_restore("shop/seen", "unseen", &json!({}))?;
+    let child = bed.child("Job.batch", "shop/seen")?;
+    let line = text(&child["spec"]["template"]["spec"]["containers"][0]["command"][2]);
+    assert_eq!(line.replace("echo ", &format!("{BUCKET}/")), object_of(&backup));
+    bed.api.delete("RestoreJob", "shop/seen")
 }
 
 fn refusals(bed: &Bed) -> Result<()> {
@@ -314,5 +354,40 @@ fn killed_in_each_phase_it_leaves_one_child_and_one_backup() -> Result<()> {
         assert_eq!(uids, [text(&backup["metadata"]["uid"])]);
         assert_eq!(bed.stored()?.len(), 1);
     }
+    Ok(())
+}
+
+#[test]
+fn a_failed_read_or_a_refused_write_is_said_and_ends_no_job_early() -> Result<()> {
+    let bed = Bed::start()?;
+    bed.tenant("shop")?;
+    bed.class("long", "Job", "agent", &json!({"tenantry.io/timeout": "4h 30m"}))?;
+    let operator = bed.operator(&[])?;
+    bed.ask("shop/long", "long", &db())?;
+    bed.until("BackupJob", "shop/long", "Running InProgress")?;
+    drop(operator);
+
+    let an_hour_ago = format!("{:.0}", Timestamp::now() - Duration::from_hours(1));
+    bed.api.set_status("BackupJob", "shop/long", &json!({"startedAt": an_hour_ago}))?;
+    let role = Operator::role("backup")?
+        .replace("name: tenantry-backup", "name: less")
+        .replace("resources: [jobs]", "resources: [cronjobs]")
+        .replace("watch, create, patch, delete]", "watch, patch, delete]")
+        .replace("watch, create]", "watch]");
+    let _operator = bed.operator_as("less", &role, &[])?;
+    bed.until("BackupJob", "shop/long", "Running ApiError")?;
+
+    bed.tenant("bank")?;
+    let spec = json!({"applicationRef": db(), "backupClassName": "plain", "schedule": {"cron": "* * * * *"}});
+    bed.api.create(&with_spec(VERSION, "Plan", "bank/often", &spec))?;
+    for (reason, kind) in
+        [("ChildRefused", "BackupJob"), ("CredentialsProjectionPending", "Secret")]
+    {
+        let message = bed::warning(&bed.api, "bank/often", reason)?;
+        assert!(message.starts_with(&format!("cannot create the {kind}")), "{message}");
+        assert!(!message.contains("system:"), "{message}");
+    }
+    let plan = bed.api.get("Plan", "bank/often")?;
+    assert_eq!(condition(&plan, "Scheduled").map(|it| text(&it["status"])), Some("False"));
     Ok(())
 }

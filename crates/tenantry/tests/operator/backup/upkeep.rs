@@ -41,9 +41,14 @@ fn hand_over(bed: &Bed) -> Result<Operator> {
     bed.api.set_status("BackupJob", &old, &json!({"phase": "Succeeded"}))?;
     // It has one job under way, and its finalizer on another.
     bed.ask("a/running", "plain", &db())?;
+    bed.ask("a/overdue", "plain", &db())?;
+    bed.api.set_status("BackupJob", "a/overdue", &json!({"startedAt": "2020-01-01T00:00:00Z"}))?;
     let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "dump", "image": "dump"}]}});
-    let child = with_spec("batch/v1", "Job", "a/running-backup", &json!({"template": pod}));
-    bed.api.create(&merged(child, &json!({"metadata": {"labels": {super::OWNER: "running"}}})))?;
+    for job in ["running", "overdue"] {
+        let child =
+            with_spec("batch/v1", "Job", &format!("a/{job}-backup"), &json!({"template": pod}));
+        bed.api.create(&merged(child, &json!({"metadata": {"labels": {super::OWNER: job}}})))?;
+    }
     let restore =
         with_spec(VERSION, "RestoreJob", "a/deleted", &json!({"backupRef": {"name": "any"}}));
     bed.api.create(&merged(
@@ -71,10 +76,12 @@ fn hand_over(bed: &Bed) -> Result<Operator> {
     bed.until("BackupJob", &new, "Running InProgress")?;
     bed.until("BackupJob", "a/running", "Running InProgress")?;
     bed.child("Job.batch", "a/running")?;
+    bed.until("BackupJob", "a/overdue", "Failed DeadlineExceeded")?;
+    assert!(bed.children("Job.batch", "a/overdue")?.is_empty(), "it was left running");
     wait::until("the finalizer is gone", || {
         Ok(bed.api.find("RestoreJob", "a/deleted")?.is_none())
     })?;
-    assert_eq!(bed.api.list("BackupJob", "a")?.len(), 3);
+    assert_eq!(bed.api.list("BackupJob", "a")?.len(), 4);
     let plan = bed.api.get("Plan", "a/daily")?;
     assert!(
         condition(&plan, "MissedSlots")
@@ -120,6 +127,9 @@ fn retention(bed: &Bed) -> Result<()> {
             &format!("s3://{BUCKET}/a/{application}/{key}"),
         ))?;
     }
+    // Nor does one count that records no object.
+    let blind = merged(stored("day0", "db", 0, ""), &json!({"status": {"artifact": null}}));
+    bed.api.create(&blind)?;
     let all = bed.stored()?;
     bed.class(
         "kept",
@@ -128,13 +138,13 @@ fn retention(bed: &Bed) -> Result<()> {
         &json!({"tenantry.io/keep-last": "2", "tenantry.io/retention-dry-run": "true"}),
     )?;
     wait::for_value(2, || Ok(bed.api.events("a", "WouldExpire")?.len()))?;
-    assert_eq!((names(bed)?.len(), bed.stored()?), (6, all));
+    assert_eq!((names(bed)?.len(), bed.stored()?), (7, all));
 
     bed.class("kept", "Job", "agent", &json!({"tenantry.io/keep-last": "2"}))?;
-    wait::for_value(["a/day1", "a/day2", "a/day3", "a/day9"], || names(bed))?;
+    wait::for_value(["a/day0", "a/day1", "a/day2", "a/day3", "a/day9"], || names(bed))?;
     assert_eq!(bed.stored()?, ["a/db/2", "a/db/3", "a/db/unrecorded", "a/db2/9"]);
     bed.class("kept", "Job", "agent", &json!({"tenantry.io/max-age": "1h"}))?;
-    wait::for_value(["a/day1", "a/day2", "a/day9"], || names(bed))?;
+    wait::for_value(["a/day0", "a/day1", "a/day2", "a/day9"], || names(bed))?;
     assert_eq!(
         bed.stored()?,
         ["a/db/2", "a/db/unrecorded", "a/db2/9"],

@@ -1,4 +1,4 @@
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::wait;
@@ -29,6 +29,7 @@ pub(super) fn without_flux(bed: &Bed) -> Result<()> {
         Ok(!bed.api.get("PersistentVolumeClaim", name)?["metadata"]["deletionTimestamp"].is_null())
     };
     wait::for_value(true, || is_going("pg/postgres-db-1"))?;
+    assert_eq!(bed.api.get("Postgres", "pg/db")?["spec"]["databases"], json!({"later": {}}));
     release_volume(bed, "pg/postgres-db-1")?;
 
     let spec = remade(bed, "Cluster", &before)?["spec"].take();
@@ -42,7 +43,10 @@ pub(super) fn without_flux(bed: &Bed) -> Result<()> {
     assert_ne!(spec["plugins"][1]["parameters"]["serverName"], "pg-db");
     assert!(bed.api.get("ObjectStore", CLUSTER)?["metadata"]["ownerReferences"].is_null());
     assert!(!is_going("pg/other-1")?);
-    let values = bed.api.get("Postgres", "pg/db")?["spec"].take();
+    let values = wait::for_ok(|| {
+        let values = bed.api.get("Postgres", "pg/db")?["spec"].take();
+        Some(values).filter(|it| !it["bootstrap"].is_null()).context("it is not updated")
+    })?;
     assert_eq!(
         [&values["databases"], &values["users"]],
         [&json!({"shop": {}}), &json!({"ann": {"password": "changed"}})]
@@ -55,7 +59,20 @@ pub(super) fn without_flux(bed: &Bed) -> Result<()> {
 
     bed.until("RestoreJob", "pg/back", "Running InProgress")?;
     bed.api.set_status("Cluster", CLUSTER, &json!({"phase": "Cluster in healthy state"}))?;
-    bed.until("RestoreJob", "pg/back", "Succeeded RestoreCompleted").map(drop)
+    bed.until("RestoreJob", "pg/back", "Succeeded RestoreCompleted")?;
+    assert!(!bed.api.get("RestoreJob", "pg/back")?.to_string().contains("changed"), "a password");
+    to_a_time(bed)
+}
+
+fn to_a_time(bed: &Bed) -> Result<()> {
+    let (before, archived) = (bed.api.get("Cluster", CLUSTER)?, now());
+    let time = wait::for_ok(|| Some(now()).filter(|it| *it > archived).context("the same second"))?;
+    bed.ask_restore("pg/to-a-time", "good", &json!({"options": {"recoveryTime": time}}))?;
+    assert!(bed.until("RestoreJob", "pg/to-a-time", "Pending ObjectMissing")?.contains(&time));
+    bed.weed.write(&format!("{BUCKET}/pg/db/pg-db/wals/0000000100000001/next.gz"), b"wal")?;
+    let spec = remade(bed, "Cluster", &before)?["spec"].take();
+    assert_eq!(spec["bootstrap"]["recovery"]["recoveryTarget"]["targetTime"], time);
+    Ok(())
 }
 
 fn back_up(bed: &Bed) -> Result<()> {

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use tenantry_testbed::objects::merged;
 use tenantry_testbed::{Operator, wait};
 
@@ -22,9 +22,14 @@ pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
     assert!(bed.api.get("EtcdCluster", "etcd/etcd")? == before && !is_suspended()?);
     bed.weed.write(&object, b"abc")?;
 
+    a_cluster_that_cannot_be_made_again_is_not_deleted(bed, &before)?;
+    assert!(!is_suspended()?);
+
     volume(bed, "etcd/data", &json!({"app.kubernetes.io/instance": "etcd"}))?;
     bed.ask_restore("etcd/back", "good", &json!({}))?;
     wait::until("the cluster is gone", || Ok(bed.api.find("EtcdCluster", "etcd/etcd")?.is_none()))?;
+    // However long its checks took, the work has the whole time.
+    bed.api.set_status("RestoreJob", "etcd/back", &json!({"startedAt": "2020-01-01T00:00:00Z"}))?;
     // All that is left of the cluster is in the job's status.
     operator.restart()?;
     bed.until("RestoreJob", "etcd/back", "Running Purging")?;
@@ -52,20 +57,17 @@ pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
 
     // A cluster that never goes: Flux is resumed when the job runs out of time, or is deleted.
     volume(bed, "etcd/stuck", &json!({"app.kubernetes.io/instance": "etcd"}))?;
+    // The second job finds the cluster's spec in the first.
     for job in ["etcd/late", "etcd/deleted"] {
-        bed.api.apply(&with_spec(
-            text(&before["apiVersion"]),
-            "EtcdCluster",
-            "etcd/etcd",
-            &before["spec"],
-        ))?;
         bed.ask_restore(job, "good", &json!({}))?;
+        bed.until("RestoreJob", job, "Running Purging")?;
         wait::until("the cluster is gone", || {
             Ok(bed.api.find("EtcdCluster", "etcd/etcd")?.is_none())
         })?;
         assert!(is_suspended()?);
         if job == "etcd/late" {
-            bed.api.set_status("RestoreJob", job, &json!({"startedAt": "2020-01-01T00:00:00Z"}))?;
+            let hurry = json!({"spec": {"options": {"restoreTimeoutSeconds": 1}}});
+            bed.api.patch("RestoreJob", job, &hurry)?;
             bed.until("RestoreJob", job, "Failed DeadlineExceeded")?;
         } else {
             bed.api.delete("RestoreJob", job)?;
@@ -73,6 +75,25 @@ pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
         wait::for_value(false, is_suspended)?;
     }
     Ok(())
+}
+
+fn a_cluster_that_cannot_be_made_again_is_not_deleted(bed: &Bed, cluster: &Value) -> Result<()> {
+    const VERSION: &str = "admissionregistration.k8s.io/v1";
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["etcdclusters"]});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
+    bed.api.create(&with_spec(VERSION, "ValidatingAdmissionPolicy", "none", &policy))?;
+    let binding = json!({"policyName": "none", "validationActions": ["Deny"]});
+    bed.api.create(&with_spec(VERSION, "ValidatingAdmissionPolicyBinding", "none", &binding))?;
+    let same =
+        with_spec(text(&cluster["apiVersion"]), "EtcdCluster", "etcd/etcd", &cluster["spec"]);
+    let is_denied = || Ok(bed.api.create(&same).is_err_and(|it| it.to_string().contains("denied")));
+    wait::for_value(true, is_denied)?;
+
+    bed.ask_restore("etcd/denied", "good", &json!({}))?;
+    bed.until("RestoreJob", "etcd/denied", "Failed ChildRefused")?;
+    assert_eq!(bed.api.get("EtcdCluster", "etcd/etcd")?, *cluster);
+    bed.api.delete("ValidatingAdmissionPolicyBinding", "none")?;
+    wait::for_value(false, is_denied)
 }
 
 /// Returns the object of the Backup `good`.

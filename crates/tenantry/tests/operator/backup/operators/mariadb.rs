@@ -2,7 +2,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{application, conditions};
-use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, object_of, text, verdict, with_spec};
+use crate::backup::{
+    BACKUP, BUCKET, Bed, COPY, name_of, object_of, secret, text, verdict, with_spec,
+};
 
 const CHILD: &str = "Backup.k8s.mariadb.com";
 
@@ -20,6 +22,9 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     bed.ask("maria/failed", "cozy-default", &maria)?;
     bed.api.set_status(CHILD, &name_of(&bed.child(CHILD, "maria/failed")?), &failed())?;
     bed.until("BackupJob", "maria/failed", "Failed ChildFailed")?;
+    bed.ask("maria/empty", "cozy-default", &maria)?;
+    bed.api.set_status(CHILD, &name_of(&bed.child(CHILD, "maria/empty")?), &complete())?;
+    bed.until("BackupJob", "maria/empty", "Failed NothingStored")?;
     assert!(bed.api.list(BACKUP, "maria")?.is_empty());
 
     bed.ask("maria/good", "cozy-default", &maria)?;
@@ -62,5 +67,16 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     let restore = bed.child("Restore", "maria/back")?;
     assert_eq!(restore["spec"]["s3"], *s3);
     bed.api.set_status("Restore", &name_of(&restore), &complete())?;
-    bed.until("RestoreJob", "maria/back", "Succeeded RestoreCompleted").map(drop)
+    bed.until("RestoreJob", "maria/back", "Succeeded RestoreCompleted")?;
+
+    // Cozystack's Backups record no dump, and with this key the bucket does not say which it is.
+    bed.api.patch(BACKUP, "maria/good", &json!({"status": {"artifact": null}}))?;
+    let wrong = json!({"accessKey": "wrong", "secretKey": "wrong", "bucketName": BUCKET});
+    let labels = json!({"tenantry.io/backup-credentials-for": "maria"});
+    bed.api.create(&secret("platform/maria", &labels, &wrong))?;
+    bed.ask_restore("maria/blind", "good", &json!({}))?;
+    assert!(
+        bed.until("RestoreJob", "maria/blind", "Failed NothingRecorded")?.contains("not touched")
+    );
+    Ok(())
 }

@@ -162,5 +162,12 @@ fn altinity(bed: &Bed) -> Result<()> {
         "restore"
     );
     kubelet::end_job(&bed.api, &child, true)?;
-    bed.until("RestoreJob", "house/to-new", "Succeeded RestoreCompleted").map(drop)
+    bed.until("RestoreJob", "house/to-new", "Succeeded RestoreCompleted")?;
+
+    // A copy whose Backup has been deleted.
+    let orphan = "clickhouse-db-20990101T000000Z";
+    bed.weed.write(&format!("{BUCKET}/house/clickhouse-db/{orphan}/metadata.json"), b"{}")?;
+    bed.ask_restore("house/again", "new", &json!({}))?;
+    assert!(bed.until("RestoreJob", "house/again", "Failed NotNewest")?.ends_with(orphan));
+    Ok(())
 }
