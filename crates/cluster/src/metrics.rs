@@ -148,18 +148,13 @@ impl<const N: usize> Series<N> {
         }
         // One by one, so that no scrape misses a series that stays.
         for (labels, &value) in &wanted {
-            self.gauges.of(escaped(labels)).set(value);
+            self.gauges.of(labels.clone()).set(value);
         }
         let before = std::mem::replace(&mut self.shown, wanted.into_keys().collect());
         for gone in before.difference(&self.shown) {
-            self.gauges.remove(escaped(gone));
+            self.gauges.remove(gone.clone());
         }
     }
-}
-
-/// The encoder escapes nothing, and one stray quote would spoil the whole scrape.
-fn escaped<const N: usize>(values: &[String; N]) -> [String; N] {
-    values.each_ref().map(|it| it.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use super::observed::Id;
 use super::plan::{Plan, Surveyed};
 use super::reason::Reason;
 use super::status::MOST_CLAIMS;
-use crate::survey::{Cause, State, Survey, Tenant};
+use crate::survey::{Cause, Survey, Tenant};
 
 /// All are about the SharedService, and so land in `default`, where tenants do not read.
 pub(super) fn notices(before: Option<&Plan>, plan: &Plan) -> Vec<Notice> {

@@ -35,6 +35,11 @@ fn one_replica_writes_and_a_silent_one_is_replaced() -> Result<()> {
     // With no rival, an outage longer than the Lease costs nothing.
     plane.restart_api_server()?;
     meters("after-outage")?;
+    // One that cannot renew does not claim to lead.
+    api.patch("ClusterRole", "tenantry-leader-election", &json!({"rules": []}))?;
+    wait::for_value(false, || leads(&paused))?;
+    api.apply_yaml(&Operator::role("leader-election")?)?;
+    meters("after-refusal")?;
 
     let mut killed = replica("4s")?;
     assert!(leads(&paused)? && !leads(&killed)?);

@@ -10,7 +10,7 @@ use tenantry_testbed::{BucketGauges, MetricsStore, Operator, Reply, StandIn, obj
 use super::{
     Crds, POLLS, meter, meter_with_role, size_note, small_pod, tenant, until_resources, until_size,
 };
-use crate::bed::{self, warning};
+use crate::bed::warning;
 
 with_both_crds!(
     a_failing_endpoint_holds_sizes_and_leaks_nothing,
