@@ -108,7 +108,16 @@ fn names(bed: &Bed) -> Result<Vec<String>> {
 
 /// rke2#6115: pruning went wrong once there was a folder.
 fn retention(bed: &Bed) -> Result<()> {
-    for key in ["a/db/2", "a/db/3", "a/db/folder/4", "a/db/5", "a/db/unrecorded", "a/db2/9"] {
+    for key in [
+        "a/db/2",
+        "a/db/3",
+        "a/db/folder/4",
+        "a/db/5",
+        "a/db/unrecorded",
+        "a/db2/6",
+        "a/db2/7",
+        "a/db2/9",
+    ] {
         bed.weed.write(&format!("{BUCKET}/{key}"), b"data")?;
     }
     // The newest says Ready, and its object is gone.
@@ -118,6 +127,9 @@ fn retention(bed: &Bed) -> Result<()> {
         (3, "db", "3"),
         (4, "db", "folder/4"),
         (5, "db", "5"),
+        (6, "db2", "6"),
+        (7, "db2", "7"),
+        // The last to go in a pass, so by then all of `db` that will go has gone.
         (9, "db2", "9"),
     ] {
         bed.api.create(&stored(
@@ -137,17 +149,17 @@ fn retention(bed: &Bed) -> Result<()> {
         "agent",
         &json!({"tenantry.io/keep-last": "2", "tenantry.io/retention-dry-run": "true"}),
     )?;
-    wait::for_value(2, || Ok(bed.api.events("a", "WouldExpire")?.len()))?;
-    assert_eq!((names(bed)?.len(), bed.stored()?), (7, all));
+    wait::for_value(3, || Ok(bed.api.events("a", "WouldExpire")?.len()))?;
+    assert_eq!((names(bed)?.len(), bed.stored()?), (9, all));
 
     bed.class("kept", "Job", "agent", &json!({"tenantry.io/keep-last": "2"}))?;
-    wait::for_value(["a/day0", "a/day1", "a/day2", "a/day3", "a/day9"], || names(bed))?;
-    assert_eq!(bed.stored()?, ["a/db/2", "a/db/3", "a/db/unrecorded", "a/db2/9"]);
+    wait::for_value(["a/day0", "a/day1", "a/day2", "a/day3", "a/day6", "a/day7"], || names(bed))?;
+    assert_eq!(bed.stored()?, ["a/db/2", "a/db/3", "a/db/unrecorded", "a/db2/6", "a/db2/7"]);
     bed.class("kept", "Job", "agent", &json!({"tenantry.io/max-age": "1h"}))?;
-    wait::for_value(["a/day0", "a/day1", "a/day2", "a/day9"], || names(bed))?;
+    wait::for_value(["a/day0", "a/day1", "a/day2", "a/day6"], || names(bed))?;
     assert_eq!(
         bed.stored()?,
-        ["a/db/2", "a/db/unrecorded", "a/db2/9"],
+        ["a/db/2", "a/db/unrecorded", "a/db2/6"],
         "each application's last good one stays"
     );
     Ok(())
