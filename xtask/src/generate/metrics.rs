@@ -9,7 +9,7 @@ use super::row;
 
 const INTRODUCTION: &str = "# Metrics
 
-`tenantry run` serves them at `:8080/metrics`. A standby has only `tenantry_leader` and `tenantry_build_info`.
+`tenantry run` serves them at `:8080/metrics`. A standby has none of the parts' own.
 What is not known is absent, never 0.
 
 | Metric | Type | Labels | Meaning |
@@ -25,8 +25,10 @@ pub(super) fn page(tenantry: &Path) -> anyhow::Result<String> {
     ];
     let operator =
         Operator::spawn(tenantry, &ControlPlane::kubeconfig_of_none()?, &arguments, &[])?;
-    // Every part has declared its metrics by the time that one of them has failed to watch.
-    wait::until("it has started", || Ok(operator.process.log().contains("cannot watch")))?;
+    // The parts start in turn, and each declares its metrics before it watches.
+    wait::until("the last part has started", || {
+        Ok(operator.process.log().contains("grafanatokens"))
+    })?;
     let exposition = operator.metrics()?;
 
     let comments = |keyword: &'static str| -> BTreeMap<_, _> {
