@@ -36,7 +36,7 @@ fn pack(tenantry: &Path, name: &str) -> anyhow::Result<PathBuf> {
     }
     let mut helm = Process::command(programs::pinned("helm")?, &staging);
     Process::output(helm.arg("package").arg(root.join("charts/tenantry")).args(["-d", name]))?;
-    let manual = ["LICENSE", "README.md", "docs", "examples"];
+    let manual = ["LICENSE", "README.md", "charts", "docs", "examples"];
     Process::output(Command::new("cp").current_dir(&root).arg("-r").args(manual).arg(&content))?;
 
     let folder = tenantry.ancestors().nth(2).context("no target folder")?.join("dist");

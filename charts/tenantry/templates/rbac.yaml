@@ -1,4 +1,5 @@
-{{- /* The rules are those in rbac/, under which the tests run each part. */}}
+{{- /* The rules are those in rbac/, under which the tests run each part. The names are not, so that
+a role which was applied by hand is not in the way. */}}
 {{- with include "tenantry.parts" . }}
 {{- $name := include "tenantry.name" $ }}
 apiVersion: v1
@@ -11,7 +12,7 @@ metadata:
 {{- $isLocal := eq $part "leader-election" }}
 {{- $kind := ternary "Role" "ClusterRole" $isLocal }}
 {{- $metadata := include "tenantry.metadata" $ | fromYaml }}
-{{- $_ := set $metadata "name" (printf "%s-%s" $name $part) }}
+{{- $_ := set $metadata "name" (printf "%s:%s" $name $part) }}
 {{- if not $isLocal }}{{ $_ := unset $metadata "namespace" }}{{ end }}
 {{- $rules := ($.Files.Get (printf "rbac/%s.yaml" $part) | fromYaml).rules }}
 {{- if eq $part "backup" }}{{ $rules = concat $rules $.Values.backup.extraRules }}{{ end }}

@@ -54,8 +54,11 @@ impl Schedule {
         }
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
         let text = if text == "@midnight" { "@daily" } else { text };
-        let cron =
-            parser.sloppy_ranges(true).build().parse(text).map_err(|error| error.to_string())?;
+        let cron = parser.sloppy_ranges(true).build().parse(text).map_err(|error| {
+            format!(
+                "{text:?} is not minute (0-59), hour (0-23), day (1-31), month and weekday: {error}"
+            )
+        })?;
         let schedule = Self::Cron(Box::new(cron), zone);
         schedule
             .after(Timestamp::UNIX_EPOCH)

@@ -13,7 +13,7 @@ const PAGE_SIZE: u32 = 500;
 const DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot list {plural}")]
+#[error("cannot list {plural}{}", if .source.is_not_found() { ", whose CRD is not installed" } else { "" })]
 pub struct ListError {
     plural: &'static str,
     source: ApiError,

@@ -42,7 +42,7 @@ spec:
                         retention.
                       type: object
                     strategyRef:
-                      description: An application in the same namespace, or a strategy.
+                      description: A strategy, which has no namespace.
                       properties:
                         apiGroup:
                           description: For an application, the default is apps.cozystack.io.

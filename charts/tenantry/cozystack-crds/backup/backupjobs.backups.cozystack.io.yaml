@@ -24,7 +24,7 @@ spec:
             description: What to back up.
             properties:
               applicationRef:
-                description: An application in the same namespace, or a strategy.
+                description: An application in the same namespace.
                 properties:
                   apiGroup:
                     description: For an application, the default is apps.cozystack.io.

@@ -20,7 +20,7 @@ spec:
             description: What was backed up, how and when.
             properties:
               applicationRef:
-                description: An application in the same namespace, or a strategy.
+                description: An application in the same namespace.
                 properties:
                   apiGroup:
                     description: For an application, the default is apps.cozystack.io.
@@ -50,7 +50,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               strategyRef:
-                description: An application in the same namespace, or a strategy.
+                description: A strategy, which has no namespace.
                 properties:
                   apiGroup:
                     description: For an application, the default is apps.cozystack.io.

@@ -11,7 +11,6 @@ use serde_json::{Map, Value};
 
 use super::{APPLICATION_GROUP, Conditions};
 
-/// An application in the same namespace, or a strategy.
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
 )]
@@ -72,6 +71,7 @@ pub(crate) struct BackupClassSpec {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Entry {
     pub application: ApplicationKind,
+    /// A strategy, which has no namespace.
     pub strategy_ref: Reference,
     /// The template's .Parameters. Those under tenantry.io/ set deadlines and retention.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -100,6 +100,7 @@ impl ApplicationKind {
 #[kube(selectable = ".spec.applicationRef.name")]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PlanSpec {
+    /// An application in the same namespace.
     pub application_ref: Reference,
     pub backup_class_name: String,
     pub schedule: Timetable,
@@ -129,6 +130,7 @@ pub(crate) struct PlanStatus {
 #[kube(printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct BackupJobSpec {
+    /// An application in the same namespace.
     pub application_ref: Reference,
     #[schemars(length(min = 1))]
     #[schemars(extend("x-kubernetes-validations" = [
@@ -172,7 +174,9 @@ pub(crate) struct JobStatus {
 #[kube(selectable = ".spec.applicationRef.name")]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct BackupSpec {
+    /// An application in the same namespace.
     pub application_ref: Reference,
+    /// A strategy, which has no namespace.
     pub strategy_ref: Reference,
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub taken_at: Timestamp,

@@ -66,7 +66,7 @@ impl Row {
             name: key.name.to_string(),
             state: State::Pending,
             reason: "Requested".to_owned(),
-            message: "no operator has taken it up".to_owned(),
+            message: "waiting for an operator to take it up".to_owned(),
         }
     }
 

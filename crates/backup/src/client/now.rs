@@ -84,13 +84,12 @@ impl Client {
         snapshot: &Snapshot<'_>,
     ) -> Result<(BTreeSet<Target>, Vec<Row>), Error> {
         let Snapshot { scope, class, applications } = *snapshot;
-        let missing =
-            || Error::Usage(format!("there is no BackupClass {class:?}; name one with --class"));
-        if !names::is_object_name(class) {
-            return Err(missing());
-        }
-        let class = match self.writer.get(&CLASSES, &Key::new("", class)).await {
-            Ok(found) => found.ok_or_else(missing)?,
+        let key = Key::parse(class).filter(|it| it.scope().is_none());
+        let key =
+            key.ok_or_else(|| Error::Usage(format!("--class: {class:?} is no legal name")))?;
+        let class = match self.writer.get(&CLASSES, &key).await {
+            Ok(Some(found)) => found,
+            Ok(None) => return Err(self.no_such_class(class).await),
             // A tenant may name a class that it is not allowed to read.
             Err(error) if error.code == Some(403) && !applications.is_empty() => Object::default(),
             Err(error) => return Err(error.into()),
@@ -111,6 +110,18 @@ impl Client {
                 Ok((pairs.collect(), Vec::new()))
             }
         }
+    }
+
+    async fn no_such_class(&self, class: &str) -> Error {
+        let advice = match self.objects(&CLASSES, &Scope::All).await {
+            Ok(all) if all.is_empty() => "the cluster has none".to_owned(),
+            Ok(all) => {
+                let names: Vec<_> = all.iter().map(|it| &*it.metadata.name).collect();
+                format!("--class may be {}", names.join(", "))
+            }
+            Err(error) => with_causes(&error),
+        };
+        Error::Usage(format!("there is no BackupClass {class:?}; {advice}"))
     }
 
     async fn everything(
@@ -179,11 +190,18 @@ fn reference(text: &str, class: &Object) -> Result<Reference, Error> {
     })?;
     let (kind, group) =
         kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group)));
-    let mut known = class::entries(class).into_iter().map(|it| it.application);
-    let known = known.find(|it| {
+    let kinds: Vec<_> = class::entries(class).into_iter().map(|it| it.application).collect();
+    let known = kinds.iter().find(|it| {
         it.kind.eq_ignore_ascii_case(kind) && group.is_none_or(|group| group == it.group())
     });
-    let (group, kind) = known.as_ref().map_or((group, kind), |it| (Some(it.group()), &it.kind));
+    if known.is_none() && !kinds.is_empty() {
+        let kinds: Vec<_> = kinds.iter().map(|it| format!("{}.{}", it.kind, it.group())).collect();
+        return Err(Error::Usage(format!(
+            "{text:?}: the class backs up only {}",
+            kinds.join(", ")
+        )));
+    }
+    let (group, kind) = known.map_or((group, kind), |it| (Some(it.group()), &it.kind));
     Ok(Reference {
         api_group: group.map(str::to_owned),
         kind: kind.to_owned(),

@@ -34,6 +34,7 @@ pub(super) fn decide(observed: &Observed, plan: &Plan, id: &Id) -> Option<Write>
         }
         (None, _) => None,
         (Some(_), _) if is_held => None,
+        (Some(_), None) if awaits_successor(observed, plan, service, id) => None,
         (Some(present), None) => write(delete(present), "it is not needed"),
         (Some(present), Some((_, wanted))) => {
             // Others' labels, annotations and finalizers are kept.
@@ -51,4 +52,14 @@ pub(super) fn decide(observed: &Observed, plan: &Plan, id: &Id) -> Option<Write>
             write(Action::Replace(manifest), "it differs from what is needed")
         }
     }
+}
+
+/// After a change of CNI, the old kind's policy is all that opens the path until the new one is stored.
+fn awaits_successor(observed: &Observed, plan: &Plan, service: &str, old: &Id) -> bool {
+    plan.wanted.iter().any(|(id, (of, _))| {
+        id.kind != old.kind
+            && id.key.namespace == old.key.namespace
+            && **of == *service
+            && !observed.own_policies.contains_key(id)
+    })
 }

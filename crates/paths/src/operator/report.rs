@@ -69,7 +69,8 @@ pub(super) fn refusal(plan: &Plan, id: &Id, write: &Write, error: &ApiError) -> 
     let has_no_place = error.is_not_found() && matches!(write.action, Action::Create(_));
     let subject = &plan.services.get(&plan.wanted.get(id)?.0)?.declared.subject;
     let (verb, kind, key) = (write.action.verb(), &write.resource.kind, &write.key);
-    let message = format!("cannot {verb} {kind} {key}: {error}");
+    let hint = if has_no_place { ". Is its CRD installed, and --cni right?" } else { "" };
+    let message = format!("cannot {verb} {kind} {key}: {error}{hint}");
     (error.retry == Retry::Later || has_no_place)
         .then(|| Notice::new(subject.clone(), &Reason::PolicyRefused, message))
 }

@@ -92,8 +92,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Failed);
     }
     if report.coverage.is_empty() {
-        bail!(if args.cluster {
-            "nothing was checked: the cluster holds nothing to check that this account may list"
+        bail!(if args.cluster && report.coverage.skipped.is_empty() {
+            "nothing was checked: the cluster has no alert rule, SharedService, backup or bucket"
+        } else if args.cluster {
+            "nothing was checked, for the reasons above"
         } else {
             "nothing was checked: the input holds no rule that could be read, and no tenant's path"
         });

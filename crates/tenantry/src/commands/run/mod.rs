@@ -140,9 +140,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         let context = Context::new(client.clone(), args.dry_run);
         let mut election = args.election.enter(&context, client.default_namespace());
         (serve::metrics(&args.metrics_bind_address, context.metrics.clone()).await)
-            .context("cannot listen on --metrics-bind-address")?;
+            .context("cannot listen on --metrics-bind-address (0 turns it off)")?;
         (serve::probes(&args.health_probe_bind_address, context.health.clone()).await)
-            .context("cannot listen on --health-probe-bind-address")?;
+            .context("cannot listen on --health-probe-bind-address (0 turns it off)")?;
 
         let running = context.fence.guard(async {
             futures::future::select_all(parts.into_iter().map(|start| start(context.clone()))).await

@@ -78,7 +78,8 @@ pub(super) fn a_safety_snapshot_passes_only_if_every_backup_is_verified(bed: &Be
     let (code, out, _) = run("now -n east --class plain --wait --timeout 1s")?;
     assert!(code == Some(1) && out.contains("FAILED (TimedOut)"), "{out}");
     for (arguments, said) in [
-        ("now -n east", "no BackupClass \"cozy-default\""),
+        ("now -n east", "no BackupClass \"cozy-default\"; --class may be case-0, "),
+        ("now sts/db -n east --class plain", "backs up only StatefulSet.apps"),
         ("now db -n east --class plain", "expected KIND/NAME"),
         ("verify -n empty", "no Backup to verify"),
         ("restore absent -n east", "no Backup east/absent"),

@@ -183,3 +183,22 @@ rules: [{apiGroups: ['', apps, batch, discovery.k8s.io, networking.k8s.io], reso
     );
     Ok(())
 }
+
+#[test]
+fn a_policy_stays_until_one_of_the_other_kind_has_taken_its_place() -> Result<()> {
+    let plane = platform()?;
+    let (api, operator) = (&plane.api, paths(&plane, &[])?);
+    until_tenants(api, &["a PolicyWritten"])?;
+    drop(operator);
+
+    let operator = paths(&plane, &["--cni=cilium"])?;
+    assert!(bed::warning(api, "backups", "PolicyRefused")?.contains("Is its CRD installed"));
+    survey_again(api, &operator)?;
+    assert_eq!(own_policies(api, KIND)?, ["a/allow-to-backups", "store/allow-from-backups"]);
+
+    let Some(reference) = tenantry_testbed::reference() else { return Ok(()) };
+    api.apply(&bed::real_crd(&reference, "ciliumnetworkpolicies.cilium.io")?)?;
+    wait::for_value([""; 0], || own_policies(api, KIND))?;
+    assert_eq!(own_policies(api, "CiliumNetworkPolicy")?.len(), 2);
+    Ok(())
+}
