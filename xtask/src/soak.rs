@@ -32,10 +32,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         for fault in storm.shuffled(&Fault::AROUND_IT) {
             storm.strike(fault)?;
         }
-        let resident = mebibytes(storm.leader().process.resident_memory()?);
+        storm.clear_backups()?;
+        let resident = mebibytes(storm.leader().process.resident_data()?);
         memory.push(resident);
         println!(
-            "round {:3}, {:5} s: {resident:.1} MiB",
+            "round {:3}, {:5} s: {resident:.2} MiB",
             memory.len(),
             started.elapsed().as_secs()
         );
@@ -56,6 +57,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let [middle, last] =
         [third, memory.len() - third].map(|from| median(memory[from..][..third].to_vec()));
     let mut targets = Targets::default();
-    targets.at_most("resident memory, last third / middle third", last / middle, 1.05);
+    targets.at_most("heap and stacks, last third / middle third", last / middle, 1.05);
     targets.verdict()
 }

@@ -114,8 +114,9 @@ impl Process {
         Self::memory(id, "VmHWM:")
     }
 
-    pub fn resident_memory(&self) -> anyhow::Result<u64> {
-        Self::memory(self.id(), "VmRSS:")
+    /// Without its program text, which the kernel pages in and out as it likes.
+    pub fn resident_data(&self) -> anyhow::Result<u64> {
+        Self::memory(self.id(), "RssAnon:")
     }
 
     fn memory(id: u32, field: &str) -> anyhow::Result<u64> {

@@ -1,9 +1,13 @@
 //! What breaks. Each fault lasts until the operator is seen to have noticed it.
 
-use anyhow::ensure;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
 
 use super::Storm;
 use crate::{Signal, kubelet, wait};
+
+const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -36,8 +40,13 @@ impl Fault {
             Self::ExpiredWatches => {
                 let expiries = || leader.process.log().matches("the watch has expired").count();
                 let before = expiries();
-                platform.plane.expire_watches()?;
-                wait::until("a watch has expired", || Ok(expiries() > before))?;
+                // The API server's caches sometimes come through with their history.
+                wait::for_ok_within(6 * PATIENCE, || {
+                    platform.plane.expire_watches()?;
+                    wait::for_ok_within(PATIENCE, || {
+                        (expiries() > before).then_some(()).context("no watch has expired")
+                    })
+                })?;
             }
             Self::PrometheusAway => {
                 platform.prometheus.process.kill();

@@ -25,6 +25,8 @@ pub struct Storm {
     platform: Platform,
     random: Rng,
     backups: usize,
+    /// How many of them have been cleared away.
+    cleared: usize,
 }
 
 impl Storm {
@@ -39,6 +41,7 @@ impl Storm {
             platform,
             random,
             backups: 0,
+            cleared: 0,
         };
         storm.until_well()?;
         Ok(storm)

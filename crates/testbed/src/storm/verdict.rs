@@ -30,6 +30,21 @@ pub struct Summary {
 }
 
 impl Storm {
+    /// Counts and then deletes what backups have left in the cluster, which so keeps its size.
+    pub fn clear_backups(&mut self) -> anyhow::Result<()> {
+        nothing_was_made_twice(&self.platform, self.backups, self.cleared)?;
+        let api = &self.platform.plane.api;
+        for kind in ["BackupJob", "Backup.backups.cozystack.io", "Job.batch", "Pod"] {
+            let is_a_backups =
+                |it: &&Value| kind != "Pod" || text(&it["metadata"]["name"]).starts_with("pod-");
+            for object in api.list(kind, "")?.iter().filter(is_a_backups) {
+                api.delete(kind, &name_of(object))?;
+            }
+        }
+        self.cleared = self.backups;
+        Ok(())
+    }
+
     pub fn end(mut self) -> anyhow::Result<Summary> {
         let lives = self.churn.stop()?;
         let (platform, end) = (&self.platform, Timestamp::now().as_second() + 1);
@@ -52,7 +67,7 @@ impl Storm {
         same("core-seconds", &still_there, &fresh_usage)?;
 
         nothing_was_billed_twice(platform, &lives, &weathered_usage)?;
-        nothing_was_made_twice(platform, self.backups)?;
+        nothing_was_made_twice(platform, self.backups, self.cleared)?;
         Ok(Summary {
             pod_changes: self.churn.changes(),
             backups: self.backups,
@@ -154,15 +169,19 @@ fn nothing_was_billed_twice(
     Ok(())
 }
 
-fn nothing_was_made_twice(platform: &Platform, backups: usize) -> anyhow::Result<()> {
+fn nothing_was_made_twice(
+    platform: &Platform,
+    backups: usize,
+    cleared: usize,
+) -> anyhow::Result<()> {
     let api = &platform.plane.api;
     let is_verified = |backup: &&Value| {
         items(&backup["status"]["conditions"])
             .any(|it| it["type"] == "Verified" && it["status"] == "True")
     };
     let made = [
-        api.list("Job.batch", "")?.len(),
-        api.list("Backup.backups.cozystack.io", "")?.iter().filter(is_verified).count(),
+        cleared + api.list("Job.batch", "")?.len(),
+        cleared + api.list("Backup.backups.cozystack.io", "")?.iter().filter(is_verified).count(),
         platform.seaweedfs.keys(BUCKET)?.iter().filter(|key| *key != "first").count(),
     ];
     ensure!(
