@@ -5,6 +5,7 @@
 //! and then ends the group and removes the folder, and any node's cgroups.
 
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -102,7 +103,7 @@ fn reserve_ports(requests: mpsc::Receiver<mpsc::Sender<Option<u16>>>) {
         let reservation = UnixDatagram::bind_addr(&name).ok()?;
         // Not a trial bind: a thread that forks meanwhile would hold the port for a moment.
         let is_in_use = std::net::TcpStream::connect(("127.0.0.1", port)).is_ok();
-        (!is_in_use).then_some((port, reservation))
+        (!is_in_use && !has_foreign_socket(port)).then_some((port, reservation))
     };
     let mut reservations = Vec::new();
     for answer in requests {
@@ -110,6 +111,14 @@ fn reserve_ports(requests: mpsc::Receiver<mpsc::Sender<Option<u16>>>) {
         reservations.extend(reservation);
         let _ = answer.send(port);
     }
+}
+
+/// A SeaweedFS that is killed leaves its sockets, and another user's could not replace them.
+fn has_foreign_socket(port: u16) -> bool {
+    ["master", "volume", "filer", "s3"].iter().any(|server| {
+        std::fs::metadata(format!("/tmp/seaweedfs-{server}-grpc-{port}.sock"))
+            .is_ok_and(|it| it.uid() != rustix::process::geteuid().as_raw())
+    })
 }
 
 /// Ends everything, waits until it is gone, and exits. Other threads can start nothing meanwhile.
