@@ -7,7 +7,7 @@ use serde_json::json;
 use tenantry_cluster::Object;
 
 use super::run::Request;
-use super::{End, JOB_UID, Job, Options, Run, child, restore};
+use super::{End, JOB_UID, Job, Options, Run, child, rivals};
 use crate::api::{BackupJobSpec, BackupSpec, BackupStatus};
 use crate::class::{self, Tuning};
 use crate::drivers::{self, Driver};
@@ -47,7 +47,7 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
     if pass.get(&BACKUPS, &job.key)?.is_some() {
         return Err(name_taken(job));
     }
-    restore::require_none_onto(pass, job, &spec.application_ref)?;
+    rivals::require_no_restore_of(pass, job, &spec.application_ref)?;
     job.look_for_one_to_adopt(pass, driver.children())?;
     let request = Request {
         driver,

@@ -16,6 +16,7 @@ pub(crate) mod restore;
 
 mod child;
 mod rebuild;
+mod rivals;
 mod run;
 
 use std::cell::{Cell, OnceCell, RefCell};

@@ -8,19 +8,16 @@ use serde_json::{Value, json};
 use tenantry_cluster::{Key, Object};
 
 use super::run::Request;
-use super::{End, Job, Run, STARTED, child, is_final, rebuild};
-use crate::api::{BackupJobSpec, Reference, RestoreJobSpec};
+use super::{End, Job, Run, child, rebuild, rivals};
+use crate::api::{Reference, RestoreJobSpec};
 use crate::audit;
 use crate::drivers::{self, Driver, Newest, Restoration, Restorer, USUAL_TIMEOUT};
-use crate::fields::{Fields, merged};
-use crate::kinds::{BACKUP_JOBS, BACKUPS, RESTORE_JOBS};
-use crate::pass::{Flow, Halt, Pass};
+use crate::fields::merged;
+use crate::kinds::BACKUPS;
+use crate::pass::{Flow, Pass};
 use crate::reason::Reason;
 use crate::record::{Record, VERIFIED};
 use crate::store::{Depth, Reader};
-
-/// The condition that claims a target. Its message is that application.
-const TARGET: &str = "TargetClaimed";
 
 /// A misspelt option is refused: it may be the one that says which time to go back to.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -76,7 +73,7 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
     if let Restorer::Child(kind) = driver.restorer()
         && job.child(pass, kind)?.is_some()
     {
-        claim(pass, job, &target);
+        rivals::claim(pass, job, &target);
         return carry_on(pass, job, driver);
     }
     // One that a check has failed is checked again: its object may have been put back.
@@ -88,7 +85,7 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
             Reason::InvalidSpec.fail("spec.options.recoveryTime: only CNPG restores to a time")
         );
     }
-    require_none_onto(pass, job, &target)?;
+    rivals::require_no_restore_of(pass, job, &target)?;
 
     backup.prefix()?;
     let strategy = drivers::strategy(pass, driver, &backup.spec.strategy_ref.name)?;
@@ -98,7 +95,7 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
         require_newest(pass, driver, &reader, &backup)?;
     }
     check(pass, job, driver, &reader, (&stored, &backup), &options)?;
-    require_no_backup_of(pass, job, &target)?;
+    rivals::require_no_backup_of(pass, job, &target)?;
 
     let parameters = driver.parameters(&backup);
     let strategy = &backup.spec.strategy_ref.name;
@@ -114,7 +111,7 @@ pub(super) fn advance(pass: &Pass<'_>, job: &Job) -> Flow<End> {
         }
         _ => Reason::UnsupportedStrategy.fail("the driver cannot restore"),
     };
-    claim(pass, job, &target);
+    rivals::claim(pass, job, &target);
     Err(halt)
 }
 
@@ -216,47 +213,4 @@ fn require_newest(
             && other.recency() > backup.recency()
     });
     newer.max_by_key(Record::recency).map_or(Ok(()), |it| refuse(format!("the Backup {}", it.name)))
-}
-
-fn claim_of(target: &Reference) -> String {
-    format!("{}.{}/{}", target.kind, target.group(), target.name)
-}
-
-fn claim(pass: &Pass<'_>, job: &Job, target: &Reference) {
-    job.mark(pass, TARGET, Reason::RestoreInProgress.name(), &claim_of(target));
-}
-
-/// An application that is being restored is neither backed up nor restored by another job.
-pub(super) fn require_none_onto(
-    pass: &Pass<'_>,
-    job: &Job,
-    target: &Reference,
-) -> Result<(), Halt> {
-    let claim = claim_of(target);
-    let restores = pass.list(&RESTORE_JOBS, &job.key.namespace, "")?;
-    let rival = restores.iter().find(|other| {
-        other.metadata.uid != job.object.metadata.uid
-            && !is_final(other)
-            && other.holding(TARGET).is_some_and(|it| it["message"] == *claim)
-    });
-    rival.map_or(Ok(()), |it| {
-        Err(Reason::RestoreInProgress
-            .wait(format!("the RestoreJob {} is restoring {target}", it.metadata.name)))
-    })
-}
-
-/// One that is under way would save a half-restored database, as the newest good Backup.
-fn require_no_backup_of(pass: &Pass<'_>, job: &Job, target: &Reference) -> Flow<()> {
-    let backups = pass.list(&BACKUP_JOBS, &job.key.namespace, "")?;
-    let running = backups.iter().find(|it| {
-        !is_final(it)
-            && it.holding(STARTED).is_some()
-            && it.decode::<BackupJobSpec>("spec").is_ok_and(|it| it.application_ref.is_same(target))
-    });
-    running.map_or(Ok(()), |it| {
-        Err(Reason::BackupInProgress.wait(format!(
-            "the BackupJob {} is backing up {target}. Delete it to go ahead at once",
-            it.metadata.name
-        )))
-    })
 }

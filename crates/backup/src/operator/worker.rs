@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::Either;
 use jiff::Timestamp;
 use tenantry_cluster::{Context, Done, Retry, Subject};
 use tenantry_paths::Surveys;
+use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
 use super::Task;
 use super::answers::Answers;
@@ -32,9 +33,12 @@ pub(super) struct Worker<'a> {
     settings: &'a Settings,
     gauges: &'a Gauges,
     readings: RefCell<HashMap<Task, Reading>>,
-    /// A namespace's restores take turns, so two cannot each find their target unclaimed.
-    turns: RefCell<HashMap<Arc<str>, Rc<tokio::sync::Mutex<()>>>>,
+    /// By namespace. A look at a restore has it alone, and looks at backups share it, so two rivals
+    /// cannot each find that the other has not started.
+    turns: RefCell<HashMap<Arc<str>, Arc<RwLock<()>>>>,
 }
+
+type Turn = Either<OwnedRwLockReadGuard<()>, OwnedRwLockWriteGuard<()>>;
 
 enum Setback {
     Write(Box<Refusal>),
@@ -66,8 +70,7 @@ impl<'a> Worker<'a> {
         task: &Task,
         wanted_by: Option<&Subject>,
     ) -> (Done, Option<Duration>) {
-        let turn = self.turn(task);
-        let _turn = futures::future::OptionFuture::from(turn.as_ref().map(|it| it.lock())).await;
+        let _turn = self.turn(task).await;
         let mut pass = Pass::new(self.settings, Timestamp::now());
         let decision = self.decide(&mut pass, task, wanted_by).await;
         let (retry, again) = match self.act(task, &decision).await {
@@ -88,11 +91,17 @@ impl<'a> Worker<'a> {
         (Done::Failed(retry), again)
     }
 
-    fn turn(&self, task: &Task) -> Option<Rc<tokio::sync::Mutex<()>>> {
-        let Task::Job(Mode::Restore, key) = task else { return None };
-        let mut turns = self.turns.borrow_mut();
-        turns.retain(|_, turn| Rc::strong_count(turn) > 1);
-        Some(Rc::clone(turns.entry(key.namespace.clone()).or_default()))
+    async fn turn(&self, task: &Task) -> Option<Turn> {
+        let Task::Job(mode, key) = task else { return None };
+        let lock = {
+            let mut turns = self.turns.borrow_mut();
+            turns.retain(|_, lock| Arc::strong_count(lock) > 1);
+            Arc::clone(turns.entry(key.namespace.clone()).or_default())
+        };
+        Some(match mode {
+            Mode::Backup => Either::Left(lock.read_owned().await),
+            Mode::Restore => Either::Right(lock.write_owned().await),
+        })
     }
 
     async fn decide(

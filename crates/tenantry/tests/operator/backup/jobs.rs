@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
 use tenantry_testbed::objects::merged;
@@ -298,6 +298,67 @@ fn waits(bed: &Bed) -> Result<()> {
     bed.until("BackupJob", "shop/lost", "Failed ChildLost")?;
     assert!(bed.api.get("BackupJob", "shop/foreign")?["status"].is_null());
     Ok(())
+}
+
+/// Both are there as the operator starts, so it looks at them at the same moment.
+#[test]
+fn a_backup_and_a_restore_that_start_together_do_not_overlap() -> Result<()> {
+    let bed = Bed::start()?;
+    let tenants = ["a", "b", "c", "d", "e", "f"];
+    let operator = bed.operator(&[])?;
+    for tenant in tenants {
+        bed.tenant(tenant)?;
+        bed.back_up(&format!("{tenant}/first"), "plain")?;
+    }
+    drop(operator);
+    let unchecked = json!({"options": {"skipVerification": true}});
+    for tenant in tenants {
+        bed.ask(&format!("{tenant}/rival"), "plain", &db())?;
+        bed.ask_restore(&format!("{tenant}/rival"), "first", &unchecked)?;
+    }
+
+    let _operator = bed.operator(&[])?;
+    for tenant in tenants {
+        let phase = |kind| -> Result<String> {
+            let job = bed.api.get(kind, &format!("{tenant}/rival"))?;
+            Ok(job["status"]["phase"].as_str().context("no phase")?.to_owned())
+        };
+        let mut phases = wait::for_ok(|| Ok([phase("BackupJob")?, phase("RestoreJob")?]))?;
+        phases.sort();
+        assert_eq!(phases, ["Pending", "Running"], "in {tenant}");
+    }
+    Ok(())
+}
+
+/// The child is made before the status that tells of it, and here that status is refused.
+#[test]
+fn rivals_wait_for_a_job_that_has_a_child_and_no_status() -> Result<()> {
+    let bed = Bed::start()?;
+    let operator = bed.operator(&[])?;
+    for tenant in ["shop", "bank"] {
+        bed.tenant(tenant)?;
+        bed.back_up(&format!("{tenant}/first"), "plain")?;
+    }
+    drop(operator);
+    let muting = |plural: &str| {
+        let role = Operator::role("backup")?
+            .replace("name: tenantry-backup", &format!("name: {plural}"))
+            .replace(&format!(", {plural}/status"), "");
+        bed.operator_as(plural, &role, &[])
+    };
+
+    let operator = muting("backupjobs")?;
+    bed.ask("shop/mute", "plain", &db())?;
+    bed.child("Job.batch", "shop/mute")?;
+    bed.ask_restore("shop/rival", "first", &json!({}))?;
+    bed.until("RestoreJob", "shop/rival", "Pending BackupInProgress")?;
+    drop(operator);
+
+    let _operator = muting("restorejobs")?;
+    bed.ask_restore("bank/mute", "first", &json!({}))?;
+    bed.child("Job.batch", "bank/mute")?;
+    bed.ask("bank/rival", "plain", &db())?;
+    bed.until("BackupJob", "bank/rival", "Pending RestoreInProgress").map(drop)
 }
 
 /// A role that lacks one right holds the operator between two writes, where it is then killed.
