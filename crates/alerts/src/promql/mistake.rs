@@ -146,9 +146,12 @@ fn misused_function(tokens: &[Token<'_>], message: &str) -> Option<Mistake> {
 }
 
 fn bad_duration(token: &Token<'_>) -> Option<Mistake> {
-    let is_bad = token.class == Class::Number
-        && promql_parser::util::parse_str_radix(token.text).is_err()
-        && duration::seconds(token.text).is_none();
+    // The parser's own function for this panics on the likes of `5x`.
+    let hex = token.text.strip_prefix("0x").or(token.text.strip_prefix("0X"));
+    let is_number = token.text.parse::<f64>().is_ok()
+        || hex.is_some_and(|digits| i64::from_str_radix(digits, 16).is_ok());
+    let is_bad =
+        token.class == Class::Number && !is_number && duration::seconds(token.text).is_none();
     is_bad.then(|| Mistake {
         at: token.span(),
         why: format!("`{}` is neither a number nor a duration such as `1h30m`", token.text),

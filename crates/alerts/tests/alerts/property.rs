@@ -39,8 +39,6 @@ fn claims(kind: &str, count: usize) -> Claims {
             ["or on", "or ignoring", "label_replace"].iter().any(|it| expr.contains(it));
         match finding.check.class {
             Class::NeverFires => claims.never.push(expr),
-            // These count on a clock that is far from zero, as it is outside promtool.
-            Class::AlwaysFires if expr.contains("time") => {}
             Class::AlwaysFires if needs_series && may_starve_a_join => {}
             Class::AlwaysFires if needs_series => claims.unconditional.push(expr),
             Class::AlwaysFires => claims.always.push(expr),
@@ -50,6 +48,25 @@ fn claims(kind: &str, count: usize) -> Claims {
     let counts = [&claims.never, &claims.always, &claims.unconditional].map(Vec::len);
     assert!(counts.iter().all(|&some| some * 50 > count), "{counts:?}");
     claims
+}
+
+/// promtool's clock starts in 1970, and errors count on one that is set.
+fn with_clock_set(expr: &str) -> String {
+    const LATER: &str = " + 1728000000)";
+    let mut text = expr.to_owned();
+    let calls = ["time()", "timestamp("].into_iter().flat_map(|call| expr.match_indices(call));
+    let mut starts: Vec<_> = calls.map(|(start, _)| start).collect();
+    starts.sort_unstable();
+    for start in starts.into_iter().rev() {
+        let mut depth = 0;
+        let length = text[start..].find(|character| {
+            depth += i32::from(character == '(') - i32::from(character == ')');
+            character == ')' && depth == 0
+        });
+        text.insert_str(start + length.expect("the call's end") + 1, LATER);
+        text.insert(start, '(');
+    }
+    text
 }
 
 /// Where promtool finds that an expression does not do as `fires` says.
@@ -63,7 +80,8 @@ fn disagreements(
     let times: &[&str] = if fires { &["8m"] } else { &["1m", "4m", "8m"] };
     let checks = exprs.iter().flat_map(|expr| times.iter().map(move |time| (expr, time)));
     let checks = checks.map(|(expr, time)| {
-        json!({"expr": format!("group({expr})"), "eval_time": time, "exp_samples": expected})
+        let expr = format!("group({})", with_clock_set(expr));
+        json!({"expr": expr, "eval_time": time, "exp_samples": expected})
     });
     let checks: Value = checks.collect();
     let tests = data.iter().map(|all| {
@@ -164,7 +182,7 @@ fn promtool_passes_the_proofs_of_random_faults() {
 
 #[test]
 fn no_mangled_expression_causes_a_panic() {
-    let pieces = "(;);[;];{;};\";`;\\;é;#;@;:;$;,;!; offset ; by ; bool ;1e999;0x;5m;-;+;.;\n";
+    let pieces = "(;);[;];{;};\";`;\\;é;#;@;:;$;,;!; offset ; by ; bool ;1e999;0x;5x;5m;-;+;.;\n";
     let cuts = (expressions(), any::<prop::sample::Index>(), 0..4_usize, one_of(pieces));
     for (mut expr, at, length, piece) in draw(&cuts, 1500) {
         let at = at.index(expr.len());
