@@ -3,7 +3,7 @@
 use super::over_time::quantiles;
 use super::ranges::Ranges;
 use super::values::Values;
-use super::{Analyser, Assumption, Branch, Label, Labels, Reading, Shape};
+use super::{Analyser, Assumption, Branch, Label, Labels, Note, Reading, Shape, World};
 use crate::promql::{Aggregate, Arithmetic, Expr, Grouping, Kind};
 
 impl<'a> Analyser<'a, '_> {
@@ -22,6 +22,12 @@ impl<'a> Analyser<'a, '_> {
 
         if op == "count" {
             self.notes.extend(inner.ignored_bool());
+        }
+        if op == "count_values"
+            && matches!(self.world, World::Sample(_))
+            && inner.branches.iter().any(|branch| branch.values.constant().is_none())
+        {
+            self.notes.push(Note::Unprovable);
         }
         let groups: Vec<_> = inner.branches.iter().map(|it| self.group_of(it, aggregate)).collect();
         let mut branches: Vec<Branch<'a>> = Vec::new();

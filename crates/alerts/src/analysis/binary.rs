@@ -342,7 +342,7 @@ impl<'a> Analyser<'a, '_> {
         if matches!(self.world, World::Sample(_))
             && (has_twins(left, Side::Left) || has_twins(right, Side::Right))
         {
-            self.notes.push(Note::Ambiguous);
+            self.notes.push(Note::Unprovable);
         }
     }
 }

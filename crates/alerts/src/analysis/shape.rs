@@ -121,8 +121,9 @@ pub(crate) enum Note<'a> {
     /// Under `count`, on the right of `and` or `unless`, or in an alert's result: where no value is
     /// looked at.
     IgnoredBool(&'a Expr),
-    /// On the sample, a join may meet two series where it allows one, and fail.
-    Ambiguous,
+    /// On the sample, a join may meet two series where it allows one, and fail; or a label may
+    /// change from one evaluation to the next, which restarts `for`.
+    Unprovable,
 }
 
 impl<'a> Shape<'a> {

@@ -56,7 +56,7 @@ fn place_of<'a>(note: &Note<'a>) -> Option<&'a Expr> {
         | Note::Phantom { or: at, .. }
         | Note::RawBuckets(at)
         | Note::IgnoredBool(at) => Some(at),
-        Note::Ambiguous => None,
+        Note::Unprovable => None,
     }
 }
 
@@ -101,7 +101,7 @@ fn finding(subject: &Subject<'_, '_>, note: &Note<'_>, needs_lookback: bool) -> 
                 its 0 or 1 is never looked at";
             (&BOOL_COMPARISON, *test, predicate.to_owned())
         }
-        Note::RawBuckets(_) | Note::Ambiguous => return None,
+        Note::RawBuckets(_) | Note::Unprovable => return None,
     };
     let edits = correction(subject.expr, note);
     let fix = corrected(subject.context, subject.expr, edits, subject.rule.is_alert);
@@ -120,7 +120,7 @@ pub(super) fn correction(root: &Expr, note: &Note<'_>) -> Option<Edits> {
         }
         Note::RawBuckets(buckets) => counters::windowed(root, [*buckets], "rate", "5m"),
         Note::IgnoredBool(test) => always::without_bool(test),
-        Note::Ambiguous => None,
+        Note::Unprovable => None,
     }
 }
 

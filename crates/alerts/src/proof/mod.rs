@@ -12,7 +12,7 @@ use std::collections::HashSet;
 
 use tenantry_findings::{Finding, Proof};
 
-use crate::analysis::{Assumptions, Context, Note, Recording, Sample, Series, World};
+use crate::analysis::{Assumptions, Context, Note, Recording, Sample, Series, Shape, World};
 use crate::promql::{self, Expr};
 use crate::rules::Rule;
 use input::Inputs;
@@ -185,9 +185,13 @@ impl Search<'_, '_> {
     /// The series stop, and `absent` notices what the faulty rule does not.
     fn silence(&self, seconds: f64) -> Option<Scene> {
         let exprs: Vec<_> = self.exprs().collect();
-        let series = Inputs::new(&exprs, self.context.recordings)?.next()?;
-        let controls = vec![format!("absent({})", series.first()?.name)];
         let timing = Timing::choices(&exprs, self.pending, 2.0 * seconds + 1200.0).next()?;
+        let context = self.context.briefly();
+        let Sample { series, .. } = Inputs::new(&exprs, self.context.recordings)?
+            .take(ATTEMPTS)
+            .map(|series| Sample { series, start: timing.start, end: timing.end })
+            .find(|sample| result(&context, self.faulty, sample).is_some())?;
+        let controls = vec![format!("absent({})", series.first()?.name)];
         Some(Scene { series, falls_silent: true, timing, controls })
     }
 
@@ -196,11 +200,17 @@ impl Search<'_, '_> {
     }
 }
 
+/// What an expression returns on a sample, unless that sample is unfit for a proof.
+fn result<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<Shape<'a>> {
+    let analysis = context.analyse(expr, Assumptions::ALL, World::Sample(sample));
+    let is_fit = !analysis.notes.iter().any(|note| matches!(note, Note::Unprovable));
+    is_fit.then_some(analysis.shape)
+}
+
 /// Whether an expression returns something throughout the sample, or nothing at all, if either is certain.
 fn fires<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<bool> {
-    let analysis = context.analyse(expr, Assumptions::ALL, World::Sample(sample));
-    let is_sound = !analysis.notes.iter().any(|note| matches!(note, Note::Ambiguous));
+    let shape = result(context, expr, sample)?;
     // `for` needs one and the same series all along.
-    let is_steady = analysis.shape.branches.iter().any(|branch| branch.is_always_there);
-    (is_sound && (is_steady || analysis.shape.is_empty())).then_some(is_steady)
+    let is_steady = shape.branches.iter().any(|branch| branch.is_always_there);
+    (is_steady || shape.is_empty()).then_some(is_steady)
 }

@@ -64,6 +64,22 @@ fn promtool_confirms_the_errors() {
 }
 
 #[test]
+fn no_proof_has_series_that_fail_a_join_or_change_a_label() {
+    let Some(promtool) = Promtool::or_skip() else { return };
+    let mut proofs = Vec::new();
+    for expr in [
+        "(timestamp(m{b='1'}) == ignoring (b) m offset 2m) < time() - 400",
+        "count_values('a', m) > bool time()",
+    ] {
+        let report = check_input(&Input::from_text("rules.yaml", alert(expr)), true);
+        assert!(report.findings.iter().any(deserves_proof), "{expr}");
+        proofs.extend(report.findings.into_iter().filter_map(|finding| finding.proof));
+    }
+    assert!(!proofs.is_empty());
+    promtool.confirm(&proofs);
+}
+
+#[test]
 fn each_broken_case_is_found_and_its_twin_is_not() {
     let cases = workspace_root().join("crates/alerts/tests/alerts/cases");
     let read = |name: &str| check(&fs::read_to_string(cases.join(name)).unwrap());
