@@ -23,18 +23,25 @@ impl<'a> Analyser<'a, '_> {
             }
             Op::Arithmetic(_) | Op::Compare(_) => {}
         }
-        let (left, right) = (self.shape(&binary.left), self.shape(&binary.right));
+        let (left, mut right) = (self.shape(&binary.left), self.shape(&binary.right));
+        let is_join = !binary.left.is_scalar && !binary.right.is_scalar;
+        if is_join {
+            // Also if one side is empty, which it need not be in a test's first minutes.
+            self.note_ambiguity(binary, &left, &right);
+        }
+        let tests_gaps = !self.assumes(Assumption::StrictNan)
+            && (binary.is_bool || binary.op == Op::Compare(Comparison::NotEqual));
         if left.is_empty() || right.is_empty() {
-            let tests_gaps = binary.is_bool || binary.op == Op::Compare(Comparison::NotEqual);
-            if tests_gaps && !self.assumes(Assumption::StrictNan) {
+            if tests_gaps {
                 return Shape::of(Branch::opaque(expr));
             }
             return Shape { dead: left.dead.or(right.dead), ..Shape::default() };
         }
-        let is_join = !binary.left.is_scalar && !binary.right.is_scalar;
+        for branch in right.branches.iter_mut().filter(|it| tests_gaps && !it.gates.is_empty()) {
+            branch.values.rest = branch.values.rest.clone().or_nan();
+        }
         if is_join {
             self.note_unmatched_fallbacks(expr, binary, &left, &right);
-            self.note_ambiguity(binary, &left, &right);
         }
 
         let mut shape = Shape::default();
@@ -331,13 +338,8 @@ impl<'a> Analyser<'a, '_> {
 
     fn note_ambiguity(&mut self, binary: &Binary, left: &Shape<'a>, right: &Shape<'a>) {
         let has_twins = |shape: &Shape<'a>, side| {
-            let all = &shape.branches;
             binary.group.as_ref().is_none_or(|(many, _)| *many != side)
-                && (0..all.len()).any(|index| {
-                    all[..index]
-                        .iter()
-                        .any(|it| it.labels.can_pair(&all[index].labels, &binary.matching))
-                })
+                && shape.has_twins(&binary.matching)
         };
         if matches!(self.world, World::Sample(_))
             && (has_twins(left, Side::Left) || has_twins(right, Side::Right))

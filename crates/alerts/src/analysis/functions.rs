@@ -93,14 +93,16 @@ impl<'a> Analyser<'a, '_> {
         self.notes.extend(inner.dead.clone().map(Note::NeverFound));
         let mut labels = Labels::none();
         let matchers = wanted.selector().map_or(&[][..], |selector| &selector.matchers);
-        // VictoriaMetrics takes no labels from a selector that is moved in time.
-        let may_lack_labels = !self.assumes(Assumption::StrictPairing)
-            && wanted.selector().is_some_and(|it| it.offset != 0.0 || it.at.is_some());
+        let is_moved = wanted.selector().is_some_and(|it| it.offset != 0.0 || it.at.is_some());
         for matcher in matchers.iter().filter(|matcher| matcher.op == MatchOp::Equal) {
             let is_sole = matchers.iter().filter(|other| other.name == matcher.name).count() == 1;
             let label = Label::pinned(&matcher.value);
+            // VictoriaMetrics takes no label from a selector that is moved in time, and keeps an
+            // empty one.
+            let is_agreed =
+                self.assumes(Assumption::StrictPairing) || !(is_moved || matcher.value.is_empty());
             // Versions differ on a label that is matched twice, and on parentheses.
-            let is_sure = is_sole && !wanted.is_parenthesised() && !may_lack_labels;
+            let is_sure = is_sole && !wanted.is_parenthesised() && is_agreed;
             labels.set(&matcher.name, if is_sure { label } else { Label::any() });
         }
         let branch = Branch::new(expr, labels, Ranges::exactly(1.0).into()).gated(expr);

@@ -3,8 +3,8 @@
 use regex::Regex;
 
 use super::label::is_portable;
-use super::{Analyser, Label, Labels, Shape};
-use crate::promql::{Expr, Kind, has_placeholder};
+use super::{Analyser, Label, Labels, Note, Shape, World};
+use crate::promql::{Expr, Grouping, Kind, has_placeholder};
 
 impl<'a> Analyser<'a, '_> {
     pub(super) fn relabel(
@@ -18,7 +18,7 @@ impl<'a> Analyser<'a, '_> {
             _ => "",
         });
         let texts: Vec<_> = texts.collect();
-        self.shape(&arguments[0]).map(|branch| {
+        let shape = self.shape(&arguments[0]).map(|branch| {
             let mut labels = branch.labels.clone();
             match (name, &texts[..]) {
                 (_, [target, ..]) if has_placeholder(target) => labels = Labels::any(),
@@ -40,7 +40,12 @@ impl<'a> Analyser<'a, '_> {
                 _ => labels = Labels::any(),
             }
             branch.relabelled(expr, labels)
-        })
+        });
+        if matches!(self.world, World::Sample(_)) && shape.has_twins(&Grouping::Except(Vec::new()))
+        {
+            self.notes.push(Note::Unprovable);
+        }
+        shape
     }
 }
 

@@ -6,7 +6,7 @@ use super::facts::Fact;
 use super::labels::{Conflict, Labels};
 use super::ranges::Ranges;
 use super::values::Values;
-use crate::promql::{Comparison, Expr};
+use crate::promql::{Comparison, Expr, Grouping};
 
 /// Joins multiply branches. Beyond this many, the rest are given up as unknown.
 const MOST_BRANCHES: usize = 24;
@@ -121,8 +121,8 @@ pub(crate) enum Note<'a> {
     /// Under `count`, on the right of `and` or `unless`, or in an alert's result: where no value is
     /// looked at.
     IgnoredBool(&'a Expr),
-    /// On the sample, a join may meet two series where it allows one, and fail; or a label may
-    /// change from one evaluation to the next, which restarts `for`.
+    /// On the sample, two series may meet where one is allowed, which fails the rule; or a label
+    /// may change from one evaluation to the next, which restarts `for`.
     Unprovable,
 }
 
@@ -152,6 +152,13 @@ impl<'a> Shape<'a> {
     pub(crate) fn is_certain(&self) -> bool {
         (self.never_empty && !self.is_empty())
             || self.branches.iter().any(|branch| branch.is_always_there)
+    }
+
+    /// Whether two branches may agree in the labels that a matching looks at.
+    pub(crate) fn has_twins(&self, matching: &Grouping) -> bool {
+        self.branches.iter().enumerate().any(|(index, branch)| {
+            self.branches[..index].iter().any(|it| it.labels.can_pair(&branch.labels, matching))
+        })
     }
 
     pub(super) fn ignored_bool(&self) -> Option<Note<'a>> {

@@ -35,7 +35,7 @@ fn claims(kind: &str, count: usize) -> Claims {
         let expr = exprs[finding.subject.parse::<usize>().expect("an index")].clone();
         let needs_series = finding.assumptions.iter().any(|it| it.contains("also exist"));
         // These hide series that exist, or ask for a label that the data lacks.
-        let may_starve_a_join = ["or on", "or ignoring", "label_replace", "count_values"]
+        let may_starve_a_join = ["or on", "or ignoring", "topk", "label_replace", "count_values"]
             .iter()
             .any(|it| expr.contains(it));
         match finding.check.class {

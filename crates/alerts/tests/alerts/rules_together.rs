@@ -135,6 +135,8 @@ fn a_vmrule_gets_an_error_only_where_the_engines_agree() {
         ("m / sum by (instance) (n) > 1", &["error impossible-join"]),
         ("absent(m{a='1'}) * n > 1", &["error impossible-join"]),
         ("absent(m{a='1'} offset 2m) * n > 1", &["warning impossible-join"]),
+        ("absent(m{a=''}) unless vector(0)", &["warning contradiction"]),
+        ("group(m) != on () (n == 1)", &["warning impossible-threshold"]),
         ("sgn(m < 0) > -1", &["warning impossible-threshold"]),
         ("time() - 60 > (m or vector(0))", &["error phantom-series"]),
         ("(time() > (m < 1)) > 1", &["warning impossible-threshold"]),

@@ -64,11 +64,13 @@ fn promtool_confirms_the_errors() {
 }
 
 #[test]
-fn no_proof_has_series_that_fail_a_join_or_change_a_label() {
+fn no_proof_has_series_that_collide_or_change_a_label() {
     let Some(promtool) = Promtool::or_skip() else { return };
     let mut proofs = Vec::new();
     for expr in [
         "(timestamp(m{b='1'}) == ignoring (b) m offset 2m) < time() - 400",
+        "absent(m{a='1'} offset 2m) != on () (m == 1)",
+        "label_replace(m, 'b', '', '', '') != ignoring (a) (vector(0) and m{b='1'})",
         "count_values('a', m) > bool time()",
     ] {
         let report = check_input(&Input::from_text("rules.yaml", alert(expr)), true);
