@@ -7,7 +7,7 @@ use tenantry_cluster::Object;
 use crate::fields::merged;
 
 pub(crate) fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(6);
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(tenantry_testbed::seed());
     proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }
 

@@ -53,6 +53,11 @@ pub fn workspace_root() -> PathBuf {
     root.map_or_else(|| start.clone(), Path::to_path_buf)
 }
 
+/// For the property tests. `TENANTRY_SEED` tries another.
+pub fn seed() -> u64 {
+    std::env::var("TENANTRY_SEED").map_or(1, |it| it.parse().expect("TENANTRY_SEED is a number"))
+}
+
 /// The folder of other projects' data that `TENANTRY_REFERENCE` names.
 /// Without one, the calling test is reported as skipped and should return.
 pub fn reference() -> Option<PathBuf> {

@@ -5,10 +5,11 @@ use proptest::sample::select;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-/// `TENANTRY_SEED` tries another.
 fn runner() -> TestRunner {
-    let seed = std::env::var("TENANTRY_SEED").ok().and_then(|seed| seed.parse().ok()).unwrap_or(1);
-    TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() })
+    TestRunner::new(Config {
+        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
+        ..Config::default()
+    })
 }
 
 pub(crate) fn draw<T>(strategy: &impl Strategy<Value = T>, count: usize) -> Vec<T> {

@@ -67,7 +67,7 @@ fn any_quantity() -> impl Strategy<Value = Quantity> {
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 4096,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]

@@ -103,7 +103,7 @@ fn check<S: Strategy>(
     let cases = if store == Store::Sqlite { 48 } else { 6 };
     let config = Config {
         cases,
-        rng_seed: RngSeed::Fixed(7),
+        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
         failure_persistence: None,
         ..Config::default()
     };

@@ -176,7 +176,7 @@ fn change() -> impl Strategy<Value = (Value, bool)> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        rng_seed: prop::test_runner::RngSeed::Fixed(tenantry_testbed::seed()),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]

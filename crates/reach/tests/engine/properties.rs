@@ -19,7 +19,7 @@ const DNS: &str = "kube-system/dns";
 fn for_all<S: Strategy>(cases: u32, strategy: &S, property: impl Fn(S::Value) -> TestCaseResult) {
     let config = ProptestConfig {
         cases,
-        rng_seed: RngSeed::Fixed(3256),
+        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
         failure_persistence: None,
         ..ProptestConfig::default()
     };
