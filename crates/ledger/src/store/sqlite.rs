@@ -110,7 +110,7 @@ impl Database for Connection {
         self.pragma_update(None, "user_version", version)?;
         self.pragma_update(None, "application_id", i32::from_be_bytes(APPLICATION_ID))?;
         let sql = sql.replace("{identity}", "INTEGER PRIMARY KEY").replace("{bytewise}", "");
-        self.batch(&sql.replace("{clustered}", " WITHOUT ROWID"))
+        self.batch(&sql.replace("{clustered}", " WITHOUT ROWID").replace("{postgres}", "-- "))
     }
 
     fn sum_columns(&self, period: Option<&Range<i64>>) -> String {

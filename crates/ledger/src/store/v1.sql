@@ -76,6 +76,8 @@ CREATE TABLE intervals (
     nanos BIGINT NOT NULL,
     PRIMARY KEY (month, series, object, started)
 ){clustered};
+-- PostgreSQL keeps rows in the order of their arrival, and would read all months to sum one.
+{postgres}CREATE INDEX intervals_by_month ON intervals USING brin (month) WITH (autosummarize = on);
 
 -- Stretches for which raw samples are still to be asked.
 CREATE TABLE backfills (

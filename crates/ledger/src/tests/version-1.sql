@@ -192,3 +192,4 @@ ALTER TABLE ONLY public.sources
 ALTER TABLE ONLY public.tenants
     ADD CONSTRAINT tenants_pkey PRIMARY KEY (name);
 CREATE INDEX backfills_by_due ON public.backfills USING btree (due);
+CREATE INDEX intervals_by_month ON public.intervals USING brin (month) WITH (autosummarize='on');
