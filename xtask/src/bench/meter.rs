@@ -16,6 +16,7 @@ const PODS: usize = 10_000;
 const PODS_PER_MONITOR: usize = 20;
 const CONNECTIONS: usize = 8;
 const CHANGES: u32 = 500;
+const CHANGES_IN_A_TURN: u32 = 20;
 const IDLE: Duration = Duration::from_secs(10);
 const WRITES: &str = "tenantry_api_writes_total";
 const OWN_KINDS: [&str; 3] = ["workloads", "workloadmonitors", "events"];
@@ -36,9 +37,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let tenantry = cargo::build_tenantry("release")?;
 
     let small = Crowd::gather(&tenantry, PODS / 10, args.ledger)?;
-    let small_change = small.cost_of_a_change(&small.first_pass()?.0)?;
+    drop(small.first_pass()?);
     let sample = small.plane.api.get("Workload", "crowd/pod-app-999")?;
-    drop(small);
 
     let (mut ratios, mut peak_memory) = (Vec::new(), 0);
     let mut last = None;
@@ -65,11 +65,14 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         Ok(operator)
     })?;
     let idle_writes = crowd.plane.api.writes_to(&OWN_KINDS)? - before;
-    let change = crowd.cost_of_a_change(&operator)?;
+    let mut small_operator = small.start_meter()?;
+    small_operator.until_ready()?;
+    let [small_change, change] =
+        cost_of_a_change([(&small, &small_operator), (&crowd, &operator)])?;
     peak_memory = peak_memory.max(operator.process.peak_memory()?);
 
     for (pods, Change { time, writes }) in [(PODS / 10, &small_change), (PODS, &change)] {
-        println!("one change among {pods} pods: {time:.0?} of processor time, {writes} writes");
+        println!("one change among {pods} pods: {time:.2?} of processor time, {writes} writes");
     }
     let mut targets = Targets::default();
     targets.at_most("first pass / plain client, median", median(ratios), 1.3);
@@ -102,6 +105,7 @@ struct Crowd<'a> {
 }
 
 /// What one pod's change costs the meter.
+#[derive(Default)]
 struct Change {
     time: Duration,
     writes: f64,
@@ -187,30 +191,37 @@ impl<'a> Crowd<'a> {
         })
     }
 
-    fn cost_of_a_change(&self, operator: &Operator) -> anyhow::Result<Change> {
-        step(format!("change {CHANGES} pods, one after the other"), || {
-            let api = &self.plane.api;
-            let writes = api.writes_to(&OWN_KINDS)?;
-            let time = operator.process.processor_time()?;
-            for n in 0..CHANGES {
-                let annotations = json!({"workload.cozystack.io/resources": r#"{"cpu": "2"}"#});
-                api.patch(
-                    "Pod",
-                    &format!("crowd/app-{n}"),
-                    &json!({"metadata": {"annotations": annotations}}),
-                )?;
-                let workload = format!("crowd/pod-app-{n}");
-                wait::for_value("2", || {
-                    Ok(api.get("Workload", &workload)?["status"]["resources"]["cpu"].take())
-                })?;
-            }
-            Ok(Change {
-                time: operator.process.processor_time()?.saturating_sub(time) / CHANGES,
-                writes: f64::from(u32::try_from(api.writes_to(&OWN_KINDS)? - writes)?)
-                    / f64::from(CHANGES),
-            })
+    /// Returns once its Workload shows it.
+    fn change_pod(&self, n: u32) -> anyhow::Result<()> {
+        let api = &self.plane.api;
+        let annotations = json!({"workload.cozystack.io/resources": r#"{"cpu": "2"}"#});
+        let change = json!({"metadata": {"annotations": annotations}});
+        api.patch("Pod", &format!("crowd/app-{n}"), &change)?;
+        let workload = format!("crowd/pod-app-{n}");
+        wait::for_value("2", || {
+            Ok(api.get("Workload", &workload)?["status"]["resources"]["cpu"].take())
         })
     }
+}
+
+/// The two clusters take turns, as a machine's speed drifts.
+fn cost_of_a_change(meters: [(&Crowd<'_>, &Operator); 2]) -> anyhow::Result<[Change; 2]> {
+    step(format!("change {CHANGES} pods in each cluster, one after the other"), || {
+        let mut costs = [Change::default(), Change::default()];
+        let writes = |crowd: &Crowd<'_>| crowd.plane.api.writes_to(&OWN_KINDS);
+        let before = [writes(meters[0].0)?, writes(meters[1].0)?];
+        for first in (0..CHANGES).step_by(CHANGES_IN_A_TURN as usize) {
+            for ((crowd, operator), cost) in meters.iter().zip(&mut costs) {
+                let time = operator.process.processor_time()?;
+                (first..first + CHANGES_IN_A_TURN).try_for_each(|n| crowd.change_pod(n))?;
+                cost.time += operator.process.processor_time()?.saturating_sub(time) / CHANGES;
+            }
+        }
+        for (((crowd, _), cost), before) in meters.iter().zip(&mut costs).zip(before) {
+            cost.writes = f64::from(u32::try_from(writes(crowd)? - before)?) / f64::from(CHANGES);
+        }
+        Ok(costs)
+    })
 }
 
 /// Nothing but one POST for each object, over connections that stay open.
