@@ -26,6 +26,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     setup::conda_environment()?;
     let tenantry = cargo::build_tenantry("release")?;
     let mut storm = step("start every part", || Storm::start(&tenantry, args.seed))?;
+    for fault in Fault::TO_IT {
+        step(format!("{fault:?}"), || storm.strike(fault))?;
+    }
 
     let (started, mut memory) = (Instant::now(), Vec::new());
     while started.elapsed() < Duration::from_mins(args.minutes) || memory.len() < FEWEST_ROUNDS {
@@ -40,10 +43,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             memory.len(),
             started.elapsed().as_secs()
         );
-    }
-    // Last, since a new leader starts with new memory.
-    for fault in Fault::TO_IT {
-        step(format!("{fault:?}"), || storm.strike(fault))?;
     }
     let summary = step("compare with a fresh start", || storm.end())?;
     println!(

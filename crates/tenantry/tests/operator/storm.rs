@@ -8,7 +8,7 @@ use crate::bed;
 #[test]
 fn after_every_fault_all_is_as_a_fresh_start_makes_it() -> Result<()> {
     let mut storm = Storm::start(bed::binary(), 1)?;
-    for fault in storm.shuffled(&[&Fault::AROUND_IT[..], &Fault::TO_IT].concat()) {
+    for fault in [storm.shuffled(&Fault::TO_IT), storm.shuffled(&Fault::AROUND_IT)].concat() {
         storm.strike(fault)?;
     }
     let summary = storm.end()?;

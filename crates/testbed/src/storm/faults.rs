@@ -30,6 +30,7 @@ impl Fault {
         Self::S3Away,
         Self::PostgresAway,
     ];
+    /// Each brings a new process. They come first, or a fresh start would be compared with another.
     pub const TO_IT: [Self; 2] = [Self::LeaderKilled, Self::LeaderPaused];
 
     /// Also plays the kubelet for the BackupJob `job`, which has just been created.
