@@ -55,6 +55,9 @@ fn with_pods(tenantry: &Path) -> anyhow::Result<()> {
     })?;
     println!("\nPolicy allows every path. The pods know better, so the backup took the second:\n");
     print_probes(&platform)?;
+    println!(
+        "`partial`: that tenant has no credentials yet, so its probe could not try a write.\n"
+    );
 
     platform.cut_off(shop.namespace, 1)?;
     let begun = Instant::now();

@@ -27,7 +27,8 @@ pub(super) fn scene(stage: &Stage) -> anyhow::Result<()> {
     println!(
         "By their status, the pods started three days ago. While Prometheus was stopped nothing"
     );
-    println!("was scraped, so the sizes of that stretch stay held.\n");
+    println!("was scraped, so the sizes of that stretch stay held. Until SeaweedFS first measured");
+    println!("them they were unknown, which the statement lists and does not count as zero.\n");
     println!("$ tenantry usage {}\n{}", arguments.join(" "), usage("table")?);
     std::fs::create_dir_all(workspace_root().join("target"))?;
     std::fs::write(workspace_root().join(PAGE), usage("html")?)?;
