@@ -186,11 +186,10 @@ impl Search<'_, '_> {
     fn silence(&self, seconds: f64) -> Option<Scene> {
         let exprs: Vec<_> = self.exprs().collect();
         let timing = Timing::choices(&exprs, self.pending, 2.0 * seconds + 1200.0).next()?;
-        let context = self.context.briefly();
         let Sample { series, .. } = Inputs::new(&exprs, self.context.recordings)?
             .take(ATTEMPTS)
             .map(|series| Sample { series, start: timing.start, end: timing.end })
-            .find(|sample| result(&context, self.faulty, sample).is_some())?;
+            .find(|sample| result(self.context, self.faulty, sample).is_some())?;
         let controls = vec![format!("absent({})", series.first()?.name)];
         Some(Scene { series, falls_silent: true, timing, controls })
     }
