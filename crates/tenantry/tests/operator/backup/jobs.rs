@@ -330,6 +330,14 @@ fn a_backup_and_a_restore_that_start_together_do_not_overlap() -> Result<()> {
     Ok(())
 }
 
+/// An operator that may do all but write the status of these jobs.
+fn without_status(bed: &Bed, plural: &str) -> Result<Operator> {
+    let role = Operator::role("backup")?
+        .replace("name: tenantry-backup", &format!("name: {plural}"))
+        .replace(&format!(", {plural}/status"), "");
+    bed.operator_as(plural, &role, &[])
+}
+
 /// The child is made before the status that tells of it, and here that status is refused.
 #[test]
 fn rivals_wait_for_a_job_that_has_a_child_and_no_status() -> Result<()> {
@@ -340,21 +348,15 @@ fn rivals_wait_for_a_job_that_has_a_child_and_no_status() -> Result<()> {
         bed.back_up(&format!("{tenant}/first"), "plain")?;
     }
     drop(operator);
-    let muting = |plural: &str| {
-        let role = Operator::role("backup")?
-            .replace("name: tenantry-backup", &format!("name: {plural}"))
-            .replace(&format!(", {plural}/status"), "");
-        bed.operator_as(plural, &role, &[])
-    };
 
-    let operator = muting("backupjobs")?;
+    let operator = without_status(&bed, "backupjobs")?;
     bed.ask("shop/mute", "plain", &db())?;
     bed.child("Job.batch", "shop/mute")?;
     bed.ask_restore("shop/rival", "first", &json!({}))?;
     bed.until("RestoreJob", "shop/rival", "Pending BackupInProgress")?;
     drop(operator);
 
-    let _operator = muting("restorejobs")?;
+    let _operator = without_status(&bed, "restorejobs")?;
     bed.ask_restore("bank/mute", "first", &json!({}))?;
     bed.child("Job.batch", "bank/mute")?;
     bed.ask("bank/rival", "plain", &db())?;
@@ -366,10 +368,8 @@ fn rivals_wait_for_a_job_that_has_a_child_and_no_status() -> Result<()> {
 fn killed_in_each_phase_it_leaves_one_child_and_one_backup() -> Result<()> {
     let bed = Bed::start()?;
     bed.tenant("shop")?;
-    let role = Operator::role("backup")?.replace("name: tenantry-backup", "name: mute");
-    let mute = role.replace("plans/status, backupjobs/status, restorejobs/status", "plans/status");
     let until_refused = |resource: &str| {
-        let operator = bed.operator_as("mute", &mute, &[])?;
+        let operator = without_status(&bed, resource)?;
         let labels = [&*format!("resource={resource:?}"), r#"result="refused""#];
         wait::until("the status was refused", || {
             Ok(operator.metric("tenantry_api_writes_total", &labels)? > 0.0)
