@@ -6,11 +6,6 @@ use tenantry_cluster::Object;
 
 use crate::fields::merged;
 
-pub(crate) fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(tenantry_testbed::seed());
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}
-
 pub(crate) fn object(value: &Value) -> Object {
     serde_json::from_value(value.clone()).unwrap()
 }

@@ -44,6 +44,8 @@ pub use stand_in::{Reply, Request, StandIn};
 
 use std::path::{Path, PathBuf};
 
+use proptest::test_runner::{Config, RngSeed};
+
 /// The root of the checkout.
 pub fn workspace_root() -> PathBuf {
     // Cargo sets this for whatever it runs, which stays right when a built checkout is moved.
@@ -53,9 +55,11 @@ pub fn workspace_root() -> PathBuf {
     root.map_or_else(|| start.clone(), Path::to_path_buf)
 }
 
-/// For the property tests. `TENANTRY_SEED` tries another.
-pub fn seed() -> u64 {
-    std::env::var("TENANTRY_SEED").map_or(1, |it| it.parse().expect("TENANTRY_SEED is a number"))
+/// The settings of every property test. `TENANTRY_SEED` tries other cases.
+pub fn seeded() -> Config {
+    let given = std::env::var("TENANTRY_SEED");
+    let seed = given.map_or(1, |it| it.parse().expect("TENANTRY_SEED is a number"));
+    Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
 }
 
 /// The folder of other projects' data that `TENANTRY_REFERENCE` names.

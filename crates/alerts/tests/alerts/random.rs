@@ -3,17 +3,10 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
-
-fn runner() -> TestRunner {
-    TestRunner::new(Config {
-        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
-        ..Config::default()
-    })
-}
+use proptest::test_runner::TestRunner;
 
 pub(crate) fn draw<T>(strategy: &impl Strategy<Value = T>, count: usize) -> Vec<T> {
-    let mut runner = runner();
+    let mut runner = TestRunner::new(tenantry_testbed::seeded());
     (0..count).map(|_| strategy.new_tree(&mut runner).expect("a value").current()).collect()
 }
 

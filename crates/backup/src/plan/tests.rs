@@ -171,7 +171,7 @@ fn jitter_delays_a_run_and_keeps_its_slot() {
 }
 
 proptest! {
-    #![proptest_config(samples::seeded())]
+    #![proptest_config(tenantry_testbed::seeded())]
 
     /// k8up#862: stacked suffixes passed 63 characters.
     #[test]

@@ -69,7 +69,7 @@ fn an_error_names_its_field_and_keys_stay_as_they_are() {
 }
 
 proptest! {
-    #![proptest_config(crate::samples::seeded())]
+    #![proptest_config(tenantry_testbed::seeded())]
 
     #[test]
     fn no_text_panics(text in r#"(\{\{|\}\}|if|else|end|default|\.Mode|[ "`()|é\\-]|/\*){0,16}"#) {

@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -65,12 +64,7 @@ fn any_quantity() -> impl Strategy<Value = Quantity> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 4096,
-        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 4096, ..tenantry_testbed::seeded() })]
 
     #[test]
     fn printing_loses_nothing(original in any_quantity()) {

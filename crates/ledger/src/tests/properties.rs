@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, TestRunner};
 
 use super::*;
 use crate::End;
@@ -101,12 +101,7 @@ fn check<S: Strategy>(
     test: impl Fn(S::Value) -> Result<()>,
 ) -> Result<()> {
     let cases = if store == Store::Sqlite { 48 } else { 6 };
-    let config = Config {
-        cases,
-        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
-        failure_persistence: None,
-        ..Config::default()
-    };
+    let config = Config { cases, ..tenantry_testbed::seeded() };
     let test = |value| test(value).map_err(|error| TestCaseError::fail(format!("{error:#}")));
     TestRunner::new(config).run(strategy, test).map_err(|error| anyhow::anyhow!("{error}"))
 }

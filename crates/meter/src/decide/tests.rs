@@ -175,11 +175,7 @@ fn change() -> impl Strategy<Value = (Value, bool)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: prop::test_runner::RngSeed::Fixed(tenantry_testbed::seed()),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(tenantry_testbed::seeded())]
 
     #[test]
     fn any_history_ends_where_a_fresh_start_would(

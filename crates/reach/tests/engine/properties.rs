@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{RngSeed, TestCaseResult, TestRunner};
+use proptest::test_runner::{TestCaseResult, TestRunner};
 use tenantry_reach::{Cni, Port, Source, Target, Verdict, World};
 
 use crate::clusters::{ADDRESSES, Cluster, NAMESPACES, PODS, cluster};
@@ -17,12 +17,7 @@ const PORTS: [Port; 5] =
 const DNS: &str = "kube-system/dns";
 
 fn for_all<S: Strategy>(cases: u32, strategy: &S, property: impl Fn(S::Value) -> TestCaseResult) {
-    let config = ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(tenantry_testbed::seed()),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    };
+    let config = ProptestConfig { cases, ..tenantry_testbed::seeded() };
     if let Err(failure) = TestRunner::new(config).run(strategy, property) {
         panic!("{failure}");
     }
