@@ -7,13 +7,15 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tenantry_cluster::endpoint::redact_userinfo;
+use tenantry_net::redact_userinfo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 
+use crate::error::{Error, verify};
 use crate::upload::Source;
-use crate::{Digest, Error, Store, variables};
+use crate::variables;
+use tenantry_net::{Digest, s3::Store};
 
 /// How much of the end of its stderr goes into the error of a command that fails.
 const LAST_WORDS: usize = 400;
@@ -114,7 +116,7 @@ pub(crate) async fn feed(
     key: &str,
     checksum: &str,
 ) -> Result<Digest, Error> {
-    let checked = store.digest(key).await?.checked(checksum)?;
+    let checked = verify(store.digest(key).await?, checksum)?;
     let mut object = store.get(key).await?;
     // Declared first, so dropped last: after an error the command is killed before its input ends.
     let (mut input, theirs) = pipe::pipe()?;

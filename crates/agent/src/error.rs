@@ -1,5 +1,6 @@
 use crate::probe::Fault;
-use crate::{Digest, StoreError};
+use tenantry_net::Digest;
+use tenantry_net::s3::StoreError;
 
 /// The text is fit for a Job's status, which tenants read. The sources may name a host.
 #[derive(Debug, thiserror::Error)]
@@ -36,8 +37,7 @@ pub enum Error {
     Stopped,
 }
 
-impl Digest {
-    pub(crate) fn checked(self, checksum: &str) -> Result<Self, Error> {
-        if self.checksum.eq_ignore_ascii_case(checksum) { Ok(self) } else { Err(Error::Corrupt) }
-    }
+/// Passes the digest on if it has the recorded checksum.
+pub(crate) fn verify(digest: Digest, checksum: &str) -> Result<Digest, Error> {
+    if digest.checksum.eq_ignore_ascii_case(checksum) { Ok(digest) } else { Err(Error::Corrupt) }
 }

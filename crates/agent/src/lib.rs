@@ -1,4 +1,4 @@
-//! What runs in a tenant's pod, and the one S3 client.
+//! What runs in a tenant's pod.
 //!
 //! ```text
 //! command's stdout ─┐                        ┌─▶ command's stdin
@@ -14,15 +14,14 @@ mod command;
 mod error;
 mod etcd;
 mod report;
-mod store;
 mod upload;
 
 use std::ffi::OsString;
 
 pub use error::Error;
 pub use etcd::{Etcd, EtcdOptions};
-pub use report::{Digest, Report, Stored};
-pub use store::{Bucket, Store, StoreError};
+pub use report::{Report, Stored};
+use tenantry_net::s3::{Bucket, Store, StoreError};
 
 /// Where the binary is in tenantry's image.
 pub const PROGRAM: &str = "/usr/local/bin/tenantry";

@@ -6,14 +6,14 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use tenantry_cluster::endpoint::{BaseUrl, http_client, parse_ca};
-use tenantry_cluster::with_causes;
+use tenantry_net::with_causes;
+use tenantry_net::{BaseUrl, http_client, parse_ca};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use url::{Host, Url};
 
-use crate::{Bucket, Store, StoreError};
+use tenantry_net::s3::{Bucket, Store, StoreError};
 
 /// Long enough for a SYN to be sent three times.
 const NETWORK: Duration = Duration::from_secs(4);
@@ -179,7 +179,7 @@ pub(crate) async fn connect(
     }
 
     let (base, _) = BaseUrl::parse(&target.url).map_err(|_| Fault::NoHttpAnswer)?;
-    let ca = target.ca.as_ref().map(|pem| parse_ca(pem.as_bytes())).transpose();
+    let ca = target.ca.as_ref().map(|pem| parse_ca(pem)).transpose();
     // An image with no CAs of its own cannot make a client for a public one.
     let client =
         ca.ok().and_then(|ca| http_client(&base, ca, REQUEST).ok()).ok_or(Fault::UnknownCa)?;
@@ -261,7 +261,7 @@ async fn round_trip(
         secret_key: login.secret_key.clone(),
     };
     let store = Store::open(&bucket, 2).map_err(|_| Fault::CredentialsRefused)?;
-    let mut expected = crate::report::Hasher::default();
+    let mut expected = tenantry_net::Hasher::default();
     expected.update(key.as_bytes());
 
     let written = timeout(REQUEST, store.put(key, key.into())).await;

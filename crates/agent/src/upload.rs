@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use object_store::MultipartUpload;
 
-use crate::report::{Digest, Hasher};
-use crate::{Error, Store, StoreError};
+use crate::Error;
+use tenantry_net::s3::{Store, StoreError};
+use tenantry_net::{Digest, Hasher};
 
 const MIB: usize = 1 << 20;
 const MOST_PARTS: usize = 10_000;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tenantry_cluster::{Key, Object, Write};
+use tenantry_controller::{Key, Object, Write};
 
 use crate::api::Condition;
 use crate::kinds::BACKUPS;
@@ -99,7 +99,7 @@ pub(crate) fn update(
 
     let mut change = json!({"status": {"phase": status.phase, "conditions": status.conditions}});
     if let Some(request) = request {
-        let verdict = tenantry_cluster::condition::status(*holds);
+        let verdict = tenantry_controller::condition::status(*holds);
         let answer = format!("{request} {verdict} {} {}", why.reason.name(), why.message);
         change["metadata"] = json!({"annotations": {ANSWERED: answer}});
     }

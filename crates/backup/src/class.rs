@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tenantry_cluster::{Key, Object, duration};
+use tenantry_controller::{Key, Object, duration};
 
 use crate::api::{BackupClassSpec, Entry, Reference};
 use crate::kinds::CLASSES;

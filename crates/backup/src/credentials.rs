@@ -6,8 +6,8 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value, json};
-use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{Key, Object, Subject};
+use tenantry_controller::{Key, Object, Subject};
+use tenantry_net::BaseUrl;
 
 use crate::fields::{Fields, manifest};
 use crate::kinds::SECRETS;

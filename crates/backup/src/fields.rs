@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde_json::{Map, Value, json};
-use tenantry_cluster::{Key, Object};
+use tenantry_controller::{Key, Object};
 
 pub(crate) trait Fields {
     /// What is at a JSON pointer; null if nothing is.

@@ -1,6 +1,6 @@
 //! An application's own part of the bucket.
 
-use tenantry_cluster::names;
+use tenantry_controller::names;
 
 use crate::pass::Flow;
 use crate::reason::Reason;

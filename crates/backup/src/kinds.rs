@@ -1,7 +1,7 @@
 //! The kinds that are read or written here, apart from the drivers' own.
 
 use kube::core::{ApiResource, GroupVersionKind};
-pub(crate) use tenantry_cluster::kinds::{Kind, LEASES, PODS, SECRETS, VOLUME_CLAIMS};
+pub(crate) use tenantry_controller::kinds::{Kind, LEASES, PODS, SECRETS, VOLUME_CLAIMS};
 pub(crate) use tenantry_paths::SHARED_SERVICES;
 
 use crate::api::{GROUP, STRATEGY_GROUP};

@@ -11,7 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde_json::Value;
-use tenantry_cluster::{Action, ApiError, Key, Notice, Object, Subject, Write};
+use tenantry_controller::{Action, ApiError, Event, Key, Object, Subject, Write};
 use tenantry_paths::{Ca, CaError, Tenant, Unavailable};
 
 use crate::reason::{Reason, Why, quoted};
@@ -69,7 +69,7 @@ pub(crate) struct Decision {
     /// In order. One that fails stops the rest.
     pub effects: Vec<Effect>,
     /// Sent once every effect has been had.
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Event>,
     pub again: Option<Duration>,
 }
 
@@ -125,7 +125,7 @@ macro_rules! ask {
 
 impl<'a> Pass<'a> {
     pub(crate) fn new(settings: &'a Settings, now: Timestamp) -> Self {
-        let now = tenantry_cluster::condition::whole_seconds(now);
+        let now = tenantry_controller::condition::whole_seconds(now);
         Self { settings, now, refusal: None, answers: Vec::new(), decision: RefCell::default() }
     }
 
@@ -140,7 +140,7 @@ impl<'a> Pass<'a> {
 
     pub(crate) fn get(&self, kind: &'static ApiResource, key: &Key) -> Flow<Option<Rc<Object>>> {
         // A name comes from a tenant, and goes into a URL.
-        if !tenantry_cluster::names::is_object_name(&key.name) {
+        if !tenantry_controller::names::is_object_name(&key.name) {
             return Ok(None);
         }
         let found = ask!(self, Question::Get(kind, key.clone()), Objects)?;
@@ -207,7 +207,7 @@ impl<'a> Pass<'a> {
     }
 
     pub(crate) fn report_on(&self, subject: Subject, why: &Why) {
-        self.decision.borrow_mut().notices.push(Notice::new(subject, &why.reason, &*why.message));
+        self.decision.borrow_mut().notices.push(Event::new(subject, &why.reason, &*why.message));
     }
 
     /// Has the object looked at again, no later than this.

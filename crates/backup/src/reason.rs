@@ -55,7 +55,7 @@ impl Reason {
     }
 }
 
-impl tenantry_cluster::Reason for Reason {
+impl tenantry_controller::Reason for Reason {
     fn name(&self) -> &'static str {
         Self::name(*self)
     }

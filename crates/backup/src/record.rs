@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tenantry_cluster::{DecodeError, Object};
+use tenantry_controller::{DecodeError, Object};
 
 use crate::api::{BackupSpec, BackupStatus, Condition};
 use crate::fields::merged;

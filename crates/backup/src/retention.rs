@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use tenantry_cluster::{Object, names};
+use tenantry_controller::{Object, names};
 
 use crate::class::{self, Retention, Tuning};
 use crate::drivers::{self, Driver};

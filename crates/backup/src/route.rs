@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenantry_cluster::Key;
-use tenantry_cluster::endpoint::BaseUrl;
+use tenantry_controller::Key;
+use tenantry_net::BaseUrl;
 use tenantry_paths::{Cause, Endpoint, Path, SharedServiceSpec, Tenant, Unavailable};
 
 use crate::drivers::Uploader;

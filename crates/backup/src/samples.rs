@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tenantry_cluster::Object;
+use tenantry_controller::Object;
 
 use crate::fields::merged;
 

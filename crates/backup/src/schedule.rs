@@ -6,7 +6,7 @@ use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use tenantry_cluster::duration;
+use tenantry_controller::duration;
 
 use crate::api::PlanSpec;
 

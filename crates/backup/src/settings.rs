@@ -1,7 +1,7 @@
 //! What the administrator's flags say.
 
-use tenantry_cluster::Key;
-use tenantry_cluster::endpoint::BaseUrl;
+use tenantry_controller::Key;
+use tenantry_net::BaseUrl;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {

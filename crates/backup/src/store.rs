@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
-use tenantry_cluster::Key;
+use tenantry_controller::Key;
 
 use crate::class::{self, Tuning};
 use crate::credentials;

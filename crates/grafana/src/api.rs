@@ -93,7 +93,7 @@ pub(crate) struct CaSecretRef {
 pub(crate) struct Status {
     pub observed_generation: Option<i64>,
     /// Ready is True if the stored token was seen to work, and Unknown if there was no answer.
-    #[schemars(with = "Option<Vec<tenantry_cluster::condition::Schema>>")]
+    #[schemars(with = "Option<Vec<tenantry_controller::condition::Schema>>")]
     pub conditions: Option<Vec<Condition>>,
     /// The stored token's name in Grafana, if tenantry minted it.
     pub token_name: Option<String>,

@@ -6,7 +6,7 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenantry_cluster::{Context, Reason, Writer};
+use tenantry_controller::{Context, Reason, Writer};
 
 use crate::client::{Account, Bearer, Connection, Grafana, Minted};
 use crate::decide::{Observed, Step, Why, after, decide};

@@ -1,6 +1,6 @@
 //! Why a cycle did not end with a token that is known to work.
 
-use tenantry_cluster::Reason;
+use tenantry_controller::Reason;
 
 /// The reason of a condition and of an Event, and a metric's label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tenantry_cluster::kinds::{MANAGED_BY, NAMESPACES, SECRETS};
-use tenantry_cluster::{Action, ApiError, Key, Object, Retry, Write, Writer, names};
+use tenantry_controller::kinds::{MANAGED_BY, NAMESPACES, SECRETS};
+use tenantry_controller::{Action, ApiError, Key, Object, Retry, Write, Writer, names};
 
 use crate::{Cause, Failure, SecretKey};
 
@@ -116,7 +116,7 @@ pub(crate) async fn namespace_uid(writer: &Writer, at: &SecretKey) -> Result<Str
 pub(crate) fn failure(what: &str, error: &ApiError) -> Failure {
     let (cause, why) = match error.retry {
         Retry::Soon => (Cause::ClusterUnknown, "the API server failed or did not answer"),
-        Retry::Later | Retry::WhenSeen => (Cause::SecretUnusable, "the API server refused"),
+        Retry::Later | Retry::Conflict => (Cause::SecretUnusable, "the API server refused"),
     };
     cause.saying(format!("{what}: {why}")).with_detail(error.to_string())
 }

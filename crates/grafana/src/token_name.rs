@@ -7,7 +7,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use tenantry_cluster::names;
+use tenantry_controller::names;
 
 use crate::SecretKey;
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tenantry_cluster::endpoint::{BaseUrl, Login};
-use tenantry_cluster::{Key, names};
+use tenantry_controller::{Key, names};
+use tenantry_net::{BaseUrl, Login};
 
 /// The width of the column that Grafana keeps a name in.
 const LONGEST_ACCOUNT: usize = 190;

@@ -1,16 +1,17 @@
 //! Reads what the user named, and accounts for everything that it could not.
 
 use std::collections::HashSet;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs};
+use std::{fmt, io};
+
+use tenantry_text::{self as text, NotText};
 
 use crate::node::Node;
 use crate::object::Object;
 use crate::source::{Source, Span};
 use crate::walk::Walker;
-use crate::{encoding, limits, parse, template};
+use crate::{limits, parse, template};
 
 /// The file name of what was read from `-`.
 pub const STDIN_NAME: &str = "<stdin>";
@@ -44,9 +45,9 @@ pub enum SkipReason {
     Template,
     #[error("not valid YAML: {0}")]
     Invalid(String),
-    #[error("not UTF-8 or UTF-16 text")]
+    #[error("not UTF-8 text, or UTF-16 with a byte-order mark")]
     NotText,
-    #[error("larger than the limit of {} MiB", limits::FILE_MEBIBYTES)]
+    #[error("larger than the limit of {} MiB", text::MAX_FILE_MIB)]
     TooLarge,
     #[error("nested deeper than the limit of {} levels", limits::NESTING)]
     TooDeep,
@@ -84,41 +85,23 @@ pub fn read(paths: &[impl AsRef<Path>], wanted: impl Fn(&str) -> bool) -> Result
     for path in paths.iter().map(AsRef::as_ref) {
         let failed = |source| ReadError { path: path.to_owned(), source };
         if path == Path::new("-") {
-            let bytes = bounded(io::stdin().lock(), 0).map_err(failed)?;
-            input.add(Path::new(STDIN_NAME), bytes, &|_| true);
+            let content = text::read_from(io::stdin().lock());
+            input.add(Path::new(STDIN_NAME), content, &|_| true).map_err(failed)?;
         } else if path.is_dir() {
             for found in walker.files_under(path) {
-                let opened = found.and_then(|file| match contents(&file) {
-                    Ok(bytes) => Ok((file, bytes)),
-                    Err(error) => Err((file, error.to_string())),
+                let added = found.and_then(|file| {
+                    let added = input.add(&file, text::read(&file), &wanted);
+                    added.map_err(|error| (file, error.to_string()))
                 });
-                match opened {
-                    Ok((file, bytes)) => input.add(&file, bytes, &wanted),
-                    Err((file, why)) => input.skip(&file, None, SkipReason::Unreadable(why)),
+                if let Err((file, cause)) = added {
+                    input.skip(&file, None, SkipReason::Unreadable(cause));
                 }
             }
         } else if walker.is_new(path) {
-            input.add(path, contents(path).map_err(failed)?, &|_| true);
+            input.add(path, text::read(path), &|_| true).map_err(failed)?;
         }
     }
     Ok(input)
-}
-
-fn contents(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    let file = fs::File::open(path)?;
-    let size = file.metadata()?.len();
-    bounded(file, size)
-}
-
-/// `None` if there is more than the limit.
-fn bounded(reader: impl Read, expected_size: u64) -> io::Result<Option<Vec<u8>>> {
-    let limit = limits::FILE_MEBIBYTES << 20;
-    if expected_size > limit {
-        return Ok(None);
-    }
-    let mut bytes = Vec::with_capacity(usize::try_from(expected_size).unwrap_or(0));
-    let size = reader.take(limit + 1).read_to_end(&mut bytes)?;
-    Ok((size as u64 <= limit).then_some(bytes))
 }
 
 impl Input {
@@ -131,7 +114,7 @@ impl Input {
 
     /// Adds text as [`Input::from_text`] reads it.
     pub fn add_text(&mut self, name: &str, text: impl Into<Vec<u8>>) {
-        self.add(Path::new(name), Some(text.into()), &|_| true);
+        self.add_decoded(Path::new(name), text::decode(&text.into()), &|_| true);
     }
 
     /// Puts the files of another reading before these, but for those that both have.
@@ -153,19 +136,42 @@ impl Input {
         self.documents().flat_map(Object::all_in)
     }
 
-    fn add(&mut self, path: &Path, bytes: Option<Vec<u8>>, wanted: &dyn Fn(&str) -> bool) {
-        let Some(bytes) = bytes else { return self.skip(path, None, SkipReason::TooLarge) };
-        let decoded = encoding::decode(bytes);
-        if !wanted(&decoded.text) {
+    fn add(
+        &mut self,
+        path: &Path,
+        content: Result<String, text::ReadError>,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> io::Result<()> {
+        match content {
+            Ok(text) => self.add_decoded(path, Ok(text), wanted),
+            Err(text::ReadError::NotText(error)) => self.add_decoded(path, Err(error), wanted),
+            Err(text::ReadError::TooLarge) => self.skip(path, None, SkipReason::TooLarge),
+            Err(text::ReadError::Io(error)) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn add_decoded(
+        &mut self,
+        path: &Path,
+        decoded: Result<String, NotText>,
+        wanted: &dyn Fn(&str) -> bool,
+    ) {
+        let (text, invalid_line) = match decoded {
+            Ok(text) => (text, None),
+            Err(NotText { line, lossy }) => (lossy, Some(line)),
+        };
+        // With NULs between its letters, `wanted` cannot tell what a file holds: it is reported.
+        if !wanted(&text) && !text.contains('\0') {
             self.passed_over += 1;
             return;
         }
-        if template::is_by_place(path, &decoded.text) {
+        if template::is_by_place(path, &text) {
             return self.skip(path, None, SkipReason::Template);
         }
-        let source = Source::new(&name_of(path), decoded.text);
+        let source = Source::new(&name_of(path), text);
         let span = |bytes| Some(Span { source: Arc::clone(&source), bytes });
-        if let Some(line) = decoded.first_bad_line {
+        if let Some(line) = invalid_line {
             return self.skip(path, span(source.line_range(line)), SkipReason::NotText);
         }
 

@@ -16,7 +16,6 @@
 //! ```
 
 mod de;
-mod encoding;
 mod input;
 pub mod limits;
 mod node;
@@ -29,7 +28,6 @@ mod walk;
 mod words;
 
 pub use de::{DeserializeError, Located};
-pub use encoding::text_of;
 pub use input::{File, Input, ReadError, STDIN_NAME, SkipReason, Skipped, read};
 pub use node::Node;
 pub use object::Object;

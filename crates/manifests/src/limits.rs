@@ -1,8 +1,5 @@
 //! What the reader refuses, so that no input exhausts its memory or its stack.
 
-/// The size of one file, or of stdin.
-pub const FILE_MEBIBYTES: u64 = 64;
-
 /// Levels of lists and mappings in a document, with its aliases expanded.
 pub const NESTING: usize = 128;
 

@@ -129,11 +129,11 @@ fn every_encoding_reads_as_the_clean_file() {
         marked.clone().into_bytes(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        clean.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        marked.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
     ] {
         assert_eq!(Input::from_text("a", bytes).files[0].source.text(), clean);
     }
+    let unmarked: Vec<u8> = clean.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(refusal(unmarked), (1, SkipReason::NotText));
     assert_eq!(refusal(*b"a: 1\nb: caf\xe9\n"), (2, SkipReason::NotText));
     assert_eq!(refusal("a: 1\n\0b: 2\n"), (2, SkipReason::NotText));
 }
@@ -198,7 +198,7 @@ fn a_folder_is_read_once_and_what_is_left_out_is_accounted_for() {
     std::os::unix::fs::symlink(root, root.join("z/loop")).unwrap();
     std::os::unix::fs::symlink(root.join("z"), root.join("a-link")).unwrap();
     let huge = fs::File::create(root.join("huge.json")).unwrap();
-    huge.set_len((limits::FILE_MEBIBYTES << 20) + 1).unwrap();
+    huge.set_len((tenantry_text::MAX_FILE_MIB << 20) + 1).unwrap();
 
     let input = read(&[root, &root.join("z/b.YML")], |text| text.contains("kind")).unwrap();
     let names: Vec<_> = input.files.iter().map(|file| Path::new(file.source.name())).collect();

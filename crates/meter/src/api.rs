@@ -7,9 +7,9 @@ use kube::core::{ApiResource, GroupVersionKind};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tenantry_cluster::Quantity;
-use tenantry_cluster::kinds::Kind;
-pub(crate) use tenantry_cluster::kinds::{NAMESPACES, PODS, SERVICES, VOLUME_CLAIMS};
+use tenantry_controller::Quantity;
+use tenantry_controller::kinds::Kind;
+pub(crate) use tenantry_controller::kinds::{NAMESPACES, PODS, SERVICES, VOLUME_CLAIMS};
 
 pub(crate) static MONITORS: Kind = Kind::new(|| ApiResource::erase::<WorkloadMonitor>(&()));
 pub static WORKLOADS: Kind = Kind::new(|| ApiResource::erase::<Workload>(&()));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenantry_cluster::{DecodeError, Key, Labels, Object, Reduce, Subject};
+use tenantry_controller::{DecodeError, Key, Labels, Object, Reduce, Subject};
 
 use crate::api::{self, MonitorSpec, MonitorStatus};
 use crate::source::{Source, SourceKind};

@@ -12,7 +12,7 @@ pub(crate) enum Reason {
     WorkloadRefused,
 }
 
-impl tenantry_cluster::Reason for Reason {
+impl tenantry_controller::Reason for Reason {
     fn name(&self) -> &'static str {
         match self {
             Self::BucketMetricsUnavailable => "BucketMetricsUnavailable",

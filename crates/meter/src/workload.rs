@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Labels, Object, Reduce};
+use tenantry_controller::{Key, Labels, Object, Reduce};
 
 use crate::api;
 use crate::sizes::Recorded;

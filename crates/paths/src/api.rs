@@ -149,7 +149,7 @@ pub struct Status {
     pub endpoints: Option<Vec<EndpointStatus>>,
     /// With spec.probe: consumers whose pods fared alike at an endpoint, the worst first.
     pub probes: Option<Vec<ProbeGroup>>,
-    #[schemars(with = "Option<Vec<tenantry_cluster::condition::Schema>>")]
+    #[schemars(with = "Option<Vec<tenantry_controller::condition::Schema>>")]
     pub conditions: Option<Vec<Condition>>,
 }
 

@@ -1,8 +1,8 @@
 //! Reading the private CA that an endpoint names.
 
-use tenantry_cluster::endpoint::{parse_ca, pem_text};
-use tenantry_cluster::kinds::{CONFIG_MAPS, SECRETS};
-use tenantry_cluster::{ApiError, Key, Writer};
+use tenantry_controller::kinds::{CONFIG_MAPS, SECRETS};
+use tenantry_controller::{ApiError, Key, Writer};
+use tenantry_net::parse_ca;
 
 use crate::api::{Ca, CaKind};
 
@@ -35,8 +35,8 @@ impl Ca {
                 object.fields.get("data").and_then(|data| data[&self.key].as_str()).map(Vec::from)
             }
         };
-        let bytes = bytes.unwrap_or_default();
-        certificates(&String::from_utf8_lossy(&pem_text(&bytes))).ok_or(CaError::NoCertificate)
+        let pem = tenantry_text::decode(&bytes.unwrap_or_default()).ok();
+        pem.as_deref().and_then(certificates).ok_or(CaError::NoCertificate)
     }
 }
 
@@ -46,7 +46,7 @@ fn certificates(pem: &str) -> Option<String> {
     let lines =
         blocks.flat_map(|block| [BEGIN].into_iter().chain(block.split_whitespace()).chain([END]));
     let pem: String = lines.flat_map(|line| [line, "\n"]).collect();
-    parse_ca(pem.as_bytes()).is_ok().then_some(pem)
+    parse_ca(&pem).is_ok().then_some(pem)
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
-use tenantry_cluster::connect::Client;
-use tenantry_cluster::{ListError, Need, WatchSpec};
+use tenantry_controller::connect::Client;
+use tenantry_controller::{ListError, Need, WatchSpec};
 use tenantry_manifests::Object;
 use tenantry_reach::{Problem, Resource};
 
@@ -71,8 +71,8 @@ pub(crate) fn watch_spec(resource: &'static ApiResource) -> WatchSpec {
 }
 
 /// The object as a manifest has it, with the metadata that bears on reachability.
-pub(crate) fn manifest(object: tenantry_cluster::Object) -> Value {
-    let tenantry_cluster::Object { metadata, fields } = object;
+pub(crate) fn manifest(object: tenantry_controller::Object) -> Value {
+    let tenantry_controller::Object { metadata, fields } = object;
     let labels: serde_json::Map<_, _> =
         metadata.labels.iter().map(|(key, value)| (key.to_owned(), json!(value))).collect();
     let mut manifest = Value::Object(fields);
@@ -113,7 +113,7 @@ impl Snapshot {
         let mut snapshot = Self::default();
         for resource in NETWORK.iter().chain(&*WORKLOADS) {
             let is_workload = WORKLOADS.contains(resource);
-            tenantry_cluster::list(client, &watch_spec(resource), |object| {
+            tenantry_controller::list(client, &watch_spec(resource), |object| {
                 // A Deployment stands for its ReplicaSets, and a CronJob for its Jobs.
                 let mut owners = object.metadata.owner_references.iter();
                 if is_workload
@@ -136,7 +136,7 @@ impl Snapshot {
 pub async fn shared_services(client: &Client) -> Result<Vec<Object>, ListError> {
     let mut services = Vec::new();
     let spec = WatchSpec::all(&SHARED_SERVICES, Need::IfInstalled);
-    tenantry_cluster::list(client, &spec, |object| {
+    tenantry_controller::list(client, &spec, |object| {
         services.push(typed(&SHARED_SERVICES, &manifest(object)));
     })
     .await?;

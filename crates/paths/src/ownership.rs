@@ -1,8 +1,8 @@
 //! Which objects are tenantry's.
 
 use serde_json::{Value, json};
-use tenantry_cluster::Subject;
-pub(crate) use tenantry_cluster::kinds::MANAGED_BY;
+use tenantry_controller::Subject;
+pub(crate) use tenantry_controller::kinds::MANAGED_BY;
 use tenantry_reach::{Direction, Resource};
 
 pub(crate) const SERVICE_LABEL: &str = "tenantry.io/shared-service";

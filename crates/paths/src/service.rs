@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use kube::core::{Selector, SelectorExt};
 use tenantry_agent::probe::Protocol;
-use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{duration, names};
+use tenantry_controller::{duration, names};
+use tenantry_net::BaseUrl;
 use tenantry_reach::{Target, World};
 use url::Url;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tenantry_cluster::connect::{self, Client};
+use tenantry_controller::connect::{self, Client};
 
 #[derive(clap::Args)]
 pub(crate) struct ClusterArgs {
@@ -23,7 +23,7 @@ impl ClusterArgs {
 
 /// A namespace's name, or another that is one label of a host name.
 pub(crate) fn parse_namespace(text: &str) -> Result<String, &'static str> {
-    let is_legal = tenantry_cluster::names::is_dns_label(text);
+    let is_legal = tenantry_controller::names::is_dns_label(text);
     is_legal
         .then(|| text.to_owned())
         .ok_or("expected up to 63 lower-case letters, digits and dashes")

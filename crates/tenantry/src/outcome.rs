@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use tenantry_cluster::endpoint::redact_userinfo;
+use tenantry_net::redact_userinfo;
 
 /// The result of a command that ran. One that could not run returns an error, and exits 2.
 #[derive(Clone, Copy)]

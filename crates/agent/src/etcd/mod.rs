@@ -14,14 +14,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_cluster::endpoint::{
-    BaseUrl, excerpt, http_client_builder, pem_text, read_body, read_ca,
-};
-use tenantry_cluster::with_causes;
+use tenantry_net::with_causes;
+use tenantry_net::{BaseUrl, excerpt, http_client_builder, read_body, read_ca};
 
 use self::snapshot::{Contents, Trailer};
+use crate::error::{Error, verify};
 use crate::upload::Source;
-use crate::{Digest, Error, Store};
+use tenantry_net::{Digest, s3::Store};
 
 /// Below etcd's defaults of 128 operations and 1.5 MiB a request.
 const MOST_OPERATIONS: usize = 120;
@@ -59,15 +58,16 @@ impl Etcd {
             let read = |path: &PathBuf| {
                 let unreadable =
                     |why| Error::Etcd(format!("cannot read {}: {why}", path.display()));
-                std::fs::read(path).map_err(unreadable)
+                tenantry_text::read(path).map_err(unreadable)
             };
-            let pem = pem_text(&[read(certificate)?, read(key)?].join(&b'\n'));
-            builder = builder.identity(reqwest::Identity::from_pem(&pem).map_err(|_| {
-                let (certificate, key) = (certificate.display(), key.display());
-                Error::Etcd(format!(
-                    "{certificate} and {key} are not a PEM certificate and its key"
-                ))
-            })?);
+            let pem = [read(certificate)?, read(key)?].join("\n");
+            builder =
+                builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).map_err(|_| {
+                    let (certificate, key) = (certificate.display(), key.display());
+                    Error::Etcd(format!(
+                        "{certificate} and {key} are not a PEM certificate and its key"
+                    ))
+                })?);
         }
         Ok(Self { url, client: builder.build().map_err(failed)?, login: options.login })
     }
@@ -101,7 +101,7 @@ impl Etcd {
             trailer.update(&chunk);
             file.write_all(&chunk).map_err(Error::Scratch)?;
         }
-        let digest = object.digest().checked(checksum)?;
+        let digest = verify(object.digest(), checksum)?;
         trailer.check()?;
         let contents = Contents::read(file)?;
 

@@ -75,7 +75,7 @@ impl Conditions {
         let unchanged = self.get(name).filter(|it| it.holds() == holds);
         let condition = Condition {
             r#type: name.to_owned(),
-            status: tenantry_cluster::condition::status(holds).to_owned(),
+            status: tenantry_controller::condition::status(holds).to_owned(),
             reason: reason.to_owned(),
             message: message.to_owned(),
             observed_generation: None,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tenantry_cluster::{
+use tenantry_controller::{
     Action, ApiError, Key, ListError, Need, Object, WatchSpec, Write, Writer, names,
 };
 
@@ -145,7 +145,7 @@ impl Client {
         };
         let (spec, mut all) = (WatchSpec::all(kind, Need::Required), Vec::new());
         for namespace in namespaces {
-            tenantry_cluster::list_in(self.writer.client(), &spec, namespace, |it| all.push(it))
+            tenantry_controller::list_in(self.writer.client(), &spec, namespace, |it| all.push(it))
                 .await?;
         }
         Ok(all)

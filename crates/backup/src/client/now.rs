@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use tenantry_cluster::{Key, Object, names, with_causes};
+use tenantry_controller::{Key, Object, names};
+use tenantry_net::with_causes;
 
 use super::{Client, Error, Row, Scope, State, Wait, state_of, unique};
 use crate::api::Reference;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object, Write, names};
+use tenantry_controller::{Key, Object, Write, names};
 
 use super::{
     Child, Driver, Progress, Rebuild, Rebuilder, Restoration, Restorer, SecretKey, Storage,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::Object;
+use tenantry_controller::Object;
 
 use super::{
     Child, Driver, Progress, Rebuild, Rebuilder, Restoration, Restorer, Storage, Uploader,

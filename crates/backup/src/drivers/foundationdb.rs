@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object, Write, names};
+use tenantry_controller::{Key, Object, Write, names};
 
 use super::{Child, Driver, Progress, Restoration, Restorer, Storage, Uploader};
 use crate::api::Artifact;

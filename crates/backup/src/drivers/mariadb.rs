@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object};
+use tenantry_controller::{Key, Object};
 
 use super::{Child, Driver, Progress, Restoration, Restorer, SecretKey, Storage, Uploader};
 use crate::api::Artifact;

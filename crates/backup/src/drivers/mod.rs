@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use kube::core::ApiResource;
 use serde_json::Value;
-use tenantry_cluster::{Key, Object, Write};
+use tenantry_controller::{Key, Object, Write};
 
 pub(crate) use self::storage::{SecretKey, Storage};
 use crate::api::{Reference, STRATEGY_GROUP};

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_agent::{Report, variables};
-use tenantry_cluster::Object;
+use tenantry_controller::Object;
 
 use super::{Child, Driver, Newest, Progress, Restoration, Restorer, Storage, Uploader};
 use crate::api::Artifact;

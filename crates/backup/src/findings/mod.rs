@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde_json::json;
-use tenantry_cluster::{Key, Object};
+use tenantry_controller::{Key, Object};
 
 use crate::api::PlanSpec;
 use crate::drivers::{self, Progress};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tenantry_cluster::Object;
+use tenantry_controller::Object;
 
 use super::run::Request;
 use super::{End, JOB_UID, Job, Options, Run, child, rivals};

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object, names};
+use tenantry_controller::{Key, Object, names};
 
 use super::{JOB_UID, Job, OWNER_NAME, STARTED, pods};
 use crate::drivers::{Child, Driver, Progress};

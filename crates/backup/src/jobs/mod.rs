@@ -26,7 +26,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object, Write, duration, names};
+use tenantry_controller::{Key, Object, Write, duration, names};
 
 pub(crate) use self::restore::Options;
 pub(crate) use self::run::Run;

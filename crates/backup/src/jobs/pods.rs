@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 use tenantry_agent::Report;
-use tenantry_cluster::Object;
+use tenantry_controller::Object;
 
 use crate::drivers::Driver;
 use crate::fields::Fields;

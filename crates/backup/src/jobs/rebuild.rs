@@ -13,7 +13,7 @@ use std::rc::Rc;
 use kube::core::ApiResource;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tenantry_cluster::{Action, ApiError, Key, Object, Write, names};
+use tenantry_controller::{Action, ApiError, Key, Object, Write, names};
 
 use super::{Job, Run, release};
 use crate::api::APPLICATION_GROUP;

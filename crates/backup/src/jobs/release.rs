@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tenantry_cluster::{Key, Object, Write};
+use tenantry_controller::{Key, Object, Write};
 
 use super::{Job, is_final};
 use crate::fields::Fields;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object};
+use tenantry_controller::{Key, Object};
 
 use super::run::Request;
 use super::{End, Job, Run, child, rebuild, rivals};

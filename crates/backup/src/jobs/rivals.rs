@@ -3,7 +3,7 @@
 //! The operator does not look at a restore and at its rivals at the same moment, so what one of
 //! them has written, the next one finds.
 
-use tenantry_cluster::Object;
+use tenantry_controller::Object;
 
 use super::{JOB_UID, Job, Mode, STARTED, is_final};
 use crate::api::{BackupJobSpec, Reference};

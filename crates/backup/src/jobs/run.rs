@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::core::ApiResource;
 use serde_json::{Value, json};
-use tenantry_cluster::{Key, Object};
+use tenantry_controller::{Key, Object};
 
 use super::{Job, Mode, Options, rebuild};
 use crate::api::{GROUP, Reference};

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::Client;
 use kube::core::ApiResource;
 use kube::discovery::Scope;
-use tenantry_cluster::{ApiError, Need, WatchSpec, Writer};
+use tenantry_controller::{ApiError, Need, WatchSpec, Writer};
 use tenantry_paths::{Surveys, Tenant, Unavailable};
 
 use super::bucket::{self, Reading};
@@ -41,7 +41,7 @@ impl Answers<'_> {
                 let (namespace, mut all) =
                     (Some(&**namespace).filter(|it| !it.is_empty()), Vec::new());
                 let listed =
-                    tenantry_cluster::list_in(self.writer.client(), &spec, namespace, |it| {
+                    tenantry_controller::list_in(self.writer.client(), &spec, namespace, |it| {
                         all.push(Rc::new(it));
                     });
                 Answer::Objects(listed.await.map(|()| all).map_err(ApiError::from))
@@ -51,7 +51,7 @@ impl Answers<'_> {
                 Answer::Resource(served.map(|all| all.into_iter().find(|it| it.kind == *kind)))
             }
             Question::Paths(namespace, since) => Answer::Paths(self.paths(namespace, *since)),
-            Question::Rehearse(write) => Answer::Rehearsal(self.writer.rehearse(write).await),
+            Question::Rehearse(write) => Answer::Rehearsal(self.writer.server_dry_run(write).await),
             Question::Ca(ca) => Answer::Ca(ca.read(self.writer).await),
             Question::Bucket(access, look) => {
                 Answer::Bucket(bucket::look(access, look, reading).await)

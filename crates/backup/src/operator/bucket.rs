@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenantry_agent::{Bucket, Store, StoreError};
-use tenantry_cluster::with_causes;
+use tenantry_net::s3::{Bucket, Store, StoreError};
+use tenantry_net::with_causes;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tenantry_cluster::{Change, Events, Key, Notice, Object, Reduce, Subject};
+use tenantry_controller::{Change, Event, EventRecorder, Key, Object, Reduce, Subject};
 
 use crate::fields::Fields;
 use crate::kinds::LEASES;
@@ -62,7 +62,7 @@ impl Leases {
         }
     }
 
-    pub(super) fn judge(&mut self, now: Timestamp, events: &Events) {
+    pub(super) fn judge(&mut self, now: Timestamp, events: &EventRecorder) {
         let held = self.all.iter().find(|(_, lease)| lease.held_until > Some(now));
         let verdict = match held {
             Some((key, _)) => Verdict::HeldBy(key.clone()),
@@ -70,7 +70,7 @@ impl Leases {
             None => Verdict::NotKnown,
         };
         let is_due =
-            held.is_some() && self.reported.is_none_or(|at| at.elapsed() > Events::RENEWAL);
+            held.is_some() && self.reported.is_none_or(|at| at.elapsed() > EventRecorder::RENEWAL);
         if verdict == self.verdict && !is_due {
             return;
         }
@@ -80,7 +80,7 @@ impl Leases {
                  over, suspend the HelmReleases of backup-controller and backupstrategy-controller, and scale both to 0"
             );
             let subject = Subject { resource: &LEASES, key: key.clone(), uid: lease.uid.clone() };
-            events.report(Notice::new(subject, &Reason::ControllerElsewhere, message));
+            events.report(Event::new(subject, &Reason::ControllerElsewhere, message));
             self.reported = Some(Instant::now());
         } else if verdict == Verdict::Clear {
             tracing::info!("serving backups: no controller of Cozystack's holds its Lease");

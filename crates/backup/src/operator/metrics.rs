@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use tenantry_cluster::{Counters, Gauge, Key, Metrics, Notice, Series, names};
+use tenantry_controller::{Counters, Event, Gauge, Key, Metrics, Series, names};
 
 use super::observed::{Observed, Summary};
 use crate::jobs::Mode;
@@ -49,7 +49,7 @@ impl Gauges {
     }
 
     /// Counts the Event with which a job ends.
-    pub(super) fn ended(&self, mode: Mode, notice: &Notice) {
+    pub(super) fn ended(&self, mode: Mode, notice: &Event) {
         let result = if notice.is_warning { "failed" } else { "succeeded" };
         self.jobs.of([mode.name(), result, notice.reason]).inc();
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::stream::{BoxStream, SelectAll, StreamExt, select_all};
 use jiff::Timestamp;
 use kube::core::ApiResource;
-use tenantry_cluster::{Change, Key, Need, Object, Reduce, Subject, WatchSpec, Watcher};
+use tenantry_controller::{Change, Key, Need, Object, Reduce, Subject, WatchSpec, Watcher};
 use tenantry_paths::{Tenant, Unavailable};
 
 use super::leases::{self, Lease, Leases};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::Either;
 use jiff::Timestamp;
-use tenantry_cluster::{Context, Done, Retry, Subject};
+use tenantry_controller::{Context, Outcome, Retry, Subject};
 use tenantry_paths::Surveys;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
@@ -24,8 +24,6 @@ use crate::{audit, credentials, plan, retention};
 
 const AFTER_A_WAIT: Duration = Duration::from_secs(10);
 const AFTER_A_FAILURE: Duration = Duration::from_mins(5);
-/// A dry run changes nothing, so each look would say the same.
-const IN_A_DRY_RUN: Duration = Duration::from_mins(1);
 
 pub(super) struct Worker<'a> {
     pub answers: Answers<'a>,
@@ -65,19 +63,12 @@ impl<'a> Worker<'a> {
     }
 
     /// Returns how it went, and when the task wants another look.
-    pub(super) async fn work(
-        &self,
-        task: &Task,
-        wanted_by: Option<&Subject>,
-    ) -> (Done, Option<Duration>) {
+    pub(super) async fn work(&self, task: &Task, wanted_by: Option<&Subject>) -> Outcome {
         let _turn = self.turn(task).await;
         let mut pass = Pass::new(self.settings, Timestamp::now());
         let decision = self.decide(&mut pass, task, wanted_by).await;
         let (retry, again) = match self.act(task, &decision).await {
-            Ok(()) if self.context.writer.is_dry_run() => {
-                return (Done::Nothing, decision.again.map(|it| it.max(IN_A_DRY_RUN)));
-            }
-            Ok(()) => return (Done::Nothing, decision.again),
+            Ok(()) => return Outcome::DONE.requeue_after(decision.again),
             // The owner is told, and a job's deadline holds for this wait as for any.
             Err(Setback::Write(refusal)) if is_reported(task, &refusal) => {
                 let retry = refusal.error.retry;
@@ -88,7 +79,7 @@ impl<'a> Worker<'a> {
             Err(Setback::Write(refusal)) => (refusal.error.retry, None),
             Err(Setback::Bucket) => (Retry::Later, None),
         };
-        (Done::Failed(retry), again)
+        Outcome::failed(retry).requeue_after(again)
     }
 
     async fn turn(&self, task: &Task) -> Option<Turn> {
@@ -187,7 +178,7 @@ fn is_reported(task: &Task, Refusal { write, error }: &Refusal) -> bool {
         Task::Job(mode, _) => write.resource != mode.kind(),
         Task::Plan(_) => error.retry == Retry::Later && *write.resource == *BACKUP_JOBS,
         Task::Credentials(_) => error.retry == Retry::Later,
-        Task::Release(_) | Task::Audit(_) | Task::Retention(_) => false,
+        Task::Release(_) | Task::Audit(_) | Task::Retention(_) | Task::Discovery => false,
     }
 }
 
@@ -199,5 +190,6 @@ fn step(pass: &Pass<'_>, task: &Task, wanted_by: Option<&Subject>) -> Flow<()> {
         Task::Credentials(namespace) => credentials::decide(pass, namespace, wanted_by),
         Task::Audit(key) => audit::decide(pass, key),
         Task::Retention(namespace) => retention::decide(pass, namespace),
+        Task::Discovery => Ok(()),
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tenantry_cluster::{Key, Object, names};
+use tenantry_controller::{Key, Object, names};
 
 use crate::api::{Conditions, PlanSpec, PlanStatus};
 use crate::class::{self, Tuning};
@@ -92,7 +92,7 @@ pub(crate) fn decide(pass: &Pass<'_>, key: &Key) -> Flow<()> {
     if let Some(state) = state.filter(|it| Some(it) != State::of(&plan).as_ref()) {
         let mut write = patch(&PLANS, &plan, json!({}), "its last slot");
         // With no version, which the write before may have changed.
-        write.action = tenantry_cluster::Action::Merge(
+        write.action = tenantry_controller::Action::Merge(
             json!({"metadata": {"uid": plan.metadata.uid, "annotations": {STATE: json!(state).to_string()}}}),
         );
         pass.write(write);

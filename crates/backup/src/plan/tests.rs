@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use serde_json::Value;
-use tenantry_cluster::Action;
+use tenantry_controller::Action;
 
 use super::*;
 use crate::fields::merged;

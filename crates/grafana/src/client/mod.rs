@@ -10,10 +10,9 @@ use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tenantry_cluster::endpoint::{
-    self, BaseUrl, ClientError, LONGEST_ANSWER, Login, excerpt, read_body,
-};
-use tenantry_cluster::{Context, with_causes};
+use tenantry_controller::Context;
+use tenantry_net::with_causes;
+use tenantry_net::{self, BaseUrl, ClientError, Login, MAX_BODY_BYTES, excerpt, read_body};
 
 use self::answer::Answer;
 pub(crate) use self::answer::{Account, Bearer, Identity, Minted, Token};
@@ -41,7 +40,7 @@ impl Connection {
         ca: Option<Vec<Certificate>>,
         timeout: Duration,
     ) -> Result<Self, ClientError> {
-        Ok(Self { http: endpoint::http_client(&url, ca, timeout)?, url, org_id, admin })
+        Ok(Self { http: tenantry_net::http_client(&url, ca, timeout)?, url, org_id, admin })
     }
 }
 
@@ -214,7 +213,7 @@ impl Grafana<'_> {
         let response = request.send().await.map_err(no_answer)?;
         let status = response.status();
         let body = read_body(response).await.map_err(no_answer)?.ok_or_else(|| {
-            unknown(&format!("answered with more than {} MiB", LONGEST_ANSWER >> 20))
+            unknown(&format!("answered with more than {} MiB", MAX_BODY_BYTES >> 20))
         })?;
         let detail = format!("{url}: HTTP {}", status.as_u16());
         let mut answer = Answer { purpose, status, body, detail };

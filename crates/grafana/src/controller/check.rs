@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use secrecy::ExposeSecret;
-use tenantry_cluster::condition::whole_seconds;
-use tenantry_cluster::{Context, Object, Writer, endpoint, names};
+use tenantry_controller::condition::whole_seconds;
+use tenantry_controller::{Context, Object, Writer, names};
 
 use super::declared::Settings;
 use super::logins::{Attempt, Logins};
@@ -58,7 +58,7 @@ async fn connect(writer: &Writer, settings: &Settings) -> Result<(Connection, At
     let mut ca = None;
     if let Some(at) = &settings.ca {
         let pem = value(&read(writer, at).await?, at)?;
-        let parsed = endpoint::parse_ca(pem.as_bytes());
+        let parsed = tenantry_net::parse_ca(&pem);
         ca = Some(parsed.map_err(|error| unusable(format!("{at}: {error}")))?);
     }
     let connection = Connection::new(url.clone(), settings.org_id, login, ca, settings.timeout)

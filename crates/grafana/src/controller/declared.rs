@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{Key, Object, Reduce, Subject, duration};
+use tenantry_controller::{Key, Object, Reduce, Subject, duration};
+use tenantry_net::BaseUrl;
 
 use crate::api::{GRAFANA_TOKENS, Spec, Status};
 use crate::{Cause, Failure, Rotation, SecretKey, Wanted, parse_url};

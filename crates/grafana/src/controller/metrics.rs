@@ -1,7 +1,7 @@
 //! A GrafanaToken's name is a label: only administrators can make one, so their number is bounded.
 
 use jiff::Timestamp;
-use tenantry_cluster::{Counters, Gauge, Key, Labelled, Metrics, Reason};
+use tenantry_controller::{Counters, Gauge, Key, Labelled, Metrics, Reason};
 
 use crate::Report;
 

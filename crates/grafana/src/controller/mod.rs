@@ -1,8 +1,8 @@
-//! `tenantry run --enable grafana`: a cycle for each GrafanaToken, each time that it is due.
+//! `tenantry run --enable grafana`: reconciles each GrafanaToken when it changes, and then at its
+//! interval, because Grafana cannot be watched.
 //!
-//! Grafana cannot be watched, so time drives this loop, not the work queue. Each Grafana has one
-//! cycle at a time: a refused login is then known before the next is tried, and a Grafana that
-//! hangs delays no other.
+//! Each Grafana has one reconcile at a time. So a refused login is known before the next is tried,
+//! and a Grafana that hangs delays no other.
 
 mod check;
 mod declared;
@@ -10,14 +10,17 @@ mod logins;
 mod metrics;
 mod status;
 
-use std::collections::{BTreeMap, HashSet};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
-use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{Backoff, Change, Context, Key, Need, Notice, WatchSpec};
+use tenantry_controller::{
+    Backoff, Change, Context, Controller, Event, Key, Limits, Need, Outcome, QueueKey, WatchSpec,
+    WorkQueue,
+};
 
 use self::check::Login;
 use self::declared::{DEFAULT_INTERVAL, Declared, SHORTEST_INTERVAL};
@@ -26,143 +29,182 @@ use self::metrics::TokenMetrics;
 use crate::api::GRAFANA_TOKENS;
 use crate::{Cause, Failure, Report};
 
-const PART: &str = "grafana";
-const TICK: Duration = Duration::from_millis(250);
 /// A login that timed out may have counted as a wrong one; this makes four in five minutes.
 const FIRST_RETRY: Duration = Duration::from_secs(30);
 
 /// Runs until it is dropped, which is safe at any point.
 pub async fn run(context: Context) -> Infallible {
-    let mut changes = context.watcher.watch(PART, WatchSpec::all(&GRAFANA_TOKENS, Need::Required));
-    let mut schedule = Schedule::new(&context);
-    let mut running = FuturesUnordered::new();
-    let heartbeat = context.health.heartbeat(PART);
-    let mut tick = tokio::time::interval(TICK);
-    loop {
-        tokio::select! {
-            Some(change) = changes.next() => {
-                schedule.apply(change);
-                continue;
-            }
-            Some(finished) = running.next() => schedule.finish(finished),
-            _ = tick.tick() => heartbeat.beat(),
-        }
-        running.extend(schedule.take_due().into_iter().map(|turn| turn.run(&context)));
+    let changes =
+        context.watcher.watch(Tokens::NAME, WatchSpec::all(&GRAFANA_TOKENS, Need::Required));
+    let state = State {
+        entries: BTreeMap::new(),
+        is_synced: false,
+        logins: Logins::default(),
+        metrics: TokenMetrics::new(&context.metrics),
+    };
+    context.run(&Tokens { context: &context, state: RefCell::new(state) }, changes).await
+}
+
+/// A GrafanaToken, queued with the others for the same Grafana.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct TokenKey {
+    /// Empty if the spec is invalid.
+    url: Arc<str>,
+    object: Key,
+}
+
+impl TokenKey {
+    fn of(declared: &Declared) -> Self {
+        let url = declared.url().map(ToString::to_string).unwrap_or_default();
+        Self { url: url.into(), object: declared.key.clone() }
     }
 }
 
-struct Schedule {
+impl QueueKey for TokenKey {
+    fn tenant(&self) -> &Arc<str> {
+        &self.url
+    }
+}
+
+struct Tokens<'a> {
+    context: &'a Context,
+    state: RefCell<State>,
+}
+
+struct State {
     entries: BTreeMap<Key, Entry>,
     is_synced: bool,
-    running: HashSet<Key>,
-    /// The Grafanas that have a cycle under way.
-    busy: HashSet<BaseUrl>,
     logins: Logins,
     metrics: TokenMetrics,
-    is_dry_run: bool,
 }
 
 struct Entry {
     declared: Declared,
-    due: Instant,
-    /// Cycles in a row that had no answer.
+    /// Reconciles in a row that had no answer.
     unanswered: u32,
+    /// Held during a reconcile. An edit of the URL changes the key, and must not start a second.
+    in_progress: Arc<tokio::sync::Mutex<()>>,
 }
 
-struct Turn {
-    declared: Declared,
-    /// Why it must leave the work to an older object.
-    conflict: Option<Failure>,
-    logins: Logins,
-}
+impl Controller for Tokens<'_> {
+    const NAME: &'static str = "grafana";
+    const LIMITS: Limits = Limits { per_tenant: 1, total: usize::MAX };
+    type Key = TokenKey;
+    type Input = Change<Declared>;
 
-struct Finished {
-    declared: Declared,
-    report: Report,
-    login: Login,
-    status_failed: bool,
-}
-
-impl Schedule {
-    fn new(context: &Context) -> Self {
-        Self {
-            entries: BTreeMap::new(),
-            is_synced: false,
-            running: HashSet::new(),
-            busy: HashSet::new(),
-            logins: Logins::default(),
-            metrics: TokenMetrics::new(&context.metrics),
-            is_dry_run: context.writer.is_dry_run(),
-        }
+    fn observe(&self, changes: Vec<Change<Declared>>, queue: &mut WorkQueue<TokenKey>) {
+        let mut state = self.state.borrow_mut();
+        queue.extend(changes.into_iter().filter_map(|change| state.apply(change)));
     }
 
-    fn apply(&mut self, change: Change<Declared>) {
-        match change {
-            Change::Applied(key, declared) => {
-                if let Some(refusal) = &declared.status.refused_login {
-                    self.logins.note_refused(refusal, Timestamp::now());
-                }
-                let known = self.entries.get_mut(&key);
-                if let Some(entry) = known.filter(|it| it.declared.is_same_spec(&declared)) {
-                    entry.declared = declared;
-                } else {
-                    if !self.entries.contains_key(&key) {
-                        self.metrics.add(&key);
-                    }
-                    self.entries
-                        .insert(key, Entry { declared, due: Instant::now(), unanswered: 0 });
-                }
-            }
-            Change::Deleted(key) => {
-                self.entries.remove(&key);
-                self.metrics.remove(&key);
-            }
-            Change::Synced => self.is_synced = true,
-            Change::Lost => self.is_synced = false,
-        }
+    /// An older GrafanaToken that claims the same Secret may be missing from the cache.
+    fn is_paused(&self) -> bool {
+        !self.state.borrow().is_synced
     }
 
-    fn take_due(&mut self) -> Vec<Turn> {
-        let now = Instant::now();
-        let mut due: Vec<_> =
-            self.entries.values().filter(|entry| self.is_synced && entry.due <= now).collect();
-        due.sort_by_key(|entry| entry.due);
-        let mut turns = Vec::new();
-        for Entry { declared, .. } in due {
-            if self.running.contains(&declared.key)
-                || declared.url().is_some_and(|url| !self.busy.insert(url.clone()))
-            {
-                continue;
-            }
-            self.running.insert(declared.key.clone());
-            turns.push(Turn {
-                declared: declared.clone(),
-                conflict: self.entries.values().find_map(|it| declared.yields_to(&it.declared)),
-                logins: self.logins.clone(),
-            });
-        }
-        turns
-    }
+    async fn reconcile(&self, key: &TokenKey) -> Outcome {
+        let lock = self.state.borrow().entry(key).map(|entry| Arc::clone(&entry.in_progress));
+        let Some(lock) = lock else { return Outcome::DONE };
+        let _in_progress = lock.lock().await;
+        let Some((declared, conflict, logins)) = self.state.borrow().read(key) else {
+            return Outcome::DONE;
+        };
+        let (report, login) = match (&declared.settings, conflict) {
+            (Err(error), _) => (Cause::InvalidSpec.saying(error).into(), Login::Unsettled),
+            (_, Some(conflict)) => (conflict.into(), Login::Unsettled),
+            (Ok(settings), None) => check::check(self.context, settings, &logins).await,
+        };
+        self.report(&declared, &report);
 
-    fn finish(&mut self, Finished { declared, report, login, status_failed }: Finished) {
-        let now = Timestamp::now();
-        self.running.remove(&declared.key);
-        if let Some(url) = declared.url() {
-            self.busy.remove(url);
-        }
+        let is_dry_run = self.context.writer.is_dry_run();
+        let is_only_planned = is_dry_run && !report.changes.is_empty();
+        let status_failed = match status::decide(&declared, &report, &login, Timestamp::now()) {
+            Some(write) if !is_only_planned => self.context.writer.send(&write).await.is_err(),
+            _ => false,
+        };
+        let mut state = self.state.borrow_mut();
         match login {
-            Login::Accepted(attempt) => self.logins.note_accepted(attempt),
-            Login::Refused(refusal) => self.logins.note_refused(&refusal, now),
+            Login::Accepted(attempt) => state.logins.note_accepted(attempt),
+            Login::Refused(refusal) => state.logins.note_refused(&refusal, Timestamp::now()),
             Login::Unsettled => {}
         }
-        // An object that was edited meanwhile is due already.
-        let entry = self.entries.get_mut(&declared.key);
-        let Some(entry) = entry.filter(|it| it.declared.is_same_spec(&declared)) else { return };
-        self.metrics.count(&declared.key, &report, self.is_dry_run, now);
+        Outcome::DONE.requeue_after(state.finish(&declared, report, status_failed, is_dry_run))
+    }
+}
 
-        let interval = declared.settings.as_ref().map_or(DEFAULT_INTERVAL, |it| it.interval);
+impl Tokens<'_> {
+    fn report(&self, declared: &Declared, report: &Report) {
+        let (Context { writer, events, .. }, object) = (self.context, &declared.key);
+        for change in &report.changes {
+            if writer.is_dry_run() {
+                tracing::info!(%object, "dry run: {change}");
+            } else {
+                events.report(Event::new(declared.subject(), change, change.to_string()));
+            }
+        }
+        if let Some(failure) = report.failure() {
+            tracing::warn!(%object, %failure, "the token is not known to work");
+            events.report(Event::new(declared.subject(), &failure.cause, &failure.message));
+        }
+    }
+}
+
+impl State {
+    /// Returns the key to reconcile, if the spec is new or has changed.
+    fn apply(&mut self, change: Change<Declared>) -> Option<TokenKey> {
+        let (object, declared) = change.unpack(&mut self.is_synced)?;
+        let Some(declared) = declared else {
+            self.entries.remove(&object);
+            self.metrics.remove(&object);
+            return None;
+        };
+        if let Some(refusal) = &declared.status.refused_login {
+            self.logins.note_refused(refusal, Timestamp::now());
+        }
+        let key = TokenKey::of(&declared);
+        let Some(entry) = self.entries.get_mut(&object) else {
+            self.metrics.add(&object);
+            self.entries
+                .insert(object, Entry { declared, unanswered: 0, in_progress: Arc::default() });
+            return Some(key);
+        };
+        let before = std::mem::replace(&mut entry.declared, declared);
+        if before.is_same_spec(&entry.declared) {
+            return None;
+        }
+        entry.unanswered = 0;
+        Some(key)
+    }
+
+    /// `None` if the object is gone, or now names another Grafana.
+    fn entry(&self, key: &TokenKey) -> Option<&Entry> {
+        self.entries.get(&key.object).filter(|entry| TokenKey::of(&entry.declared) == *key)
+    }
+
+    /// The object, why it must leave the work to an older one, and the logins tried so far.
+    fn read(&self, key: &TokenKey) -> Option<(Declared, Option<Failure>, Logins)> {
+        let declared = &self.entry(key)?.declared;
+        let conflict = self.entries.values().find_map(|other| declared.yields_to(&other.declared));
+        Some((declared.clone(), conflict, self.logins.clone()))
+    }
+
+    /// Counts the result, and returns how long until the next reconcile.
+    fn finish(
+        &mut self,
+        declared: &Declared,
+        report: Report,
+        status_failed: bool,
+        is_dry_run: bool,
+    ) -> Option<Duration> {
+        let now = Timestamp::now();
+        // An object that was edited meanwhile is queued already.
+        let entry = self.entries.get_mut(&declared.key);
+        let entry = entry.filter(|entry| entry.declared.is_same_spec(declared))?;
+        self.metrics.count(&declared.key, &report, is_dry_run, now);
+
+        let interval = declared.settings.as_ref().map_or(DEFAULT_INTERVAL, |spec| spec.interval);
         let is_unanswered =
-            status_failed || report.failure().is_some_and(|it| it.cause.is_unknown());
+            status_failed || report.failure().is_some_and(|failure| failure.cause.is_unknown());
         entry.unanswered = if is_unanswered { entry.unanswered.saturating_add(1) } else { 0 };
         let wait = match report.result.ok().and_then(|settled| settled.next) {
             _ if is_unanswered => {
@@ -171,40 +213,6 @@ impl Schedule {
             Some(next) => Duration::try_from(next.duration_since(now)).unwrap_or_default(),
             None => interval,
         };
-        entry.due = Instant::now() + wait.clamp(SHORTEST_INTERVAL, interval);
-    }
-}
-
-impl Turn {
-    async fn run(self, context: &Context) -> Finished {
-        let Self { declared, conflict, logins } = self;
-        let (report, login) = match (&declared.settings, conflict) {
-            (Err(error), _) => (Cause::InvalidSpec.saying(error).into(), Login::Unsettled),
-            (_, Some(conflict)) => (conflict.into(), Login::Unsettled),
-            (Ok(settings), None) => check::check(context, settings, &logins).await,
-        };
-
-        let object = &declared.key;
-        for change in &report.changes {
-            if context.writer.is_dry_run() {
-                tracing::info!(%object, "dry run: {change}");
-            } else {
-                context.events.report(Notice::new(declared.subject(), change, change.to_string()));
-            }
-        }
-        if let Some(failure) = report.failure() {
-            tracing::warn!(%object, %failure, "the token is not known to work");
-            context.events.report(Notice::new(
-                declared.subject(),
-                &failure.cause,
-                &failure.message,
-            ));
-        }
-        let is_only_planned = context.writer.is_dry_run() && !report.changes.is_empty();
-        let status_failed = match status::decide(&declared, &report, &login, Timestamp::now()) {
-            Some(write) if !is_only_planned => context.writer.send(&write).await.is_err(),
-            _ => false,
-        };
-        Finished { declared, report, login, status_failed }
+        Some(wait.clamp(SHORTEST_INTERVAL, interval))
     }
 }

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
-use tenantry_cluster::condition::{self, Verdict, whole_seconds};
-use tenantry_cluster::{Action, Reason, Write};
+use tenantry_controller::condition::{self, Verdict, whole_seconds};
+use tenantry_controller::{Action, Reason, Write};
 
 use super::check::Login;
 use super::declared::Declared;

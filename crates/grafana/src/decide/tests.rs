@@ -199,6 +199,6 @@ fn runs_that_keep_dying_make_no_pile_and_spare_what_clients_hold() {
 #[test]
 fn the_stored_format_of_names_is_fixed() {
     let owner = crate::token_name::owner(&wanted().secret, "uid");
-    assert_eq!(owner, tenantry_cluster::names::hash("uid/ns/grafana/token"));
+    assert_eq!(owner, tenantry_controller::names::hash("uid/ns/grafana/token"));
     assert_eq!(token(1, "abc").name, "tenantry-0123456789abcdef-abc-60000000000");
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
-use tenantry_cluster::{Labels, Quantity, names};
+use tenantry_controller::{Labels, Quantity, names};
 
 use crate::api::{self, WorkloadStatus};
 use crate::monitor::{Monitor, Rules};

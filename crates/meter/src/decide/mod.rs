@@ -8,7 +8,7 @@ mod workload;
 mod tests;
 
 use jiff::Timestamp;
-use tenantry_cluster::{Notice, Write};
+use tenantry_controller::{Event, Write};
 
 pub(crate) use self::workload::refusal;
 use crate::observed::{Observed, Task};
@@ -17,7 +17,7 @@ use crate::observed::{Observed, Task};
 #[derive(Debug, Default)]
 pub(crate) struct Decision {
     pub write: Option<Write>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Event>,
 }
 
 pub(crate) fn decide(observed: &Observed, task: &Task, now: Timestamp) -> Decision {

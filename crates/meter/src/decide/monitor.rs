@@ -2,7 +2,7 @@
 //! could be written.
 
 use serde_json::{Map, json};
-use tenantry_cluster::{Action, Key, Notice, Write, names};
+use tenantry_controller::{Action, Event, Key, Write, names};
 
 use crate::api::{self, MonitorStatus};
 use crate::monitor::READINESS_ANNOTATIONS;
@@ -10,14 +10,14 @@ use crate::observed::Observed;
 use crate::reason::Reason;
 use crate::source::SourceKind;
 
-pub(super) fn decide(observed: &Observed, key: &Key, notices: &mut Vec<Notice>) -> Option<Write> {
+pub(super) fn decide(observed: &Observed, key: &Key, notices: &mut Vec<Event>) -> Option<Write> {
     let entry = observed.tenant(&key.namespace)?.monitors.get(&key.name)?;
     let monitor = &entry.monitor;
     let rules = match &monitor.rules {
         Ok(rules) => rules,
         Err(error) => {
             let message = format!("Cannot be read, so its Workloads are left as they are: {error}");
-            notices.push(Notice::new(monitor.subject(), &Reason::InvalidObject, message));
+            notices.push(Event::new(monitor.subject(), &Reason::InvalidObject, message));
             return None;
         }
     };
@@ -25,7 +25,7 @@ pub(super) fn decide(observed: &Observed, key: &Key, notices: &mut Vec<Notice>) 
     if label != *key.name {
         let message =
             format!("Too long for a label: its Workloads have {}={label}", api::MONITOR_LABEL);
-        notices.push(Notice::new(monitor.subject(), &Reason::NameShortened, message));
+        notices.push(Event::new(monitor.subject(), &Reason::NameShortened, message));
     }
     let write =
         |action, summary| Write { resource: &api::MONITORS, key: key.clone(), action, summary };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_cluster::{Action, Change, Key, Object, Reduce};
+use tenantry_controller::{Action, Change, Key, Object, Reduce};
 use tenantry_testbed::objects::{self, merged};
 
 use super::decide;
@@ -117,7 +117,7 @@ fn metering_one_pod() -> Cluster {
 #[test]
 fn nothing_is_deleted_on_the_word_of_a_watch_that_is_behind() {
     let mut cluster = metering_one_pod();
-    cluster.change("WorkloadMonitor", Change::Lost);
+    cluster.change("WorkloadMonitor", Change::Stale);
     cluster.remove("WorkloadMonitor", "monitor");
     assert!(cluster.settle().is_empty());
     cluster.change("WorkloadMonitor", Change::Synced);

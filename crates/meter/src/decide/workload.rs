@@ -1,7 +1,7 @@
 //! Whether a Workload is created, repaired, deleted or left alone.
 
 use jiff::Timestamp;
-use tenantry_cluster::{Action, Key, Notice, Write, names};
+use tenantry_controller::{Action, Event, Key, Write, names};
 
 use super::content::{Metered, content};
 use crate::api;
@@ -15,7 +15,7 @@ pub(super) fn decide(
     observed: &Observed,
     key: &Key,
     now: Timestamp,
-    notices: &mut Vec<Notice>,
+    notices: &mut Vec<Event>,
 ) -> Option<Write> {
     SourceKind::of_workload(&key.name).filter(|&kind| observed.is_current(kind))?;
     let tenant = observed.tenant(&key.namespace)?;
@@ -41,7 +41,7 @@ pub(super) fn decide(
     };
     report_overlap(&monitors, notices);
     let mut report = |reason, message| {
-        notices.push(Notice::new(source.subject(&key.namespace), &reason, message));
+        notices.push(Event::new(source.subject(&key.namespace), &reason, message));
     };
     let usage = match &source.usage {
         Ok(usage) => usage,
@@ -67,7 +67,7 @@ pub(super) fn decide(
     let sizes = observed.buckets.get(key);
     for (reason, message) in sizes.iter().flat_map(|sizes| observed.buckets.complaints(sizes, now))
     {
-        notices.push(Notice::new(monitor.subject(), &reason, message));
+        notices.push(Event::new(monitor.subject(), &reason, message));
     }
 
     let rules = monitor.rules.as_ref().ok()?;
@@ -83,11 +83,11 @@ pub(super) fn decide(
 
 /// What to tell a source's owner when the API server has refused its Workload. The server's own
 /// words go to the log only: they may name the operator's account or a webhook's host.
-pub(crate) fn refusal(observed: &Observed, task: &Task) -> Option<Notice> {
+pub(crate) fn refusal(observed: &Observed, task: &Task) -> Option<Event> {
     let Task::Workload(key) = task else { return None };
     let source: &Source = observed.tenant(&key.namespace)?.slots.get(&key.name)?.source.as_ref()?;
     let message = "The API server refused the change to its Workload; the operator's log says why.";
-    Some(Notice::new(source.subject(&key.namespace), &Reason::WorkloadRefused, message))
+    Some(Event::new(source.subject(&key.namespace), &Reason::WorkloadRefused, message))
 }
 
 fn delete(key: &Key, stored: &Stored, why: &str) -> Option<Write> {
@@ -109,7 +109,7 @@ fn names_unreadable_monitor(tenant: &Tenant, stored: &Stored) -> bool {
 }
 
 /// The message names no object, so that a thousand shared pods make one Event on each monitor.
-fn report_overlap(monitors: &[&Monitor], notices: &mut Vec<Notice>) {
+fn report_overlap(monitors: &[&Monitor], notices: &mut Vec<Event>) {
     let Some((&winner, losers)) = monitors.split_first() else { return };
     for &loser in losers {
         let (first, second) = (&winner.key.name, &loser.key.name);
@@ -117,11 +117,7 @@ fn report_overlap(monitors: &[&Monitor], notices: &mut Vec<Notice>) {
             "{first} and {second} select the same object. It is metered once, under {first}."
         );
         for monitor in [winner, loser] {
-            notices.push(Notice::new(
-                monitor.subject(),
-                &Reason::MonitorsOverlap,
-                message.as_str(),
-            ));
+            notices.push(Event::new(monitor.subject(), &Reason::MonitorsOverlap, message.as_str()));
         }
     }
 }

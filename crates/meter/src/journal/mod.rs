@@ -7,10 +7,9 @@ mod witness;
 #[cfg(test)]
 mod tests;
 
-use futures::future::BoxFuture;
-use futures::stream::{BoxStream, FuturesUnordered, StreamExt};
+use futures::stream::{self, Stream, StreamExt};
 use jiff::Timestamp;
-use tenantry_cluster::{Change, Context, Counter, Counters, Gauge, Need, WatchSpec};
+use tenantry_controller::{Background, Change, Context, Counter, Counters, Gauge, Need, WatchSpec};
 use tenantry_ledger::{Blindness, Event, Location, Recorder, Writer};
 
 pub use self::selector::Selector;
@@ -38,9 +37,8 @@ pub(crate) enum News {
 pub(crate) struct Journal {
     witness: Witness,
     recorder: Recorder,
-    namespaces: BoxStream<'static, Change<Namespace>>,
-    pulse: BoxStream<'static, bool>,
-    backfills: FuturesUnordered<BoxFuture<'static, Vec<Filled>>>,
+    backfills: Background<Vec<Filled>>,
+    running_backfills: usize,
     now: i64,
     up: Gauge,
     waiting: Gauge,
@@ -49,17 +47,28 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn start(context: &Context, config: LedgerConfig) -> Self {
+    pub(crate) fn start(
+        context: &Context,
+        config: LedgerConfig,
+    ) -> (Self, impl Stream<Item = News> + use<>) {
         let Context { watcher, metrics, fence, .. } = context.clone();
         let need = if config.namespaces.is_some() { Need::Required } else { Need::BestEffort };
         let writer = Writer::new(config.location, move || fence.is_open());
         let now = Timestamp::now().as_second();
-        Self {
+        let (backfills, filled) = Background::new();
+        let news = stream::select_all([
+            watcher
+                .watch("ledger", WatchSpec::all(&api::NAMESPACES, need))
+                .map(News::Namespace)
+                .boxed(),
+            watcher.pings().map(News::Pulse).boxed(),
+            filled.map(News::Samples).boxed(),
+        ]);
+        let journal = Self {
             witness: Witness::new(config.namespaces, now),
             recorder: Recorder::start(writer, MOST_WAITING_CHANGES),
-            namespaces: watcher.watch("ledger", WatchSpec::all(&api::NAMESPACES, need)),
-            pulse: watcher.pulse(),
-            backfills: FuturesUnordered::new(),
+            backfills,
+            running_backfills: 0,
             now,
             up: metrics.register("ledger_up", "Whether the last write to the ledger succeeded"),
             waiting: metrics.register("ledger_waiting_changes", "Changes that wait to be written"),
@@ -69,29 +78,26 @@ impl Journal {
                 ["reason"],
                 "Gaps recorded, one for each of the four kinds of object",
             ),
-        }
-    }
-
-    pub(crate) async fn next(&mut self) -> News {
-        tokio::select! {
-            Some(change) = self.namespaces.next() => News::Namespace(change),
-            Some(answered) = self.pulse.next() => News::Pulse(answered),
-            Some(filled) = self.backfills.next() => News::Samples(filled),
-        }
+        };
+        (journal, news)
     }
 
     /// To be called first, whenever the meter wakes.
-    pub(crate) fn turn(&mut self, observed: &Observed, news: Option<News>, now: Timestamp) {
+    pub(crate) fn set_time(&mut self, now: Timestamp) {
         self.now = now.as_second();
         self.witness.turn(self.now);
+        self.record();
+    }
+
+    pub(crate) fn apply(&mut self, observed: &Observed, news: News) {
         match news {
-            Some(News::Namespace(change)) => self.witness.see_namespace(observed, change),
-            Some(News::Samples(filled)) => {
+            News::Namespace(change) => self.witness.see_namespace(observed, change),
+            News::Samples(filled) => {
+                self.running_backfills -= 1;
                 let event = |(stretch, pieces)| Event::Samples(Box::new(stretch), pieces);
                 self.witness.events.extend(filled.into_iter().map(event));
             }
-            Some(News::Pulse(answered)) => self.witness.feel_pulse(answered),
-            None => {}
+            News::Pulse(answered) => self.witness.feel_pulse(answered),
         }
         self.record();
     }
@@ -106,13 +112,16 @@ impl Journal {
         if self.recorder.needs_census() {
             self.witness.start_over();
         }
-        if self.backfills.is_empty() {
+        if self.running_backfills == 0 {
             let routed = self
                 .recorder
                 .take_backfills()
                 .into_iter()
                 .map(|it| (observed.route(&it.tenant), it));
-            self.backfills.extend(pollers.backfill(routed));
+            for backfill in pollers.backfill(routed) {
+                self.running_backfills += 1;
+                self.backfills.start(backfill);
+            }
         }
         self.witness.tick(observed);
         self.record();

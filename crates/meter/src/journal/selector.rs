@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use tenantry_cluster::{Labels, names};
+use tenantry_controller::{Labels, names};
 
 #[derive(Clone, Debug)]
 pub struct Selector(Vec<Requirement>);

@@ -1,7 +1,7 @@
 //! What the ledger is told of one object.
 
 use jiff::Timestamp;
-use tenantry_cluster::{Key, Quantity};
+use tenantry_controller::{Key, Quantity};
 use tenantry_ledger::{self as ledger, Description, Reading, Sighting};
 
 use crate::observed::{Observed, Tenant};

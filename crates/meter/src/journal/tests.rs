@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_cluster::{Change, Key, Object, Reduce};
+use tenantry_controller::{Change, Key, Object, Reduce};
 use tenantry_ledger::Event;
 use tenantry_testbed::objects::{self, merged};
 
@@ -84,7 +84,7 @@ fn only_a_change_in_what_is_held_is_told() {
 #[test]
 fn time_that_was_not_watched_is_never_vouched_for() {
     let mut meter = Meter::new(None);
-    meter.pods(Change::Lost);
+    meter.pods(Change::Stale);
     meter.put_pod("a", &json!({}));
     meter.tick(1);
     meter.pods(Change::Synced);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use tenantry_cluster::{Change, Key, Labels, Object, Reduce};
+use tenantry_controller::{Change, Key, Labels, Object, Reduce};
 use tenantry_ledger::{Blindness, Event, Sighting};
 
 use super::Selector;
@@ -120,7 +120,7 @@ impl Witness {
             }
             Change::Deleted(key) => drop(self.namespaces.remove(&key.name)),
             Change::Synced => self.namespaces_are_current = true,
-            Change::Lost => self.namespaces_are_current = false,
+            Change::Stale => self.namespaces_are_current = false,
         }
         self.see(observed, &[]);
     }

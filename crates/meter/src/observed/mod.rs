@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenantry_cluster::{Change, Item, Key};
+use tenantry_controller::{Change, Key, QueueKey};
 
 pub(crate) use self::tenant::{Slot, Tenant};
 use crate::monitor::Monitor;
@@ -22,8 +22,8 @@ pub(crate) enum Task {
     Monitor(Key),
 }
 
-impl Item for Task {
-    fn lane(&self) -> &Arc<str> {
+impl QueueKey for Task {
+    fn tenant(&self) -> &Arc<str> {
         let (Self::Workload(key) | Self::Monitor(key)) = self;
         &key.namespace
     }

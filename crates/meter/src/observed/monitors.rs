@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use tenantry_cluster::Labels;
+use tenantry_controller::Labels;
 
 use crate::monitor::Monitor;
 use crate::source::{Source, SourceKind};

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use tenantry_cluster::Key;
+use tenantry_controller::Key;
 
 use super::Task;
 use super::monitors::Monitors;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{Gauges, Key, Quantity};
+use tenantry_controller::{Gauges, Key, Quantity};
 use tenantry_ledger::Reading;
+use tenantry_net::BaseUrl;
 
 use super::routing::Route;
 use super::size::{Cause, Doubt, Patience, Size};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
-use tenantry_cluster::endpoint::{self, BaseUrl, Login};
+use tenantry_net::{BaseUrl, Login};
 
 use super::Matchers;
 use super::query::Store;
@@ -60,11 +60,12 @@ impl Endpoints {
         let ca = options
             .ca_file
             .as_deref()
-            .map(endpoint::read_ca)
+            .map(tenantry_net::read_ca)
             .transpose()
             .map_err(fault("ca-file"))?;
         let store = Store {
-            http: endpoint::http_client(&url, ca, options.timeout).map_err(fault("endpoint"))?,
+            http: tenantry_net::http_client(&url, ca, options.timeout)
+                .map_err(fault("endpoint"))?,
             credentials: Credentials::new(&options, login)?,
             url,
             matchers: options.matchers,
@@ -162,15 +163,13 @@ impl Credentials {
             self.login.iter().flat_map(|it| [it.password.expose_secret(), it.user.expose_secret()]);
         // The last word, so that a token goes with or without `Bearer` before it.
         let values = values.filter_map(|value| value.split_whitespace().next_back());
-        endpoint::excerpt(text, values.chain(login))
+        tenantry_net::excerpt(text, values.chain(login))
     }
 }
 
 fn bearer(path: &Path) -> Result<HeaderValue, String> {
-    let bytes =
-        std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    let text = tenantry_manifests::text_of(bytes).unwrap_or_default();
-    let token = text.trim();
+    let token = tenantry_text::read_value(path)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     (Some(token).filter(|token| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic())))
         .and_then(|token| sensitive(&format!("Bearer {token}")))
         .ok_or_else(|| format!("{} must hold one token and nothing else", path.display()))

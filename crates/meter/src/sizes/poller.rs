@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
-use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{Backoff, Counters, Metrics};
+use futures::{FutureExt, Stream};
+use tenantry_controller::{Backoff, Counters, Metrics};
 use tenantry_ledger::Backfill;
+use tenantry_net::BaseUrl;
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::gateways::{Reading, Stale, Verdict};
@@ -38,29 +37,24 @@ pub(crate) struct Pollers {
     patience: Patience,
     /// A poller ends when its sender is dropped.
     names: BTreeMap<BaseUrl, watch::Sender<Names>>,
-    tasks: JoinSet<()>,
     sender: mpsc::Sender<Poll>,
-    polls: mpsc::Receiver<Poll>,
     results: Counters<1>,
 }
 
 impl Pollers {
-    pub(crate) fn new(endpoints: Endpoints, patience: Patience, metrics: &Metrics) -> Self {
-        let (sender, polls) = mpsc::channel(16);
+    pub(crate) fn new(
+        endpoints: Endpoints,
+        patience: Patience,
+        metrics: &Metrics,
+    ) -> (Self, impl Stream<Item = Poll> + use<>) {
+        let (sender, mut polls) = mpsc::channel(16);
         let results = metrics.labelled(
             "meter_bucket_polls",
             ["result"],
             "Polls of metrics endpoints: ok, or why not",
         );
-        Self {
-            endpoints,
-            patience,
-            names: BTreeMap::new(),
-            tasks: JoinSet::new(),
-            sender,
-            polls,
-            results,
-        }
+        let pollers = Self { endpoints, patience, names: BTreeMap::new(), sender, results };
+        (pollers, futures::stream::poll_fn(move |context| polls.poll_recv(context)))
     }
 
     pub(crate) fn set_wanted(&mut self, wanted: Wanted) {
@@ -72,7 +66,7 @@ impl Pollers {
             }
             let (sender, names) = watch::channel(names);
             let poller = Poller::new(self.endpoints.store(&endpoint));
-            self.tasks.spawn(poller.run(
+            tokio::spawn(poller.run(
                 names,
                 self.patience.poll_interval,
                 self.sender.clone(),
@@ -96,20 +90,6 @@ impl Pollers {
             let store = endpoint.map(|url| self.endpoints.store(&url));
             backfill::fill(store, stretches, self.patience.zero_wait).boxed()
         })
-    }
-
-    pub(crate) async fn next(&mut self) -> Poll {
-        loop {
-            tokio::select! {
-                Some(poll) = self.polls.recv() => return poll,
-                Some(ended) = self.tasks.join_next() => {
-                    // Its sizes would stay "measured" for ever; a restart is the lesser harm.
-                    if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
-                        std::panic::resume_unwind(panic);
-                    }
-                }
-            }
-        }
     }
 }
 

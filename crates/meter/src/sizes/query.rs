@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use reqwest::StatusCode;
 use serde::Deserialize;
-use tenantry_cluster::endpoint::{BaseUrl, LONGEST_ANSWER, read_body};
-use tenantry_cluster::with_causes;
+use tenantry_net::with_causes;
+use tenantry_net::{BaseUrl, MAX_BODY_BYTES, read_body};
 
 use super::backfill::Samples;
 use super::endpoints::Credentials;
@@ -167,7 +167,7 @@ impl Store {
         let body = read_body(response).await.map_err(transport_failure)?.ok_or_else(|| {
             failure(
                 Cause::BadAnswer,
-                format!("the answer is longer than {} MiB", LONGEST_ANSWER >> 20),
+                format!("the answer is longer than {} MiB", MAX_BODY_BYTES >> 20),
             )
         })?;
         read_answer(status, &body, result_type)

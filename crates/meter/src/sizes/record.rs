@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use tenantry_cluster::{Object, Quantity};
+use tenantry_controller::{Object, Quantity};
 
 use super::Measure;
 use super::size::{Cause, Doubt, Size};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tenantry_cluster::endpoint::BaseUrl;
-use tenantry_cluster::{Change, Object, Reduce, names};
+use tenantry_controller::{Change, Object, Reduce, names};
+use tenantry_net::BaseUrl;
 
 use super::size::Cause;
 
@@ -67,7 +67,7 @@ impl Routing {
             }
             Change::Deleted(key) => drop(discovery.namespaces.remove(&key.name)),
             Change::Synced => (discovery.listed, discovery.failing) = (true, false),
-            Change::Lost => discovery.failing = true,
+            Change::Stale => discovery.failing = true,
         }
         true
     }
@@ -106,7 +106,7 @@ impl Discovery {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tenantry_cluster::Key;
+    use tenantry_controller::Key;
 
     use super::*;
 
@@ -134,7 +134,7 @@ mod tests {
         }
         assert_eq!(routing.route("root"), Route::Undecided, "its host may not be listed yet");
         routing.apply(Change::Synced);
-        routing.apply(Change::Lost);
+        routing.apply(Change::Stale);
         for (name, _, _, stack) in table {
             let url =
                 stack.map(|stack| BaseUrl::parse(&format!("http://vm.{stack}.svc")).unwrap().0);

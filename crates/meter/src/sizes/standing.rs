@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenantry_cluster::Quantity;
+use tenantry_controller::Quantity;
 use tenantry_ledger::Reading;
 
 use super::size::{Patience, Size};

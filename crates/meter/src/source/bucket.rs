@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use tenantry_cluster::{DecodeError, Object};
+use tenantry_controller::{DecodeError, Object};
 
 use super::{Holding, Usage};
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use tenantry_cluster::{DecodeError, Object};
+use tenantry_controller::{DecodeError, Object};
 use tenantry_ledger::End;
 
 /// 2014, before there was Kubernetes. A runtime that has lost a container reports 1970.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::core::ApiResource;
-use tenantry_cluster::{DecodeError, Key, Labels, Object, Quantity, Reduce, Subject, names};
+use tenantry_controller::{DecodeError, Key, Labels, Object, Quantity, Reduce, Subject, names};
 
 pub(crate) use self::pod::PodUsage;
 pub(crate) use self::service::Addresses;

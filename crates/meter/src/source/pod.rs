@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tenantry_cluster::{DecodeError, Metadata, Object, Quantity, names};
+use tenantry_controller::{DecodeError, Metadata, Object, Quantity, names};
 
 use super::life::{self, Life};
 use super::requests::{self, Amounts, Spec, Status};

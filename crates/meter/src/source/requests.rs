@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tenantry_cluster::{Quantity, QuantityError};
+use tenantry_controller::{Quantity, QuantityError};
 
 pub(super) type Amounts = BTreeMap<String, Quantity>;
 

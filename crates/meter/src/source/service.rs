@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde::Deserialize;
-use tenantry_cluster::{DecodeError, Object};
+use tenantry_controller::{DecodeError, Object};
 
 use super::{Holding, Usage};
 

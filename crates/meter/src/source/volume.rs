@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tenantry_cluster::{DecodeError, Object, Quantity};
+use tenantry_controller::{DecodeError, Object, Quantity};
 
 use super::{Holding, Usage};
 

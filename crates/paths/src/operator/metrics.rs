@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use tenantry_cluster::{Counter, Metrics, Series};
+use tenantry_controller::{Counter, Metrics, Series};
 
 use super::plan::Plan;
 use crate::survey::{Path, State};

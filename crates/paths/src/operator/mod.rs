@@ -15,13 +15,16 @@ mod surveys;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::stream::{FuturesUnordered, StreamExt};
+use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
-use tenantry_cluster::{ApiError, Context, Done, Events, WorkQueue, Write, arrived};
+use tenantry_controller::{
+    Background, Context, Controller, EventRecorder, Key, Outcome, WorkQueue, Write, every,
+};
 use tenantry_reach::Settings;
 use tokio::sync::{mpsc, watch};
 
@@ -32,7 +35,6 @@ use self::probes::job::{self, Start};
 use self::probes::{Probes, Wish};
 pub use self::surveys::{Surveys, Unavailable};
 
-const PART: &str = "paths";
 const TICK: Duration = Duration::from_millis(100);
 /// How long a watch may be down before the last survey stops counting. A relist takes less.
 const GRACE: Duration = Duration::from_secs(15);
@@ -59,113 +61,150 @@ impl Config {
 
 /// Runs until it is dropped. Every write is one request, so that is safe at any point.
 pub async fn run(context: Context, config: Config) -> Infallible {
-    let mut inputs = observed::watches(&context.watcher, PART);
-    let mut state = State::new(&context, config);
-    let (mut surveying, mut sending) = (FuturesUnordered::new(), FuturesUnordered::new());
-    let image = state.config.agent_image.clone().unwrap_or_default();
-    let mut probing = FuturesUnordered::new();
-    let mut next_survey = Instant::now();
-
-    let heartbeat = context.health.heartbeat(PART);
-    let (mut tick, mut resync) =
-        (tokio::time::interval(TICK), tokio::time::interval(Events::RENEWAL));
-    loop {
-        tokio::select! {
-            Some(input) = inputs.next() => {
-                for input in std::iter::once(input).chain(arrived(&mut inputs)) {
-                    if let Some((job, result)) = input.pod().and_then(job::ending) {
-                        state.observed.has_changed |= state.probes.finish(&job, result);
-                    }
-                    state.observed.apply(input).into_iter().for_each(|task| state.queue.seen(task));
-                }
-            }
-            Some(finished) = surveying.next() => {
-                let (plan, took): (Plan, Duration) = rethrow(finished);
-                // However busy the cluster, surveys take at most a third of one core.
-                next_survey = Instant::now() + 2 * took;
-                state.gauges.surveyed(took);
-                state.adopt(Some(plan));
-            }
-            Some((task, write, result)) = sending.next() => state.finish(task, &write, &result),
-            Some((job, sent)) = probing.next() => {
-                if let Err(problem) = sent {
-                    state.observed.has_changed |= state.probes.finish(&job, Err(problem));
-                }
-            }
-            Some(wish) = state.config.wishes.1.recv() => state.probes.wish(&wish),
-            () = state.queue.timer() => {}
-            _ = resync.tick() => state.observed.has_changed = true,
-            _ = tick.tick() => {
-                heartbeat.beat();
-                state.give_up_if_blind();
-                let (image, writer) = (&image, &context.writer);
-                probing.extend(state.due_probes().into_iter().map(|start| async move {
-                    let sent = start.send(image, writer).await;
-                    (start.job, sent)
-                }));
-                if surveying.is_empty() && Instant::now() >= next_survey {
-                    surveying.extend(state.start_survey());
-                }
-            }
-        }
-
-        while let Some(task) = state.queue.pop(Instant::now()) {
-            let Some(write) = state.decide(&task) else {
-                state.queue.finish(task, Done::Nothing, Instant::now());
-                continue;
-            };
-            let writer = &context.writer;
-            sending.push(async move {
-                let result = writer.send(&write).await;
-                (task, write, result)
-            });
-        }
-    }
+    let Config { settings, agent_image, published, wishes: (_, mut wishes) } = config;
+    let (background, results) = Background::new();
+    let inputs = stream::select_all([
+        observed::watches(&context.watcher, Paths::NAME).map(Input::Observed).boxed(),
+        results.boxed(),
+        stream::poll_fn(move |context| wishes.poll_recv(context)).map(Input::ProbeWanted).boxed(),
+        every(TICK).map(|()| Input::Tick).boxed(),
+        every(EventRecorder::RENEWAL).map(|()| Input::Resync).boxed(),
+    ]);
+    let state = State {
+        context: &context,
+        settings,
+        agent_image,
+        published,
+        background,
+        observed: Observed::default(),
+        plan: None,
+        probes: Probes::default(),
+        last_seen_whole: Instant::now(),
+        next_survey: Some(Instant::now()),
+        gauges: Gauges::new(&context.metrics),
+    };
+    context.run(&Paths { context: &context, state: RefCell::new(state) }, inputs).await
 }
 
-fn rethrow<T>(finished: Result<T, tokio::task::JoinError>) -> T {
-    finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+#[expect(clippy::large_enum_variant, reason = "nearly every input is a watch event")]
+enum Input {
+    Observed(observed::Input),
+    /// A survey has ended, and took this long.
+    Surveyed(Box<Plan>, Duration),
+    /// A probe's Job has been created, or why not.
+    ProbeStarted(Key, Result<(), String>),
+    ProbeWanted(Wish),
+    Tick,
+    Resync,
+}
+
+struct Paths<'a> {
+    context: &'a Context,
+    state: RefCell<State<'a>>,
+}
+
+impl Controller for Paths<'_> {
+    const NAME: &'static str = "paths";
+    type Key = Task;
+    type Input = Input;
+
+    fn observe(&self, inputs: Vec<Input>, queue: &mut WorkQueue<Task>) {
+        let mut state = self.state.borrow_mut();
+        for input in inputs {
+            state.apply(input, queue);
+        }
+    }
+
+    async fn reconcile(&self, task: &Task) -> Outcome {
+        let Some(write) = self.state.borrow().decide(task) else { return Outcome::DONE };
+        let result = self.context.writer.send(&write).await;
+        if let (Err(error), Task::Policy(id), Some(plan)) =
+            (&result, task, &self.state.borrow().plan)
+            && let Some(event) = report::refusal(plan, id, &write, error)
+        {
+            self.context.events.report(event);
+        }
+        Outcome::of_write(&result)
+    }
 }
 
 struct State<'a> {
     context: &'a Context,
-    config: Config,
+    settings: Settings,
+    agent_image: Option<String>,
+    published: watch::Sender<Option<Arc<Plan>>>,
+    background: Background<Input>,
     observed: Observed,
     /// `None` before the first survey, and while the cluster cannot be seen.
     plan: Option<Arc<Plan>>,
     probes: Probes,
     last_seen_whole: Instant,
-    queue: WorkQueue<Task>,
+    /// When the next survey may start. `None` while one is running.
+    next_survey: Option<Instant>,
     gauges: Gauges,
 }
 
-impl<'a> State<'a> {
-    fn new(context: &'a Context, config: Config) -> Self {
-        Self {
-            context,
-            config,
-            observed: Observed::default(),
-            plan: None,
-            probes: Probes::default(),
-            last_seen_whole: Instant::now(),
-            queue: WorkQueue::default(),
-            gauges: Gauges::new(&context.metrics),
+impl State<'_> {
+    fn apply(&mut self, input: Input, queue: &mut WorkQueue<Task>) {
+        match input {
+            Input::Observed(input) => {
+                if let Some((job, result)) = input.pod().and_then(job::ending) {
+                    self.observed.has_changed |= self.probes.finish(&job, result);
+                }
+                self.observed.apply(input).into_iter().for_each(|task| queue.observed(task));
+            }
+            Input::Surveyed(plan, took) => {
+                // However busy the cluster, surveys take at most a third of one core.
+                self.next_survey = Some(Instant::now() + 2 * took);
+                self.gauges.surveyed(took);
+                self.adopt(Some(*plan), queue);
+            }
+            Input::ProbeStarted(_, Ok(())) => {}
+            Input::ProbeStarted(job, Err(problem)) => {
+                self.observed.has_changed |= self.probes.finish(&job, Err(problem));
+            }
+            Input::ProbeWanted(wish) => self.probes.wish(&wish),
+            Input::Resync => self.observed.has_changed = true,
+            Input::Tick => {
+                self.give_up_if_blind(queue);
+                self.start_probes();
+                self.start_survey();
+            }
         }
     }
 
-    fn start_survey(&mut self) -> Option<tokio::task::JoinHandle<(Plan, Duration)>> {
-        let (copy, settings) = (self.observed.copy_if_changed()?, self.config.settings.clone());
-        let probes = self.probes.results();
-        Some(tokio::task::spawn_blocking(move || {
+    fn start_survey(&mut self) {
+        if self.next_survey.is_none_or(|time| Instant::now() < time) {
+            return;
+        }
+        let Some(copy) = self.observed.copy_if_changed() else { return };
+        let (probes, settings) = (self.probes.results(), self.settings.clone());
+        self.next_survey = None;
+        let survey = tokio::task::spawn_blocking(move || {
             let started = Instant::now();
-            (Plan::new(copy, &probes, settings), started.elapsed())
-        }))
+            let plan = Plan::new(copy, &probes, settings);
+            Input::Surveyed(Box::new(plan), started.elapsed())
+        });
+        self.background.start(async {
+            survey.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        });
+    }
+
+    fn start_probes(&mut self) {
+        for start in self.due_probes() {
+            let image = self.agent_image.clone().unwrap_or_default();
+            let writer = self.context.writer.clone();
+            self.background.start(async move {
+                let sent = start.send(&image, &writer).await;
+                Input::ProbeStarted(start.job, sent)
+            });
+        }
     }
 
     fn due_probes(&mut self) -> Vec<Start> {
         let now = Timestamp::now();
         self.observed.has_changed |= self.probes.expire(now);
-        if self.config.agent_image.is_none() {
+        if self.agent_image.is_none() {
             self.observed.has_changed |= self.probes.rule_out("the operator has no --agent-image");
             return Vec::new();
         }
@@ -184,19 +223,19 @@ impl<'a> State<'a> {
         self.observed.unseen().next().is_some() && self.last_seen_whole.elapsed() > GRACE
     }
 
-    fn give_up_if_blind(&mut self) {
+    fn give_up_if_blind(&mut self, queue: &mut WorkQueue<Task>) {
         if self.observed.unseen().next().is_none() {
             self.last_seen_whole = Instant::now();
         } else if self.is_blind() && self.plan.is_some() {
-            self.adopt(None);
+            self.adopt(None, queue);
         } else if self.is_blind()
             && !std::mem::replace(&mut self.observed.has_admitted_blindness, true)
         {
-            self.observed.tasks().for_each(|task| self.queue.push(task));
+            self.observed.tasks().for_each(|task| queue.push(task));
         }
     }
 
-    fn adopt(&mut self, plan: Option<Plan>) {
+    fn adopt(&mut self, plan: Option<Plan>, queue: &mut WorkQueue<Task>) {
         let before = std::mem::replace(&mut self.plan, plan.map(Arc::new));
         if let Some(plan) = &self.plan {
             self.probes.follow(plan);
@@ -204,11 +243,11 @@ impl<'a> State<'a> {
             for notice in report::notices(before.as_deref(), plan) {
                 self.context.events.report(notice);
             }
-            plan.wanted.keys().for_each(|id| self.queue.push(Task::Policy(id.clone())));
+            plan.wanted.keys().for_each(|id| queue.push(Task::Policy(id.clone())));
         }
-        self.observed.tasks().for_each(|task| self.queue.push(task));
+        self.observed.tasks().for_each(|task| queue.push(task));
         self.gauges.show(self.plan.as_deref());
-        self.config.published.send_replace(self.plan.clone());
+        self.published.send_replace(self.plan.clone());
     }
 
     fn decide(&self, task: &Task) -> Option<Write> {
@@ -223,14 +262,5 @@ impl<'a> State<'a> {
             }
             (_, None) => None,
         }
-    }
-
-    fn finish(&mut self, task: Task, write: &Write, result: &Result<(), ApiError>) {
-        if let (Err(error), Task::Policy(id), Some(plan)) = (result, &task, &self.plan)
-            && let Some(notice) = report::refusal(plan, id, write, error)
-        {
-            self.context.events.report(notice);
-        }
-        self.queue.finish(task, self.context.writer.done(result), Instant::now());
     }
 }

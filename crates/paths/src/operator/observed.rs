@@ -6,7 +6,9 @@ use std::sync::Arc;
 use futures::stream::{BoxStream, SelectAll, StreamExt};
 use kube::core::ApiResource;
 use serde_json::Value;
-use tenantry_cluster::{Change, Item, Key, Need, Object, Reduce, Subject, WatchSpec, Watcher};
+use tenantry_controller::{
+    Change, Key, Need, Object, QueueKey, Reduce, Subject, WatchSpec, Watcher,
+};
 use tenantry_reach::Resource;
 
 use super::plan::Plan;
@@ -34,8 +36,8 @@ pub(super) enum Task {
     Status(Key),
 }
 
-impl Item for Task {
-    fn lane(&self) -> &Arc<str> {
+impl QueueKey for Task {
+    fn tenant(&self) -> &Arc<str> {
         let (Self::Policy(Id { key, .. }) | Self::Status(key)) = self;
         &key.namespace
     }
@@ -135,7 +137,7 @@ impl Observed {
         let (key, object) = match change {
             Change::Applied(key, Whole(object)) => (key, Some(object)),
             Change::Deleted(key) => (key, None),
-            Change::Synced | Change::Lost => {
+            Change::Synced | Change::Stale => {
                 if matches!(change, Change::Synced) {
                     self.current.insert(kind);
                 } else {

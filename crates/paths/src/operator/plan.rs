@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tenantry_cluster::Key;
+use tenantry_controller::Key;
 use tenantry_reach::{Cni, Settings};
 
 use super::observed::{Copy, Declared, Id, Observed};

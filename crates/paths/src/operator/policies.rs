@@ -1,7 +1,7 @@
 //! The write, if any, that makes one policy what the plan wants.
 
 use serde_json::json;
-use tenantry_cluster::{Action, Write};
+use tenantry_controller::{Action, Write};
 
 use super::observed::{Id, Observed, OwnPolicy};
 use super::plan::Plan;

@@ -23,7 +23,7 @@ pub(super) enum Reason {
     SomeFailed,
 }
 
-impl tenantry_cluster::Reason for Reason {
+impl tenantry_controller::Reason for Reason {
     fn name(&self) -> &'static str {
         match self {
             Self::Path(State::Open) => "PathOpen",

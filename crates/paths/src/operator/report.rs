@@ -1,6 +1,6 @@
 //! Events and log lines, which tell of every tenant.
 
-use tenantry_cluster::{Action, ApiError, Notice, Retry, Write};
+use tenantry_controller::{Action, ApiError, Event, Retry, Write};
 
 use super::observed::Id;
 use super::plan::{Plan, Surveyed};
@@ -9,7 +9,7 @@ use super::status::MOST_CLAIMS;
 use crate::survey::{Cause, Survey, Tenant};
 
 /// All are about the SharedService, and so land in `default`, where tenants do not read.
-pub(super) fn notices(before: Option<&Plan>, plan: &Plan) -> Vec<Notice> {
+pub(super) fn notices(before: Option<&Plan>, plan: &Plan) -> Vec<Event> {
     let mut notices = Vec::new();
     for (name, Surveyed { declared, survey }) in &plan.services {
         let before = before.and_then(|plan| plan.services.get(name)?.survey.as_ref().ok());
@@ -19,7 +19,7 @@ pub(super) fn notices(before: Option<&Plan>, plan: &Plan) -> Vec<Notice> {
         };
         notices.extend(
             news.into_iter()
-                .map(|(reason, message)| Notice::new(declared.subject.clone(), &reason, message)),
+                .map(|(reason, message)| Event::new(declared.subject.clone(), &reason, message)),
         );
     }
     notices
@@ -64,7 +64,7 @@ fn news(before: Option<&Survey>, survey: &Survey) -> Vec<(Reason, String)> {
 }
 
 /// For a write that trying again will not mend.
-pub(super) fn refusal(plan: &Plan, id: &Id, write: &Write, error: &ApiError) -> Option<Notice> {
+pub(super) fn refusal(plan: &Plan, id: &Id, write: &Write, error: &ApiError) -> Option<Event> {
     // As when --cni names Cilium and its CRDs are not installed.
     let has_no_place = error.is_not_found() && matches!(write.action, Action::Create(_));
     let subject = &plan.services.get(&plan.wanted.get(id)?.0)?.declared.subject;
@@ -72,7 +72,7 @@ pub(super) fn refusal(plan: &Plan, id: &Id, write: &Write, error: &ApiError) -> 
     let hint = if has_no_place { ". Is its CRD installed, and --cni right?" } else { "" };
     let message = format!("cannot {verb} {kind} {key}: {error}{hint}");
     (error.retry == Retry::Later || has_no_place)
-        .then(|| Notice::new(subject.clone(), &Reason::PolicyRefused, message))
+        .then(|| Event::new(subject.clone(), &Reason::PolicyRefused, message))
 }
 
 pub(super) fn log_warnings(before: Option<&Plan>, plan: &Plan) {

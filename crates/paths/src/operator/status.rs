@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::json;
-use tenantry_cluster::{Action, Key, Write, condition};
+use tenantry_controller::{Action, Key, Write, condition};
 
 use super::observed::Observed;
 use super::plan::Plan;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tenantry_cluster::{Action, Change, Key, Object};
+use tenantry_controller::{Action, Change, Key, Object};
 use tenantry_reach::Settings;
 
 use super::observed::{Input, Observed, Task, Whole};

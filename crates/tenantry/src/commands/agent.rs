@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use secrecy::SecretString;
-use tenantry_agent::{Bucket, Database, Error, Etcd, EtcdOptions, Report, probe, variables};
-use tenantry_cluster::with_causes;
+use tenantry_agent::{Database, Error, Etcd, EtcdOptions, Report, probe, variables};
+use tenantry_net::s3::Bucket;
+use tenantry_net::with_causes;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_args::block_on;

@@ -9,7 +9,7 @@ use anyhow::{bail, ensure};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde_json::json;
 use tenantry_backup::client::{Client, Listed, Row, Scope, Snapshot, State, Wait};
-use tenantry_cluster::{Context, Key, duration};
+use tenantry_controller::{Context, Key, duration};
 
 use crate::cluster_args::{ClusterArgs, block_on, parse_namespace};
 use crate::outcome::{Outcome, print};

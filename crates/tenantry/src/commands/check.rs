@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use tenantry_alerts::Settings;
-use tenantry_audit::Listing;
+use tenantry_check::Listing;
 use tenantry_findings::{Baseline, Catalogue, Config, Engine, Format, Report, Severity};
 use tenantry_paths::check as paths;
 use tenantry_reach::Resource;
@@ -61,7 +61,7 @@ enum Output {
 }
 
 pub(super) fn catalogue() -> Catalogue {
-    Catalogue::new([tenantry_alerts::CHECKS, paths::CHECKS, tenantry_audit::CHECKS].concat())
+    Catalogue::new([tenantry_alerts::CHECKS, paths::CHECKS, tenantry_check::CHECKS].concat())
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
@@ -121,13 +121,13 @@ fn of_files(args: &Args, config: &Config, rules: Settings) -> anyhow::Result<Rep
 
 fn of_cluster(args: &Args, rules: Settings) -> anyhow::Result<Report> {
     let listing = block_on(async { Ok(Listing::take(&args.connection.client().await?).await?) })?;
-    let settings = tenantry_audit::Settings {
+    let settings = tenantry_check::Settings {
         rules,
         network: args.network.settings(),
         backup_service: args.backup_service.clone(),
     };
     let mut report = Report::default();
-    tenantry_audit::check(listing, &settings, jiff::Timestamp::now(), &mut report);
+    tenantry_check::check(listing, &settings, jiff::Timestamp::now(), &mut report);
     Ok(report)
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, ensure};
 use secrecy::{ExposeSecret, SecretString};
-use tenantry_cluster::{Context, duration, endpoint};
+use tenantry_controller::{Context, duration};
 use tenantry_grafana::{Connection, Role, Rotation, SecretKey, Wanted, admin_login, parse_url};
 
 use crate::cluster_args::{self, ClusterArgs};
@@ -144,7 +144,7 @@ impl Args {
         let password = login_part(self.admin_password_file.as_deref(), "password")?;
         let login = admin_login(user.expose_secret(), password.expose_secret())
             .map_err(anyhow::Error::msg)?;
-        let ca = self.ca_file.as_deref().map(endpoint::read_ca).transpose()?;
+        let ca = self.ca_file.as_deref().map(tenantry_net::read_ca).transpose()?;
         Ok(Connection::new(url, self.org_id, login, ca, self.timeout)?)
     }
 }
@@ -165,5 +165,5 @@ fn read_login_file(path: &Path) -> anyhow::Result<SecretString> {
     let mut bytes = Vec::new();
     File::open(path)?.take(LONGEST_LOGIN_FILE as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= LONGEST_LOGIN_FILE, "it is longer than {LONGEST_LOGIN_FILE} bytes");
-    Ok(tenantry_manifests::text_of(bytes).context("it is not UTF-8 or UTF-16 text")?.trim().into())
+    Ok(tenantry_text::decode_value(&bytes)?.into())
 }

@@ -9,7 +9,8 @@ use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_agent::probe::{Finding, Request, Target};
 use tenantry_agent::{PROGRAM, variables};
-use tenantry_cluster::{Action, Key, Object, Subject, Write, Writer, with_causes};
+use tenantry_controller::{Action, Key, Object, Subject, Write, Writer};
+use tenantry_net::with_causes;
 
 use crate::api::{Endpoint, Probe};
 use crate::ca::CaError;

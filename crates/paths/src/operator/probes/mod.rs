@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tenantry_agent::probe::Finding;
-use tenantry_cluster::{Backoff, Key, Subject, names};
+use tenantry_controller::{Backoff, Key, Subject, names};
 
 use self::job::{DEADLINE, Start};
 use super::plan::Plan;

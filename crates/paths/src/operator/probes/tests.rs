@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tenantry_agent::probe::{Fault, Finding, Step};
-use tenantry_cluster::{Action, Key};
+use tenantry_controller::{Action, Key};
 use tenantry_reach::Settings;
 
 use super::Probes;

@@ -1,6 +1,6 @@
 use tenantry_backup::Settings;
-use tenantry_cluster::Key;
-use tenantry_cluster::endpoint::BaseUrl;
+use tenantry_controller::Key;
+use tenantry_net::BaseUrl;
 
 use crate::cluster_args::parse_namespace;
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tenantry_cluster::{Context, Election, Key, duration};
+use tenantry_controller::{Context, Election, Key, duration};
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_field_names, reason = "they are the flags' names")]

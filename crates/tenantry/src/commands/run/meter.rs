@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use secrecy::{ExposeSecret, SecretString};
-use tenantry_cluster::{Quantity, duration};
+use tenantry_controller::{Quantity, duration};
 use tenantry_ledger::Location;
 use tenantry_meter::{
     Config, EndpointOptions, Endpoints, LedgerConfig, Matchers, Patience, Selector,

@@ -9,8 +9,8 @@ use std::convert::Infallible;
 use anyhow::Context as _;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, OptionFuture};
-use tenantry_cluster::serve::{self, BindAddress};
-use tenantry_cluster::{Context, Election};
+use tenantry_controller::serve::{self, BindAddress};
+use tenantry_controller::{Context, Election};
 use tenantry_paths::Surveys;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -144,15 +144,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         (serve::probes(&args.health_probe_bind_address, context.health.clone()).await)
             .context("cannot listen on --health-probe-bind-address (0 turns it off)")?;
 
-        let running = context.fence.guard(async {
-            futures::future::select_all(parts.into_iter().map(|start| start(context.clone()))).await
-        });
+        let running =
+            context.run_parts(parts.into_iter().map(|start| start(context.clone())).collect());
         let campaign = OptionFuture::from(election.as_mut().map(Election::run));
         tokio::select! {
-            (never, ..) = running => match never {},
-            Some(deposed) = campaign => {
+            never = running => match never {},
+            Some(lost) = campaign => {
                 // Everything in memory may be outdated by now. A fresh start stands by.
-                tracing::error!("{deposed}: stopping");
+                tracing::error!("{lost}: stopping");
                 return Ok(Outcome::Failed);
             }
             _ = terminate.recv() => tracing::info!(signal = "SIGTERM", "stopping"),

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tenantry_audit::{Listing, Settings};
+use tenantry_check::{Listing, Settings};
 use tenantry_findings::Report;
 use tenantry_testbed::{ControlPlane, Operator, objects, reference};
 
@@ -132,11 +132,11 @@ fn neglected_plans_and_backups_that_failed_are_found() -> Result<()> {
     );
 
     let listing = tokio::runtime::Runtime::new()?.block_on(async {
-        let client = tenantry_cluster::connect::client(Some(&checker), None).await?;
+        let client = tenantry_controller::connect::client(Some(&checker), None).await?;
         anyhow::Ok(Listing::take(&client).await?)
     })?;
     let mut report = Report::default();
-    tenantry_audit::check(listing, &Settings::default(), later, &mut report);
+    tenantry_check::check(listing, &Settings::default(), later, &mut report);
     let stale = report.findings.iter().filter(|it| it.check.name == "no-recent-backup");
     assert_eq!(stale.map(|it| &it.subject).collect::<Vec<_>>(), ["shop/gappy"]);
 

@@ -82,7 +82,7 @@ fn names_and_keys_agree_from_end_to_end() -> Result<()> {
         assert_eq!(from, to, "link {number}");
     }
 
-    let period = |text| tenantry_cluster::duration::parse(text).map_err(anyhow::Error::msg);
+    let period = |text| tenantry_controller::duration::parse(text).map_err(anyhow::Error::msg);
     let on_the_way =
         period(push("/spec/refreshInterval"))? + period(pull("/spec/refreshInterval"))?;
     assert!(period(chain.flag("--overlap"))? > on_the_way * 2);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
-use tenantry_cluster::Quantity;
+use tenantry_controller::Quantity;
 use tenantry_testbed::objects::{self, merged};
 
 use super::{Crds, MONITORS, WORKLOADS};

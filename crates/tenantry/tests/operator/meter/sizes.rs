@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use tenantry_cluster::Quantity;
+use tenantry_controller::Quantity;
 use tenantry_testbed::{BucketGauges, MetricsStore, SeaweedFs, objects, wait};
 
 use super::{Crds, meter, size_note, tenant, until_resources, until_size};

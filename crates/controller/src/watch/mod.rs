@@ -1,0 +1,99 @@
+//! Watches. Parts that ask for the same objects share one list and one watch request, and each
+//! gets the objects reduced to the fields that it reads.
+
+mod shared;
+mod spec;
+mod subscriber;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::channel::mpsc;
+use futures::stream::{self, BoxStream, FuturesUnordered, StreamExt};
+use kube::Client;
+use tokio::sync::Notify;
+
+use self::shared::{SharedWatch, Target};
+pub use self::spec::{Change, Need, Reduce, WatchSpec};
+use self::subscriber::Subscriber;
+use crate::health::Health;
+use crate::metrics::{Gauges, Metrics};
+
+const PING_PERIOD: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Watcher {
+    client: Client,
+    health: Health,
+    up: Gauges<2>,
+    /// Subscriptions that [`Self::run`] has not taken yet.
+    pending: Arc<Mutex<Vec<(Target, Subscriber)>>>,
+    subscribed: Arc<Notify>,
+}
+
+impl Watcher {
+    pub(crate) fn new(client: Client, health: Health, metrics: &Metrics) -> Self {
+        let up = metrics.labelled(
+            "watch_up",
+            ["part", "resource"],
+            "Whether a part's view of a resource is current",
+        );
+        Self { client, health, up, pending: Arc::default(), subscribed: Arc::default() }
+    }
+
+    /// An endless stream of changes, for the named part. It retries by itself.
+    pub fn watch<T: Reduce>(
+        &self,
+        part: &'static str,
+        spec: WatchSpec,
+    ) -> BoxStream<'static, Change<T>> {
+        let WatchSpec { resource, need, label_selector, field_selector } = spec;
+        let plural = resource.plural.as_str();
+        let readiness = (need != Need::BestEffort).then(|| self.health.check(plural));
+        let (subscriber, changes) = Subscriber::new(need, readiness, self.up.of([part, plural]));
+        self.pending().push((Target { resource, label_selector, field_selector }, subscriber));
+        self.subscribed.notify_one();
+        changes.boxed()
+    }
+
+    /// Whether the API server answers at all, every few seconds. A watch that has been cut off
+    /// without a reset looks idle for minutes.
+    pub fn pings(&self) -> BoxStream<'static, bool> {
+        let ping = async |client: Client| {
+            tokio::time::sleep(PING_PERIOD).await;
+            let answer = tokio::time::timeout(PING_TIMEOUT, client.apiserver_version()).await;
+            let answered =
+                matches!(answer, Ok(Ok(_) | Err(kube::Error::Api(_) | kube::Error::SerdeError(_))));
+            Some((answered, client))
+        };
+        stream::unfold(self.client.clone(), ping).boxed()
+    }
+
+    /// Runs one watch for each kind and selector that a part has subscribed to.
+    pub(crate) async fn run(&self) -> Infallible {
+        let mut by_target = HashMap::new();
+        let mut watches = FuturesUnordered::new();
+        loop {
+            for (target, subscriber) in std::mem::take(&mut *self.pending()) {
+                let subscribers = by_target.entry(target).or_insert_with_key(|target| {
+                    let (sender, subscribers) = mpsc::unbounded();
+                    watches.push(SharedWatch::new(&self.client, target.clone()).run(subscribers));
+                    sender
+                });
+                // The receiver is in `watches`, and a watch never ends.
+                let _ = subscribers.unbounded_send(subscriber);
+            }
+            tokio::select! {
+                () = self.subscribed.notified() => {}
+                Some(never) = watches.next() => return never,
+            }
+        }
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Vec<(Target, Subscriber)>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
