@@ -42,7 +42,7 @@ pub fn is_object_name(text: &str) -> bool {
 
 /// A short digest for names. Stored objects are found by it, so it must never change.
 pub fn hash(text: &str) -> String {
-    let mut digits = format!("{:x}", Sha256::digest(text));
+    let mut digits = hex::encode(Sha256::digest(text));
     digits.truncate(HASH_DIGITS);
     digits
 }

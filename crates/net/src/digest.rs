@@ -24,7 +24,7 @@ impl Hasher {
     }
 
     pub fn finish(self) -> Digest {
-        let checksum = format!("sha256:{:x}", self.sha256.finalize());
+        let checksum = format!("sha256:{}", hex::encode(self.sha256.finalize()));
         Digest { size_bytes: self.size_bytes, checksum }
     }
 }
