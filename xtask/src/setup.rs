@@ -101,7 +101,7 @@ pub(crate) fn debian_programs() {
 
 /// What a real node runs on. Only root could start one.
 pub(crate) fn node_programs() {
-    if Node::obstacle().is_some_and(|obstacle| obstacle.contains("containerd")) {
+    if Node::skip_reason().is_some_and(|reason| reason.contains("containerd")) {
         let step =
             Step::start("unpack containerd and what it needs from Debian's packages into .tools/");
         if Node::PACKAGES.into_iter().try_for_each(unpack).is_ok() {

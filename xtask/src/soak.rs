@@ -26,14 +26,14 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     setup::conda_environment()?;
     let tenantry = cargo::build_tenantry("release")?;
     let mut storm = step("start every part", || Storm::start(&tenantry, args.seed))?;
-    for fault in Fault::TO_IT {
-        step(format!("{fault:?}"), || storm.strike(fault))?;
+    for fault in Fault::OF_LEADER {
+        step(format!("{fault:?}"), || storm.inject(fault))?;
     }
 
     let (started, mut memory) = (Instant::now(), Vec::new());
     while started.elapsed() < Duration::from_mins(args.minutes) || memory.len() < FEWEST_ROUNDS {
-        for fault in storm.shuffled(&Fault::AROUND_IT) {
-            storm.strike(fault)?;
+        for fault in storm.shuffled(&Fault::OF_DEPENDENCIES) {
+            storm.inject(fault)?;
         }
         storm.clear_backups()?;
         let resident = mebibytes(storm.leader().process.resident_data()?);

@@ -9,7 +9,7 @@ use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::http::{self, Answer, Client};
+use crate::http::{self, Client, Response};
 use crate::json::{items, text};
 use crate::wait;
 
@@ -44,8 +44,8 @@ impl Api {
     }
 
     pub fn find(&self, kind: &str, object: &str) -> anyhow::Result<Option<Value>> {
-        let answer = self.send("GET", &self.path(kind, object)?, JSON, &Value::Null)?;
-        (answer.status != 404).then(|| parse(answer)).transpose()
+        let response = self.send("GET", &self.path(kind, object)?, JSON, &Value::Null)?;
+        (response.status != 404).then(|| parse(response)).transpose()
     }
 
     /// The objects in a namespace, or with `""` in all.
@@ -142,7 +142,7 @@ impl Api {
         path: &str,
         media: &str,
         body: &Value,
-    ) -> anyhow::Result<Answer> {
+    ) -> anyhow::Result<Response> {
         let media = if method == "GET" { ("accept", media) } else { ("content-type", media) };
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let headers = [("authorization", &*self.authorization), media];
@@ -190,8 +190,8 @@ impl Api {
     }
 }
 
-fn parse(answer: Answer) -> anyhow::Result<Value> {
-    Ok(serde_json::from_str(&answer.ok()?)?)
+fn parse(response: Response) -> anyhow::Result<Value> {
+    Ok(serde_json::from_str(&response.ok()?)?)
 }
 
 /// An object's kind with its group, its namespace and its name.

@@ -13,7 +13,7 @@ pub const NAMESPACE: &str = "platform";
 pub fn helm(kubeconfig: Option<&Path>, words: &str, values: &Value) -> anyhow::Result<String> {
     let mut helm = Process::command(programs::pinned("helm")?, &sandbox::folder("helm")?);
     // Without any, Helm would try localhost:8080.
-    let nowhere = ControlPlane::kubeconfig_of_none()?;
+    let nowhere = ControlPlane::unreachable_kubeconfig()?;
     helm.env("KUBECONFIG", kubeconfig.unwrap_or(&nowhere)).args(["--namespace", NAMESPACE]);
     for word in words.split(' ') {
         if word == "CHART" {

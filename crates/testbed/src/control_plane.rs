@@ -137,8 +137,8 @@ impl ControlPlane {
         let ask = |arguments: &str| wait::for_ok(|| self.etcd.ask(arguments));
         // A watch may resume at the revision that was compacted to, so that must be two ahead.
         ask("put unrelated 1")?;
-        let answer: Value = serde_json::from_str(&ask("put unrelated 2 --write-out=json")?)?;
-        ask(&format!("compaction --physical {}", answer["header"]["revision"]))?;
+        let response: Value = serde_json::from_str(&ask("put unrelated 2 --write-out=json")?)?;
+        ask(&format!("compaction --physical {}", response["header"]["revision"]))?;
         // The API server's own watches end, and cannot be resumed.
         self.etcd.process.restart()?;
         self.until_ready()
@@ -169,18 +169,18 @@ impl ControlPlane {
     pub fn kubeconfig_of(&self, account: &str) -> anyhow::Result<PathBuf> {
         let path = self.api.path("ServiceAccount", &format!("{account}/token"))?;
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
-        let answer =
+        let response =
             wait::for_ok(|| self.api.send("POST", &path, "application/json", &request)?.ok())?;
-        let answer: Value = serde_json::from_str(&answer)?;
+        let response: Value = serde_json::from_str(&response)?;
         kubeconfig(
             &self.url,
             &self.authority.ca,
-            answer["status"]["token"].as_str().context("no token")?,
+            response["status"]["token"].as_str().context("no token")?,
         )
     }
 
     /// A kubeconfig whose server refuses every connection.
-    pub fn kubeconfig_of_none() -> anyhow::Result<PathBuf> {
+    pub fn unreachable_kubeconfig() -> anyhow::Result<PathBuf> {
         kubeconfig("https://127.0.0.1:1", &Authority::new(&[])?.ca, "none")
     }
 

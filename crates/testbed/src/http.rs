@@ -11,12 +11,12 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 #[derive(Clone)]
 pub struct Client(ureq::Agent);
 
-pub struct Answer {
+pub struct Response {
     pub status: u16,
     pub body: String,
 }
 
-impl Answer {
+impl Response {
     /// The body, if the status is 2xx.
     pub fn ok(self) -> anyhow::Result<String> {
         ensure!((200..300).contains(&self.status), "HTTP {}: {}", self.status, self.body);
@@ -69,7 +69,7 @@ impl Client {
         url: &str,
         headers: &[(&str, &str)],
         body: &[u8],
-    ) -> anyhow::Result<Answer> {
+    ) -> anyhow::Result<Response> {
         let request = ureq::http::Request::builder().method(method).uri(url);
         let request = headers.iter().fold(request, |it, &(name, value)| it.header(name, value));
         let response = if body.is_empty() && method == "GET" {
@@ -79,12 +79,12 @@ impl Client {
         };
         let mut response = response.with_context(|| format!("{method} {url}"))?;
         let body = response.body_mut().with_config().lossy_utf8(true).read_to_string()?;
-        Ok(Answer { status: response.status().as_u16(), body })
+        Ok(Response { status: response.status().as_u16(), body })
     }
 }
 
 /// A plain-HTTP GET.
-pub fn get(url: &str) -> anyhow::Result<Answer> {
+pub fn get(url: &str) -> anyhow::Result<Response> {
     Client::plain().send("GET", url, &[], &[])
 }
 

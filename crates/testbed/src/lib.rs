@@ -35,7 +35,7 @@ pub use browser::Browser;
 pub use control_plane::ControlPlane;
 pub use etcd::Etcd;
 pub use metrics_store::{BucketGauges, MetricsStore};
-pub use node::{Image, Node, Visit};
+pub use node::{Image, NetworkGuard, Node};
 pub use operator::Operator;
 pub use postgres::Postgres;
 pub use process::{Process, Signal};

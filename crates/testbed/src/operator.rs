@@ -69,7 +69,7 @@ impl Operator {
     }
 
     /// Asks `/healthz` or `/readyz`.
-    pub fn probe(&self, path: &str) -> anyhow::Result<http::Answer> {
+    pub fn probe(&self, path: &str) -> anyhow::Result<http::Response> {
         http::get(&format!("http://127.0.0.1:{}{path}", self.probe_port))
     }
 

@@ -100,11 +100,11 @@ impl SeaweedFs {
 
     /// Uploads `bucket/key` with this many seeded bytes, which do not compress.
     pub fn upload(&self, object: &str, bytes: usize) -> anyhow::Result<()> {
-        self.write(object, &Self::noise(bytes))
+        self.write(object, &Self::random_bytes(bytes))
     }
 
     /// Seeded bytes that do not compress.
-    pub fn noise(bytes: usize) -> Vec<u8> {
+    pub fn random_bytes(bytes: usize) -> Vec<u8> {
         let (mut noise, mut state) = (Vec::with_capacity(bytes + 8), 0x9e37_79b9_7f4a_7c15_u64);
         while noise.len() < bytes {
             noise.extend_from_slice(&state.to_le_bytes());

@@ -45,22 +45,22 @@ impl Request {
 
 #[derive(Clone, Debug)]
 pub enum Reply {
-    Answer {
+    Response {
         status: u16,
         headers: Vec<(&'static str, String)>,
         body: String,
     },
     /// Says nothing until the client gives up.
-    Silence,
+    Hang,
 }
 
 impl Reply {
     pub fn new(status: u16, body: impl Into<String>) -> Self {
-        Self::Answer { status, headers: Vec::new(), body: body.into() }
+        Self::Response { status, headers: Vec::new(), body: body.into() }
     }
 
     pub fn with_header(mut self, name: &'static str, value: impl Into<String>) -> Self {
-        if let Self::Answer { headers, .. } = &mut self {
+        if let Self::Response { headers, .. } = &mut self {
             headers.push((name, value.into()));
         }
         self
@@ -148,7 +148,7 @@ impl Shared {
         let mut stream = BufReader::new(stream);
         let request = read_request(&mut stream)?;
         self.requests.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
-        let Reply::Answer { status, mut headers, body } = (self.handler)(&request) else {
+        let Reply::Response { status, mut headers, body } = (self.handler)(&request) else {
             return Ok(stream.read_to_end(&mut Vec::new()).map(drop)?);
         };
         headers

@@ -77,7 +77,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn write_dump() -> anyhow::Result<PathBuf> {
-    let (path, block) = (sandbox::file("dump", "")?, SeaweedFs::noise(BLOCK));
+    let (path, block) = (sandbox::file("dump", "")?, SeaweedFs::random_bytes(BLOCK));
     let mut file = File::create(&path)?;
     (0..BLOCKS).try_for_each(|_| file.write_all(&block))?;
     Ok(path)

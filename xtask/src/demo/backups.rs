@@ -17,11 +17,11 @@ const COUNT: &str = "SELECT count(*) FROM orders";
 pub(super) fn scene(stage: &Stage) -> anyhow::Result<()> {
     heading("Backups");
     setup::node_programs();
-    match Node::obstacle() {
+    match Node::skip_reason() {
         None => with_pods(&stage.tenantry),
-        Some(obstacle) => {
+        Some(reason) => {
             agent_alone(stage)?;
-            println!("Left out, as {obstacle}: the operator's Jobs, PostgreSQL, the probe and the");
+            println!("Left out, as {reason}: the operator's Jobs, PostgreSQL, the probe and the");
             println!("fall-back to a second endpoint.");
             Ok(())
         }

@@ -24,7 +24,7 @@ pub(super) fn page(tenantry: &Path) -> anyhow::Result<String> {
         &format!("--ledger={}", ledger.display()),
     ];
     let operator =
-        Operator::spawn(tenantry, &ControlPlane::kubeconfig_of_none()?, &arguments, &[])?;
+        Operator::spawn(tenantry, &ControlPlane::unreachable_kubeconfig()?, &arguments, &[])?;
     // The parts start in turn, and each declares its metrics before it watches.
     wait::until("the last part has started", || {
         Ok(operator.process.log().contains("grafanatokens"))

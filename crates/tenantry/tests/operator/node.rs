@@ -18,8 +18,8 @@ const ROWS: &str = "SELECT count(*), md5(string_agg(item, '' ORDER BY id)) FROM 
 
 #[test]
 fn real_pods_back_up_restore_fall_back_and_fail_with_the_cause() -> Result<()> {
-    if let Some(obstacle) = Node::obstacle() {
-        return skip::because(obstacle).unwrap_or(Ok(()));
+    if let Some(reason) = Node::skip_reason() {
+        return skip::because(reason).unwrap_or(Ok(()));
     }
     let platform = BackupPlatform::start(bed::binary())?;
     let dead_end = json!({"spec": {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::objects::{self, merged};
 use crate::{
-    Api, Authority, Image, Node, Postgres, Process, SeaweedFs, Visit, chart, etcd, postgres,
+    Api, Authority, Image, NetworkGuard, Node, Postgres, Process, SeaweedFs, chart, etcd, postgres,
     sandbox, wait, workspace_root,
 };
 
@@ -36,7 +36,7 @@ pub struct BackupPlatform {
     pub node: Node,
     authority: Authority,
     folder: PathBuf,
-    _visit: Visit,
+    _network: NetworkGuard,
 }
 
 impl BackupPlatform {
@@ -46,7 +46,7 @@ impl BackupPlatform {
         Application { namespace: "tenant-acme", name: "db", class: "postgresql" };
 
     pub fn start(tenantry: &Path) -> anyhow::Result<Self> {
-        let (node, visit) = Node::start()?;
+        let (node, network) = Node::start()?;
         let names = ["s3.tenant-root.svc", "etcd-0.etcd.tenant-root.svc", ETCD_ADDRESS];
         let authority = Authority::new(&names)?;
         let s3 = std::thread::scope(|scope| {
@@ -60,7 +60,7 @@ impl BackupPlatform {
         s3.write("backups/first", b"waits for the volume server")?;
 
         let platform =
-            Self { s3, node, authority, folder: sandbox::folder("clients")?, _visit: visit };
+            Self { s3, node, authority, folder: sandbox::folder("clients")?, _network: network };
         platform.add_tenants()?;
         platform.install_chart()?;
         wait::for_ok(|| platform.etcdctl("endpoint health")).with_context(|| platform.logs())?;

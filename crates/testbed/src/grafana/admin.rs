@@ -4,7 +4,7 @@ use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::http::{Answer, Client};
+use crate::http::{Client, Response};
 
 /// Names a real Grafana that tests may add service accounts to. Its admin's login is then in
 /// variables of this name followed by `_USER` and `_PASSWORD`.
@@ -75,7 +75,7 @@ impl Admin {
     }
 
     /// Returns the token itself.
-    pub fn mint(&self, account: &str, name: &str) -> anyhow::Result<String> {
+    pub fn create_token(&self, account: &str, name: &str) -> anyhow::Result<String> {
         let minted = self.on_account(account, "POST", "/tokens", &json!({"name": name}))?;
         Ok(minted["key"].as_str().context("no key")?.to_owned())
     }
@@ -97,7 +97,7 @@ impl Admin {
         method: &str,
         path: &str,
         body: &Value,
-    ) -> anyhow::Result<Answer> {
+    ) -> anyhow::Result<Response> {
         let mut headers =
             vec![("authorization", authorization), ("content-type", "application/json")];
         headers.extend(authorization.starts_with("Basic").then_some(("x-grafana-org-id", "1")));

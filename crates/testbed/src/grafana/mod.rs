@@ -28,7 +28,7 @@ pub struct Settings {
     /// Whoever fails to authenticate is a Viewer of organisation 1.
     pub anonymous: bool,
     /// `api_key_max_seconds_to_live`.
-    pub longest_lifetime: Option<i64>,
+    pub max_token_lifetime: Option<i64>,
     /// Overrides `perpage`.
     pub page_size: Option<usize>,
     /// As in Grafana 10.4, `/api/user` serves no service account.
@@ -134,7 +134,7 @@ impl Grafana {
         *self.database() = Database::default();
     }
 
-    /// Puts `fault` before Grafana, until [`Self::mend`]. It may block.
+    /// Puts `fault` before Grafana, until [`Self::clear_fault`]. It may block.
     pub fn inject(
         &self,
         fault: impl Fn(&Request, &dyn Fn() -> Reply) -> Reply + Send + Sync + 'static,
@@ -142,7 +142,7 @@ impl Grafana {
         *lock(&self.shared.fault) = Some(Arc::new(fault));
     }
 
-    pub fn mend(&self) {
+    pub fn clear_fault(&self) {
         *lock(&self.shared.fault) = None;
     }
 

@@ -99,7 +99,7 @@ impl Organisation<'_> {
                 own.sort_by_key(|token| &token.name);
                 reply(200, &own.into_iter().take(LISTED_TOKENS).map(token_json).collect())
             }
-            ("POST", ["tokens"]) => self.mint(id, body),
+            ("POST", ["tokens"]) => self.create_token(id, body),
             ("DELETE", ["tokens", token]) => {
                 let is_it = |it: &mut Token| it.account == id && token.parse() == Ok(it.id);
                 match tokens.extract_if(.., is_it).next() {
@@ -157,10 +157,10 @@ impl Organisation<'_> {
         created
     }
 
-    fn mint(&mut self, account: i64, body: &Value) -> Reply {
+    fn create_token(&mut self, account: i64, body: &Value) -> Reply {
         let name = body["name"].as_str().unwrap_or_default().to_owned();
         let seconds = body["secondsToLive"].as_i64().unwrap_or(0);
-        if self.settings.longest_lifetime.is_some_and(|most| !(1..=most).contains(&seconds)) {
+        if self.settings.max_token_lifetime.is_some_and(|most| !(1..=most).contains(&seconds)) {
             return reply(400, &json!({"message": "a lifetime within the limit must be set"}));
         }
         let Database { accounts, tokens, last_token_id, .. } = &mut *self.database;

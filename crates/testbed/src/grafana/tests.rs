@@ -10,8 +10,8 @@ fn search_finds_parts_and_duplicates_are_bad_requests() -> anyhow::Result<()> {
     admin.create_account("a-b-c", "Viewer")?;
     assert_eq!(admin.search("a-b")?.len(), 2);
     assert!(admin.create_account("a-b", "Viewer").unwrap_err().to_string().contains("HTTP 400"));
-    admin.mint("A b", "one")?;
-    assert!(admin.mint("a-b-c", "one").unwrap_err().to_string().contains("HTTP 400"));
+    admin.create_token("A b", "one")?;
+    assert!(admin.create_token("a-b-c", "one").unwrap_err().to_string().contains("HTTP 400"));
     Ok(())
 }
 

@@ -27,9 +27,9 @@ impl Dns {
             let mut query = [0; 512];
             while Weak::strong_count(&watched) > 0 {
                 let Ok((length, asker)) = socket.recv_from(&mut query) else { continue };
-                if let Some(answer) = answer(&api, &query[..length]) {
+                if let Some(response) = response(&api, &query[..length]) {
                     // Whoever misses it asks again.
-                    let _ = socket.send_to(&answer, asker);
+                    let _ = socket.send_to(&response, asker);
                 }
             }
         });
@@ -37,7 +37,7 @@ impl Dns {
     }
 }
 
-fn answer(api: &Api, query: &[u8]) -> Option<Vec<u8>> {
+fn response(api: &Api, query: &[u8]) -> Option<Vec<u8>> {
     let (mut labels, mut at) = (Vec::new(), HEADER);
     while let length @ 1.. = usize::from(*query.get(at)?) {
         labels.push(str::from_utf8(query.get(at + 1..=at + length)?).ok()?);
@@ -50,12 +50,13 @@ fn answer(api: &Api, query: &[u8]) -> Option<Vec<u8>> {
     let code = if address.is_some() { 0 } else { NO_SUCH_NAME };
     let header =
         [query[0], query[1], 0x85, 0x80 | code, 0, 1, 0, record.is_some().into(), 0, 0, 0, 0];
-    let mut answer = [&header, question].concat();
+    let mut response = [&header, question].concat();
     if let Some(address) = record {
         // The question's name, type A, class IN, no time to live, four bytes.
-        answer.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4].into_iter().chain(address.octets()));
+        response
+            .extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4].into_iter().chain(address.octets()));
     }
-    Some(answer)
+    Some(response)
 }
 
 fn look_up(api: &Api, labels: &[&str]) -> Option<Ipv4Addr> {

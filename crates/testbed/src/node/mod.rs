@@ -1,7 +1,7 @@
 //! A one-node cluster that runs real pods: containerd, kubelet, kube-proxy and the scheduler.
 //!
 //! It has namespaces of its own and no link to the machine's network. A thread that is inside (see
-//! [`Node::visit`]) reaches it, and so does whatever that thread starts. The cluster's DNS is a
+//! [`Node::enter_network`]) reaches it, and so does whatever that thread starts. The cluster's DNS is a
 //! stand-in, which only pods use, and nothing enforces NetworkPolicy.
 
 mod dns;
@@ -40,7 +40,7 @@ struct Machine {
 }
 
 /// While it lasts, this thread is in the node's network.
-pub struct Visit {
+pub struct NetworkGuard {
     home: File,
     of_one_thread: PhantomData<*const ()>,
 }
@@ -66,7 +66,7 @@ impl Node {
     ];
 
     /// Why no node can run here, if none can. A test hands it to [`crate::skip::because`].
-    pub fn obstacle() -> Option<&'static str> {
+    pub fn skip_reason() -> Option<&'static str> {
         if !rustix::process::geteuid().is_root() {
             Some("a real node needs root")
         } else if !Path::new("/sys/fs/cgroup/memory").is_dir() {
@@ -81,9 +81,9 @@ impl Node {
     }
 
     /// Starts the node, and takes the calling thread inside.
-    pub fn start() -> anyhow::Result<(Self, Visit)> {
+    pub fn start() -> anyhow::Result<(Self, NetworkGuard)> {
         let mut machine = Machine::start()?;
-        let visit = machine.visit()?;
+        let network = machine.enter_network()?;
         let plane = ControlPlane::start_for_node()?;
         let mut pause = Image::busybox()?;
         machine.load(&pause, Self::BUSYBOX)?;
@@ -99,12 +99,12 @@ impl Node {
             ensure!(conditions.iter().any(is_ready) && node["spec"]["taints"].is_null(), "{node}");
             Ok(())
         })?;
-        Ok((Self { _dns: Dns::start(plane.api.clone())?, plane, machine }, visit))
+        Ok((Self { _dns: Dns::start(plane.api.clone())?, plane, machine }, network))
     }
 
     /// Takes another thread inside.
-    pub fn visit(&self) -> anyhow::Result<Visit> {
-        self.machine.visit()
+    pub fn enter_network(&self) -> anyhow::Result<NetworkGuard> {
+        self.machine.enter_network()
     }
 
     /// Makes an image available to pods under this `name:tag`.
@@ -148,10 +148,10 @@ impl Machine {
         Ok(machine)
     }
 
-    fn visit(&self) -> anyhow::Result<Visit> {
+    fn enter_network(&self) -> anyhow::Result<NetworkGuard> {
         let home = File::open("/proc/thread-self/ns/net")?;
         enter(&File::open(format!("/proc/{}/ns/net", self.init.id()))?)?;
-        Ok(Visit { home, of_one_thread: PhantomData })
+        Ok(NetworkGuard { home, of_one_thread: PhantomData })
     }
 
     fn load(&self, image: &Image, name: &str) -> anyhow::Result<()> {
@@ -169,7 +169,7 @@ impl Machine {
     }
 }
 
-impl Drop for Visit {
+impl Drop for NetworkGuard {
     fn drop(&mut self) {
         enter(&self.home).expect("a thread can go back to where it came from");
     }

@@ -13,9 +13,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub enum Fault {
     ApiServerRestart,
     ExpiredWatches,
-    PrometheusAway,
-    S3Away,
-    PostgresAway,
+    PrometheusDown,
+    S3Down,
+    PostgresDown,
     LeaderKilled,
     /// For longer than its Lease.
     LeaderPaused,
@@ -23,15 +23,15 @@ pub enum Fault {
 
 impl Fault {
     /// Those that one process lives through.
-    pub const AROUND_IT: [Self; 5] = [
+    pub const OF_DEPENDENCIES: [Self; 5] = [
         Self::ApiServerRestart,
         Self::ExpiredWatches,
-        Self::PrometheusAway,
-        Self::S3Away,
-        Self::PostgresAway,
+        Self::PrometheusDown,
+        Self::S3Down,
+        Self::PostgresDown,
     ];
     /// Each brings a new process. They come first, or a fresh start would be compared with another.
-    pub const TO_IT: [Self; 2] = [Self::LeaderKilled, Self::LeaderPaused];
+    pub const OF_LEADER: [Self; 2] = [Self::LeaderKilled, Self::LeaderPaused];
 
     /// Also plays the kubelet for the BackupJob `job`, which has just been created.
     pub(super) fn happen(self, storm: &mut Storm, job: &str) -> anyhow::Result<()> {
@@ -49,12 +49,12 @@ impl Fault {
                     })
                 })?;
             }
-            Self::PrometheusAway => {
+            Self::PrometheusDown => {
                 platform.prometheus.process.kill();
                 platform.until_sizes("held")?;
                 platform.prometheus.process.restart()?;
             }
-            Self::S3Away => {
+            Self::S3Down => {
                 // Between the upload and the operator's own reading of it.
                 let child = platform.upload(job)?;
                 platform.seaweedfs.process.kill();
@@ -68,7 +68,7 @@ impl Fault {
                 // Unasked, the operator would look again only after five minutes.
                 return wait::for_ok(|| platform.verify(job));
             }
-            Self::PostgresAway => {
+            Self::PostgresDown => {
                 platform.postgres.stop()?;
                 wait::until("it knows", || Ok(leader.metric("tenantry_ledger_up", &[])? < 1.0))?;
                 churn.until_more_changes()?;

@@ -58,7 +58,7 @@ impl Storm {
     }
 
     /// Causes a fault while a backup is under way, mends it, and waits until all is well.
-    pub fn strike(&mut self, fault: Fault) -> anyhow::Result<()> {
+    pub fn inject(&mut self, fault: Fault) -> anyhow::Result<()> {
         self.backups += 1;
         let tenant = self.random.choice(TENANTS).context("no tenant")?;
         let job = format!("{tenant}/storm-{}", self.backups);

@@ -37,7 +37,7 @@ fn fill(etcd: &Etcd) -> Result<()> {
         }
         feed(etcd, &["txn"], transaction + "\n\n")?;
     }
-    feed(etcd, &["put", "large"], SeaweedFs::noise(1_200_000))?;
+    feed(etcd, &["put", "large"], SeaweedFs::random_bytes(1_200_000))?;
     feed(etcd, &["put", "empty", ""], "")?;
     etcd.ask("del orders/2/ --prefix")?;
     let granted = etcd.ask("lease grant 3600")?;

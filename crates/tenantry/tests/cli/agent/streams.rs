@@ -14,7 +14,8 @@ const INTO_A_FILE: [&str; 4] = ["--", "sh", "-c", "cat >restored"];
 #[test]
 fn bytes_come_back_as_they_went_on_both_sides_of_a_part_s_end() -> Result<()> {
     for size in [1, PART, PART + 1] {
-        let (job, dump) = (Job::new(&format!("sizes/app/{size} + é%2F"))?, SeaweedFs::noise(size));
+        let (job, dump) =
+            (Job::new(&format!("sizes/app/{size} + é%2F"))?, SeaweedFs::random_bytes(size));
         std::fs::write(job.folder.join("dump"), &dump)?;
         let checksum = checksum_of(&dump)?;
         let uri = format!("s3://backups/{}", job.key);

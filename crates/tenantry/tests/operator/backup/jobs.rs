@@ -60,7 +60,7 @@ fn a_backup_goes_to_the_bucket_and_back_and_only_real_data_counts() -> Result<()
 
 /// Under a private CA in both directions (rancher#40994), and byte for byte (velero#9951).
 fn round_trip(bed: &Bed) -> Result<()> {
-    let (data, first) = (bed.folder.join("data"), SeaweedFs::noise(100_000));
+    let (data, first) = (bed.folder.join("data"), SeaweedFs::random_bytes(100_000));
     std::fs::write(&data, &first)?;
     let backup = bed.back_up("shop/first", "plain")?;
     assert_eq!(verdict(&backup), "Ready True ChecksumMatches");
@@ -71,7 +71,7 @@ fn round_trip(bed: &Bed) -> Result<()> {
     std::fs::write(&data, "a later state")?;
     bed.back_up("shop/second", "plain")?;
 
-    bed.weed.write(object_of(&backup), &SeaweedFs::noise(100_001)[1..])?;
+    bed.weed.write(object_of(&backup), &SeaweedFs::random_bytes(100_001)[1..])?;
     bed.ask_restore("shop/corrupt", "first", &json!({}))?;
     bed.until("RestoreJob", "shop/corrupt", "Failed ChecksumDiffers")?;
     assert!(bed.children("Job.batch", "shop/corrupt")?.is_empty());

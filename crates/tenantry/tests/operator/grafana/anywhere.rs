@@ -87,7 +87,7 @@ fn a_useless_token_is_replaced_and_other_keys_stay(site: &Site) -> Result<()> {
     let Site { admin, account, .. } = site;
     let other = format!("{account} other");
     admin.create_account(&other, "Viewer")?;
-    let others_token = admin.mint(&other, &other)?;
+    let others_token = admin.create_token(&other, &other)?;
     for useless in ["nonsense", "", &others_token, "two\nlines"] {
         site.put(SECRET, &json!({"token": useless, "url": "kept"}))?;
         assert_ne!(site.heal("--overlap=0")?, useless);
@@ -144,7 +144,7 @@ fn only_this_secret_s_tokens_are_revoked(site: &Site) -> Result<()> {
     let mut neighbour = Site::new(site.admin.clone())?;
     neighbour.account.clone_from(&site.account);
     let neighbours = neighbour.heal("")?;
-    let by_hand = site.admin.mint(&site.account, &site.account)?;
+    let by_hand = site.admin.create_token(&site.account, &site.account)?;
     site.put(SECRET, &json!({"token": by_hand}))?;
     site.expect(0, "stored", "--key=second")?;
     assert_ne!(site.heal("--rotate-after=0 --overlap=0")?, by_hand);

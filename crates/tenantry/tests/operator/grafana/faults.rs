@@ -36,9 +36,9 @@ fn no_answer_to_any_question_changes_nothing() -> Result<()> {
         (Reply::new(302, "").with_header("location", elsewhere), "a redirect"),
         (Reply::new(200, "<html>Sign in</html>"), "such as a login page"),
         (Reply::new(200, "{}"), "other than its API's JSON"),
-        (Reply::Silence, "did not answer in time"),
+        (Reply::Hang, "did not answer in time"),
     ] {
-        let timeout = if matches!(reply, Reply::Silence) { "200ms" } else { "1m" };
+        let timeout = if matches!(reply, Reply::Hang) { "200ms" } else { "1m" };
         for question in 0..questions {
             let (reply, seen) = (reply.clone(), AtomicUsize::new(0));
             grafana.inject(move |_, serve| {

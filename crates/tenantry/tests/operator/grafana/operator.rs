@@ -112,7 +112,7 @@ fn a_token_is_kept_alive_and_each_state_is_reported() -> Result<()> {
     until("kept", "Unknown GrafanaUnknown")?;
     let last_success = operator.metric(LAST_SUCCESS, &[])?;
     grafana.database().accounts[0].is_disabled = true;
-    grafana.mend();
+    grafana.clear_fault();
     until("kept", "False AccountDisabled")?;
     assert!(bed::warning(api(), "kept", "AccountDisabled")?.contains("enable the account"));
     assert!(last_success > 0.0 && operator.metric(LAST_SUCCESS, &[])? <= last_success);
@@ -156,7 +156,7 @@ fn a_bad_object_or_a_silent_grafana_delays_no_other() -> Result<()> {
     let (site, grafana) = Site::with_stand_in(Settings::default())?;
     let (unheard, silent) = Site::with_stand_in(Settings::default())?;
     let turn = Turn::take(&["grafana"])?;
-    silent.inject(|_, _| Reply::Silence);
+    silent.inject(|_, _| Reply::Hang);
     declare("a-silent", &unheard, &json!({"timeout": "10m"}))?;
     // Only its own deadlines can wake it within the test.
     declare("b-sound", &site, &json!({"interval": "1h", "rotateAfter": "2s", "overlap": "1s"}))?;

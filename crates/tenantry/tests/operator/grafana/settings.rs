@@ -11,7 +11,7 @@ use super::{SECRET, Site, flag};
 fn a_working_token_costs_no_write_whoever_stored_it() -> Result<()> {
     let (site, grafana) = Site::with_stand_in(Settings::default())?;
     site.heal("")?;
-    for token in [site.token()?, site.admin.mint(&site.account, "by hand")?] {
+    for token in [site.token()?, site.admin.create_token(&site.account, "by hand")?] {
         site.put(SECRET, &json!({"token": token}))?;
         let writes = grafana.writes();
         site.leaves_secret(0, "nothing was changed", "--overlap=0")?;
@@ -29,7 +29,7 @@ fn a_wipe_is_healed_though_a_stranger_has_the_old_ids() -> Result<()> {
         site.leaves_secret(0, "nothing was changed", "")?;
         grafana.wipe();
         site.admin.create_account("stranger", "Admin")?;
-        let strangers = site.admin.mint("stranger", "first")?;
+        let strangers = site.admin.create_token("stranger", "first")?;
         let status = site.admin.status_with(&old, "GET", "/api/org")?;
         assert_eq!(status, if anonymous { 200 } else { 401 });
 
@@ -75,7 +75,7 @@ fn a_sub_path_is_kept_and_a_private_ca_must_be_named() -> Result<()> {
 
 #[test]
 fn a_required_lifetime_is_explained() -> Result<()> {
-    let settings = Settings { longest_lifetime: Some(86_400), ..Settings::default() };
+    let settings = Settings { max_token_lifetime: Some(86_400), ..Settings::default() };
     let (site, grafana) = Site::with_stand_in(settings)?;
     site.leaves_secret(1, "it may require a lifetime (--token-lifetime", "")?;
     site.leaves_secret(1, "above its limit", "--token-lifetime=25h")?;

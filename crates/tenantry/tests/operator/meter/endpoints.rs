@@ -48,7 +48,7 @@ fn a_failing_endpoint_holds_sizes_and_leaks_nothing(crds: &Crds) -> Result<()> {
     let partial = json!({"status": "success", "isPartial": true, "data": {"resultType": "vector", "result": []}});
     let mut held_since = None;
     for (reply, cause) in [
-        (Reply::Silence, "Timeout"),
+        (Reply::Hang, "Timeout"),
         (Reply::new(401, format!("bill:hunter2 ({ENCODED_LOGIN}) is refused")), "Unauthorized"),
         (Reply::new(200, r#"{"status": "succ"#), "BadAnswer"),
         (Reply::new(200, partial.to_string()), "PartialAnswer"),
@@ -98,7 +98,7 @@ fn endpoints_are_discovered_by_label(crds: &Crds) -> Result<()> {
         request
             .path
             .strip_prefix("/root")
-            .map_or(Reply::Silence, |path| request.forward(&upstream, path))
+            .map_or(Reply::Hang, |path| request.forward(&upstream, path))
     })?;
 
     let plane = crds.cluster()?;
