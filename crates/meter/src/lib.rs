@@ -28,4 +28,4 @@ mod samples;
 pub use api::{WORKLOADS, crds};
 pub use controller::{Config, run};
 pub use journal::{LedgerConfig, Selector};
-pub use sizes::{BucketSize, EndpointOptions, Endpoints, Matchers, Patience, SettingError};
+pub use sizes::{BucketSize, EndpointOptions, Endpoints, Patience};

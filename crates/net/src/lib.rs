@@ -2,8 +2,9 @@
 //!
 //! A [`BaseUrl`] never holds a password, so it may be logged. [`http_client`] follows no redirect,
 //! so credentials go to one host only. [`excerpt`] takes secrets out of a server's error message.
-//! [`s3`] is the one S3 client.
+//! [`s3`] is the one S3 client, and [`prometheus`] the one client for metrics stores.
 
+pub mod prometheus;
 pub mod s3;
 
 mod digest;

@@ -10,7 +10,6 @@ mod backfill;
 mod buckets;
 mod endpoints;
 mod gateways;
-mod matchers;
 mod poller;
 mod query;
 mod record;
@@ -23,8 +22,7 @@ mod real_servers;
 
 pub(crate) use backfill::Filled;
 pub(crate) use buckets::{Bucket, Buckets, Claim, Wanted};
-pub use endpoints::{EndpointOptions, Endpoints, SettingError};
-pub use matchers::Matchers;
+pub use endpoints::{EndpointOptions, Endpoints};
 pub(crate) use poller::{Poll, Pollers};
 pub use record::BucketSize;
 pub(crate) use record::Recorded;

@@ -118,7 +118,7 @@ impl Poller {
         results: Counters<1>,
     ) {
         let backoff = Backoff { first: interval, cap: interval * LONGEST_WAIT_IN_INTERVALS };
-        let endpoint = self.store.url.clone();
+        let endpoint = self.store.client.url().clone();
         let mut failures = 0;
         let mut asked = Names::new();
         let mut due = Instant::now();

@@ -4,17 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use reqwest::StatusCode;
-use serde::Deserialize;
-use tenantry_net::with_causes;
-use tenantry_net::{BaseUrl, MAX_BODY_BYTES, read_body};
+use tenantry_net::prometheus::{self, Client, ErrorKind, Matchers, Series, any_of, quote};
 
+use super::Measure;
 use super::backfill::Samples;
-use super::endpoints::Credentials;
 use super::gateways::{COARSE_STEP, History, Reading, Sample};
-use super::matchers::{any_of, quote};
 use super::size::Cause;
-use super::{Matchers, Measure};
 
 /// VictoriaMetrics refuses a query over 16 KiB; the rest is for the metric names and matchers.
 const NAME_BYTES_PER_QUERY: usize = 12_000;
@@ -24,11 +19,9 @@ const COARSE_WINDOW: &str = "24h";
 
 #[derive(Clone)]
 pub(super) struct Store {
-    pub url: BaseUrl,
-    pub http: reqwest::Client,
-    pub credentials: Credentials,
+    pub client: Client,
     pub matchers: Matchers,
-    pub largest_size: u64,
+    pub max_size: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,13 +55,14 @@ impl Store {
         buckets: &[Arc<str>],
     ) -> Result<HashMap<(String, Measure), Vec<Reading>>, Failure> {
         let mut readings: HashMap<_, Vec<_>> = HashMap::new();
-        for series in self.ask(&self.selector(&Measure::ALL, buckets), None, "vector").await? {
-            let name = series.metric.get("__name__").map(String::as_str);
+        for series in self.client.vector(&self.selector(&Measure::ALL, buckets), None).await? {
+            let name = series.labels.get("__name__").map(String::as_str);
             let measure = Measure::ALL.into_iter().find(|measure| Some(measure.metric()) == name);
             let (Some(measure), Some((bucket, gateway)), Some((_, value))) =
-                (measure, series.identity(), &series.value)
+                (measure, identity(&series), &series.value)
             else {
-                return Err(failure(Cause::BadAnswer, "a series is not one that was asked for"));
+                let detail = "a series is not one that was asked for".to_owned();
+                return Err(Failure { cause: Cause::BadAnswer, detail });
             };
             let reading = Reading { gateway, bytes: self.size(value) };
             readings.entry((bucket, measure)).or_default().push(reading);
@@ -83,16 +77,17 @@ impl Store {
         buckets: &[Arc<str>],
     ) -> Result<HashMap<String, BTreeMap<String, History>>, Failure> {
         let selector = self.selector(&[measure], buckets);
-        let fine = self.ask(&format!("{selector}[{FINE_WINDOW}]"), None, "matrix").await?;
+        let fine = self.client.matrix(&format!("{selector}[{FINE_WINDOW}]"), None).await?;
         let coarse = self
-            .ask(&format!("{selector}[{COARSE_WINDOW}:{COARSE_STEP}s]"), None, "matrix")
+            .client
+            .matrix(&format!("{selector}[{COARSE_WINDOW}:{COARSE_STEP}s]"), None)
             .await?;
 
         let mut histories: HashMap<_, BTreeMap<_, History>> = HashMap::new();
         for (is_fine, series) in
             (fine.iter().map(|it| (true, it))).chain(coarse.iter().map(|it| (false, it)))
         {
-            let Some((bucket, gateway)) = series.identity() else { continue };
+            let Some((bucket, gateway)) = identity(series) else { continue };
             let history = histories.entry(bucket).or_default().entry(gateway).or_default();
             // VictoriaMetrics shows a stale marker as NaN, which is a gap and no change.
             let samples = (series.values.iter())
@@ -119,10 +114,11 @@ impl Store {
         let of_gateway = |series: &Series| {
             let samples = series.values.iter().map(|(at, value)| (*at as i64, self.size(value)));
             let asked_for = samples.filter(|(at, _)| (during.start - 1..=during.end).contains(at));
-            Some((series.identity()?.1, asked_for.collect()))
+            Some((identity(series)?.1, asked_for.collect()))
         };
         Ok(self
-            .ask(&query, Some(during.end), "matrix")
+            .client
+            .matrix(&query, Some(during.end))
             .await?
             .iter()
             .filter_map(of_gateway)
@@ -140,153 +136,35 @@ impl Store {
         let value: f64 = text.parse().ok()?;
         // NaN fails this too. Stores that keep decimals may be off by a rounding error, not more.
         let is_whole = value >= 0.0 && (value - value.round()).abs() < 0.001;
-        is_whole.then(|| value.round() as u64).filter(|&bytes| bytes <= self.largest_size)
-    }
-
-    async fn ask(
-        &self,
-        query: &str,
-        time: Option<i64>,
-        result_type: &str,
-    ) -> Result<Vec<Series>, Failure> {
-        let time = time.map(|second| second.to_string());
-        let headers = self.credentials.headers().map_err(|it| failure(Cause::Unauthorized, it))?;
-        let mut form = vec![
-            ("query", query),
-            // VictoriaMetrics: no cached answer, and none that lacks a storage node's part.
-            ("nocache", "1"),
-            ("deny_partial_response", "1"),
-            // The same for Thanos.
-            ("partial_response", "false"),
-        ];
-        form.extend(time.as_deref().map(|time| ("time", time)));
-        let request =
-            self.http.post(self.url.join("/api/v1/query")).headers(headers.clone()).form(&form);
-        let response = request.send().await.map_err(transport_failure)?;
-        let status = response.status();
-        let body = read_body(response).await.map_err(transport_failure)?.ok_or_else(|| {
-            failure(
-                Cause::BadAnswer,
-                format!("the answer is longer than {} MiB", MAX_BODY_BYTES >> 20),
-            )
-        })?;
-        read_answer(status, &body, result_type)
-            .map_err(|it| failure(it.cause, self.credentials.excerpt(&it.detail, &headers)))
+        is_whole.then(|| value.round() as u64).filter(|&bytes| bytes <= self.max_size)
     }
 }
 
-fn failure(cause: Cause, detail: impl Into<String>) -> Failure {
-    Failure { cause, detail: detail.into() }
-}
-
-fn transport_failure(error: reqwest::Error) -> Failure {
-    let cause = if error.is_timeout() { Cause::Timeout } else { Cause::Unreachable };
-    failure(cause, with_causes(&error.without_url()))
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Envelope {
-    status: String,
-    data: Option<Data>,
-    #[serde(default)]
-    is_partial: bool,
-    warnings: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Data {
-    result_type: String,
-    result: Vec<Series>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Series {
-    metric: BTreeMap<String, String>,
-    value: Option<(f64, String)>,
-    #[serde(default)]
-    values: Vec<(f64, String)>,
-}
-
-impl Series {
-    /// The bucket, and the scrape labels, which are all that tells one gateway from another.
-    fn identity(&self) -> Option<(String, String)> {
-        let scrape_labels =
-            self.metric.iter().filter(|(key, _)| *key != "__name__" && *key != "bucket");
-        let gateway: Vec<_> =
-            scrape_labels.map(|(key, value)| format!("{key}={value:?}")).collect();
-        Some((self.metric.get("bucket")?.clone(), gateway.join(",")))
+impl From<prometheus::Error> for Failure {
+    fn from(error: prometheus::Error) -> Self {
+        let cause = match error.kind {
+            ErrorKind::Timeout => Cause::Timeout,
+            ErrorKind::Unreachable => Cause::Unreachable,
+            ErrorKind::Unauthorized => Cause::Unauthorized,
+            ErrorKind::Throttled(_) | ErrorKind::Failed(_) => Cause::QueryFailed,
+            ErrorKind::BadAnswer | ErrorKind::TooLarge => Cause::BadAnswer,
+            ErrorKind::Partial => Cause::PartialAnswer,
+        };
+        Self { cause, detail: error.detail }
     }
 }
 
-fn read_answer(status: StatusCode, body: &[u8], result_type: &str) -> Result<Vec<Series>, Failure> {
-    let fail = |cause, what: &str| {
-        Err(failure(cause, format!("{what}: {}", String::from_utf8_lossy(body))))
-    };
-    match status {
-        StatusCode::OK => {}
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-            return fail(Cause::Unauthorized, status.as_str());
-        }
-        _ => return fail(Cause::QueryFailed, status.as_str()),
-    }
-    let Ok(envelope) = serde_json::from_slice::<Envelope>(body) else {
-        return fail(Cause::BadAnswer, "not a query's result");
-    };
-    if envelope.status != "success" {
-        return fail(Cause::QueryFailed, "not a success");
-    }
-    // Thanos and Mimir tell of a missing part only in a warning.
-    let warnings = envelope.warnings.unwrap_or_default();
-    if envelope.is_partial || !warnings.is_empty() {
-        return Err(failure(Cause::PartialAnswer, format!("partial: {}", warnings.join("; "))));
-    }
-    match envelope.data {
-        Some(data) if data.result_type == result_type => Ok(data.result),
-        _ => fail(Cause::BadAnswer, &format!("not a {result_type}")),
-    }
+/// The bucket, and the scrape labels, which are all that tells one gateway from another.
+fn identity(series: &Series) -> Option<(String, String)> {
+    let scrape_labels =
+        series.labels.iter().filter(|(key, _)| *key != "__name__" && *key != "bucket");
+    let gateway: Vec<_> = scrape_labels.map(|(key, value)| format!("{key}={value:?}")).collect();
+    Some((series.labels.get("bucket")?.clone(), gateway.join(",")))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_a_whole_success_of_the_right_type_is_an_answer() {
-        let data = r#""data": {"resultType": "vector", "result": []}"#;
-        let success = format!(r#"{{"status": "success", {data}}}"#);
-        assert!(read_answer(StatusCode::OK, success.as_bytes(), "vector").unwrap().is_empty());
-        for (status, body, cause) in [
-            (500, success.clone(), Cause::QueryFailed),
-            (302, success.clone(), Cause::QueryFailed),
-            (204, String::new(), Cause::QueryFailed),
-            (401, String::new(), Cause::Unauthorized),
-            (200, "<html>log in</html>".to_owned(), Cause::BadAnswer),
-            (200, success[..success.len() - 2].to_owned(), Cause::BadAnswer),
-            (200, r#"{"status": "success"}"#.to_owned(), Cause::BadAnswer),
-            (200, success.replace("vector", "matrix"), Cause::BadAnswer),
-            (200, success.replace("[]", "null"), Cause::BadAnswer),
-            (200, r#"{"status": "error", "error": "x"}"#.to_owned(), Cause::QueryFailed),
-            (
-                200,
-                format!(r#"{{"status": "success", "isPartial": true, {data}}}"#),
-                Cause::PartialAnswer,
-            ),
-            (
-                200,
-                format!(r#"{{"status": "success", "warnings": ["x"], {data}}}"#),
-                Cause::PartialAnswer,
-            ),
-        ] {
-            let status = StatusCode::from_u16(status).unwrap();
-            assert_eq!(
-                read_answer(status, body.as_bytes(), "vector").unwrap_err().cause,
-                cause,
-                "{body}"
-            );
-        }
-    }
 
     #[test]
     fn batches_are_bounded_by_count_and_by_length_and_lose_nothing() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tenantry_net::prometheus::{Matchers, Options};
 use tenantry_testbed::{
     Authority, BucketGauges, MetricsStore, Reply, StandIn, programs, sandbox, wait,
 };
@@ -17,14 +18,16 @@ use super::{EndpointOptions, Endpoints, Measure, Routing};
 
 fn options(url: &str) -> EndpointOptions {
     EndpointOptions {
-        endpoint: Some(url.into()),
-        token_file: None,
-        ca_file: None,
-        headers: Vec::new(),
+        endpoint: Options {
+            url: url.into(),
+            token_file: None,
+            ca_file: None,
+            headers: Vec::new(),
+            timeout: Duration::from_secs(30),
+        },
         url_pattern: String::new(),
-        matchers: super::Matchers::default(),
-        timeout: Duration::from_secs(30),
-        largest_size: 1 << 53,
+        matchers: Matchers::default(),
+        max_size: 1 << 53,
     }
 }
 
@@ -139,12 +142,14 @@ fn a_private_ca_a_rotated_token_and_headers_reach_the_endpoint() -> Result<()> {
     let server = StandIn::start(Some(&authority), |_| Reply::new(200, EMPTY))?;
     let token = sandbox::file("token", "\u{feff}first\r\n")?;
     let trusting = |authority: &Authority| {
-        Client::new(EndpointOptions {
+        let plain = options(&server.url());
+        let endpoint = Options {
             token_file: Some(token.clone()),
             ca_file: Some(authority.ca.clone()),
             headers: vec!["X-Scope-OrgID: platform".into()],
-            ..options(&server.url())
-        })
+            ..plain.endpoint
+        };
+        Client::new(EndpointOptions { endpoint, ..plain })
     };
     assert_eq!(trusting(&Authority::new(&[])?)?.sizes(&["b"]), [Err(Cause::Unreachable)]);
 

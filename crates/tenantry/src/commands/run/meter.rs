@@ -1,14 +1,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::builder::BoolishValueParser;
 use secrecy::{ExposeSecret, SecretString};
 use tenantry_controller::{Quantity, duration};
 use tenantry_ledger::Location;
-use tenantry_meter::{
-    Config, EndpointOptions, Endpoints, LedgerConfig, Matchers, Patience, Selector,
-};
+use tenantry_meter::{Config, EndpointOptions, Endpoints, LedgerConfig, Patience, Selector};
+use tenantry_net::prometheus::{self, Matchers};
 
 // Flags that may hold a secret are checked after parsing, because clap quotes a value that it
 // refuses, and hide their variables' values, which it would print in --help.
@@ -100,15 +99,18 @@ pub(super) struct MeterArgs {
 impl MeterArgs {
     pub(super) fn config(&self, is_dry_run: bool) -> anyhow::Result<Config> {
         let endpoints = Endpoints::new(EndpointOptions {
-            endpoint: self.seaweedfs_metrics_endpoint.clone(),
-            token_file: self.seaweedfs_metrics_token_file.clone(),
-            ca_file: self.seaweedfs_metrics_ca_file.clone(),
-            headers: self.seaweedfs_metrics_header.clone(),
+            endpoint: prometheus::Options {
+                url: self.seaweedfs_metrics_endpoint.clone().unwrap_or_default(),
+                token_file: self.seaweedfs_metrics_token_file.clone(),
+                ca_file: self.seaweedfs_metrics_ca_file.clone(),
+                headers: self.seaweedfs_metrics_header.clone(),
+                timeout: self.seaweedfs_metrics_timeout,
+            },
             url_pattern: self.seaweedfs_metrics_url_pattern.clone(),
             matchers: self.seaweedfs_metrics_matcher.iter().cloned().collect(),
-            timeout: self.seaweedfs_metrics_timeout,
-            largest_size: self.bucket_max_size,
-        })?;
+            max_size: self.bucket_max_size,
+        })
+        .map_err(|error| anyhow!("--seaweedfs-metrics-{error}"))?;
         let patience = Patience {
             poll_interval: self.bucket_poll_interval,
             missing_hold: self.bucket_missing_hold,

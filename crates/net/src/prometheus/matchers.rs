@@ -14,7 +14,7 @@ impl FromStr for Matchers {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let mut rest =
-            text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(text).trim();
+            text.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(text).trim();
         let mut matchers = Vec::new();
         while !rest.is_empty() {
             let expected = |what| format!("expected {what} at `{rest}`, as in job=\"s3\"");
@@ -79,13 +79,13 @@ impl fmt::Display for Matchers {
 }
 
 /// A PromQL string.
-pub(super) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     // JSON's escapes are a subset of PromQL's.
     serde_json::Value::from(text).to_string()
 }
 
 /// A regular expression that matches exactly these names.
-pub(super) fn any_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub fn any_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut pattern = String::new();
     for name in names {
         if !pattern.is_empty() {
