@@ -1,7 +1,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package tenantry \
+RUN ./build-static.sh --release --locked --package tenantry \
     && ./image-root.sh target/release/tenantry /image
 
 FROM scratch

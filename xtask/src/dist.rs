@@ -6,21 +6,23 @@ use std::process::Command;
 
 use anyhow::{Context, ensure};
 use tenantry_testbed::workspace_root;
-use tenantry_testbed::{ControlPlane, Operator, Process, objects, programs, sandbox, wait};
+use tenantry_testbed::{ControlPlane, Operator, Process, cargo, objects, programs, sandbox, wait};
 
 use crate::progress::step;
-use crate::{cargo, setup};
+use crate::setup;
 
 /// Each shell, and the name under which it looks for the script.
 const COMPLETIONS: [(&str, &str); 3] =
     [("bash", "tenantry.bash"), ("zsh", "_tenantry"), ("fish", "tenantry.fish")];
 
 pub(crate) fn run() -> anyhow::Result<()> {
-    setup::conda_environment()?;
+    setup::servers()?;
     let tenantry = cargo::build_tenantry("release")?;
     let name = format!("tenantry-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
     let archive = step("pack", || pack(&tenantry, &name))?;
-    step("unpack it elsewhere, check the example and run the meter", || try_out(&archive, &name))?;
+    step("unpack it elsewhere, check the example and run the meter", || {
+        smoke_test(&archive, &name)
+    })?;
     println!("{}", archive.display());
     Ok(())
 }
@@ -51,10 +53,14 @@ fn pack(tenantry: &Path, name: &str) -> anyhow::Result<PathBuf> {
 }
 
 /// An archive that was never opened is not known to work.
-fn try_out(archive: &Path, name: &str) -> anyhow::Result<()> {
+fn smoke_test(archive: &Path, name: &str) -> anyhow::Result<()> {
     let elsewhere = sandbox::folder("unpacked")?;
     Process::output(Process::command("tar", &elsewhere).arg("-xzf").arg(archive))?;
     let (folder, tenantry) = (elsewhere.join(name), elsewhere.join(name).join("tenantry"));
+
+    let mut image_root = Command::new(workspace_root().join("image-root.sh"));
+    Process::output(image_root.arg(&tenantry).arg(elsewhere.join("image")))
+        .context("the binary is not static")?;
 
     let check = Process::command(&tenantry, &folder).args(["check", "examples"]).output()?;
     ensure!(check.status.code() == Some(1), "the example's faults were not found: {check:?}");

@@ -2,10 +2,10 @@
 #![expect(clippy::print_stdout, reason = "a developer's terminal is the only reader")]
 
 mod bench;
-mod cargo;
 mod demo;
 mod dist;
 mod generate;
+mod measure;
 mod progress;
 mod setup;
 mod soak;
@@ -19,7 +19,7 @@ use tenantry_testbed::sandbox;
 enum Task {
     /// Install the pinned programs into .tools/ (the other tasks do this when they need to)
     Setup,
-    /// Run every test, those on real components too
+    /// Run every test, or with --quick those that need no server
     Test(test::Args),
     /// Show tenantry at work on real components, all on loopback
     Demo(demo::Args),

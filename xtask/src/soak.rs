@@ -1,15 +1,16 @@
-//! `cargo xtask soak`: the tests' storm for minutes, with an eye on the operator's memory.
+//! `cargo xtask soak`: the tests' storm for minutes, while the operator's memory is measured.
 
 use std::time::{Duration, Instant};
 
+use tenantry_testbed::cargo;
 use tenantry_testbed::storm::{Fault, Storm};
 
-use crate::bench::{Targets, mebibytes, median};
+use crate::measure::{Targets, mebibytes, median};
 use crate::progress::step;
-use crate::{cargo, setup};
+use crate::setup;
 
 /// Fewer would leave too few samples to compare.
-const FEWEST_ROUNDS: usize = 6;
+const MIN_ROUNDS: usize = 6;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,7 +24,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    setup::conda_environment()?;
+    setup::servers()?;
     let tenantry = cargo::build_tenantry("release")?;
     let mut storm = step("start every part", || Storm::start(&tenantry, args.seed))?;
     for fault in Fault::OF_LEADER {
@@ -31,7 +32,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     }
 
     let (started, mut memory) = (Instant::now(), Vec::new());
-    while started.elapsed() < Duration::from_mins(args.minutes) || memory.len() < FEWEST_ROUNDS {
+    while started.elapsed() < Duration::from_mins(args.minutes) || memory.len() < MIN_ROUNDS {
         for fault in storm.shuffled(&Fault::OF_DEPENDENCIES) {
             storm.inject(fault)?;
         }

@@ -3,7 +3,7 @@
 //! A kind is written `Pod`, or `Backup.backups.cozystack.io` where groups share it. An object is
 //! written `namespace/name`, or `name` if its kind has no namespace.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::http::{self, Client, Response};
 use crate::json::{items, text};
+use crate::mutex::lock;
 use crate::wait;
 
 const JSON: &str = "application/json";
@@ -163,8 +164,9 @@ impl Api {
     fn kind(&self, wanted: &str) -> anyhow::Result<Kind> {
         let (name, group) =
             wanted.split_once('.').map_or((wanted, None), |(name, group)| (name, Some(group)));
-        let is_wanted = |kind: &&Kind| kind.name == name && group.is_none_or(|it| it == kind.group);
-        let mut kinds = self.kinds.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_wanted =
+            |kind: &&Kind| kind.name == name && group.is_none_or(|own| own == kind.group);
+        let mut kinds = lock(&self.kinds);
         if !kinds.iter().any(|kind| is_wanted(&kind)) {
             *kinds = [self.discover("/api")?, self.discover("/apis")?].concat();
         }

@@ -26,14 +26,16 @@ impl Browser {
 
     pub fn find_or_skip() -> Option<Self> {
         Self::find().or_else(|| {
-            skip::because("Chromium is not on PATH, and was not to be had from Debian's packages")
+            skip::because(
+                "Chromium is not installed: run `cargo xtask setup` on Debian, or put it on PATH",
+            )
         })
     }
 
     /// The page's title, once it has loaded and its scripts have run.
     pub fn title(&self, page: &Path, is_dark: bool) -> anyhow::Result<String> {
         let folder = sandbox::folder("browser")?;
-        let libraries = Self::root().join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH));
+        let libraries = programs::libraries_in(&Self::root());
         let mut command = Process::command(&self.0, &folder);
         command
             .env(

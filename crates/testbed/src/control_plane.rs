@@ -1,6 +1,6 @@
 //! etcd and kube-apiserver, with RBAC, and the controller manager if it is asked for.
 //!
-//! Outside a [`Node`] there is no kubelet or scheduler: a test gives pods their status itself.
+//! Outside a node there is no kubelet or scheduler: a test gives pods their status itself.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use rcgen::KeyPair;
 use serde_json::{Value, json};
 
 use crate::http::Client;
-use crate::{Api, Authority, Etcd, Node, Process, objects, programs, sandbox, wait};
+use crate::{Api, Authority, Etcd, Process, objects, programs, sandbox, wait};
 
 const CONTROLLERS: &str = "garbagecollector,namespace,job,serviceaccount,ttl-after-finished";
 /// Where [`ControlPlane::account_with`] puts the accounts that it makes.
@@ -30,31 +30,37 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub fn start() -> anyhow::Result<Self> {
-        Self::start_with(&[
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            // These two wait for controllers that mostly do not run.
-            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
-        ])
+        Self::start_with(
+            &[
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                // These two wait for controllers that mostly do not run.
+                "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+            ],
+            &[],
+        )
     }
 
     /// With every controller and the scheduler. It listens everywhere, so the calling thread must
     /// be in a node's network.
-    pub(crate) fn start_for_node() -> anyhow::Result<Self> {
-        let mut plane = Self::start_with(&[
-            &format!("--advertise-address={}", Node::ADDRESS),
-            "--kubelet-preferred-address-types=InternalIP",
-        ])?;
+    pub(crate) fn start_for_node(address: &str) -> anyhow::Result<Self> {
+        let mut plane = Self::start_with(
+            &[
+                &format!("--advertise-address={address}"),
+                "--kubelet-preferred-address-types=InternalIP",
+            ],
+            &[address, "10.96.0.1"],
+        )?;
         plane.start_client("kube-scheduler", &[])?;
         plane.start_controllers("*")?;
         Ok(plane)
     }
 
-    fn start_with(arguments: &[&str]) -> anyhow::Result<Self> {
+    fn start_with(arguments: &[&str], addresses: &[&str]) -> anyhow::Result<Self> {
         let folder = sandbox::folder("control-plane")?;
         let etcd = Etcd::start(None)?;
-        let (authority, port) = (Authority::new(&[Node::ADDRESS, "10.96.0.1"])?, sandbox::port()?);
+        let (authority, port) = (Authority::new(addresses)?, sandbox::port()?);
         // Anyone on this machine can reach the port, so the token must not be guessable.
         let token: String = (KeyPair::generate()?.public_key_pem().chars().rev())
             .filter(char::is_ascii_alphanumeric)
@@ -148,8 +154,11 @@ impl ControlPlane {
     /// kubeconfig.
     pub fn account_with(&self, name: &str, cluster_roles: &str) -> anyhow::Result<PathBuf> {
         self.api.apply(&objects::new("v1", "ServiceAccount", &format!("{ACCOUNTS}/{name}")))?;
-        for role in
-            self.api.apply_yaml(cluster_roles)?.iter().filter(|it| it["kind"] == "ClusterRole")
+        for role in self
+            .api
+            .apply_yaml(cluster_roles)?
+            .iter()
+            .filter(|object| object["kind"] == "ClusterRole")
         {
             let role = role["metadata"]["name"].as_str().context("a role has no name")?;
             let mut binding = objects::new(

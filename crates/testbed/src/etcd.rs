@@ -19,7 +19,7 @@ impl Etcd {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://127.0.0.1:{}", sandbox::port()?);
         let peers = format!("http://127.0.0.1:{}", sandbox::port()?);
-        let mut command = Process::command(programs::pinned("etcd")?, &folder);
+        let mut command = Process::command(programs::newest("etcd")?, &folder);
         command
             .args(["--data-dir=data", "--unsafe-no-fsync"])
             .arg(format!("--initial-cluster=default={peers}"))
@@ -55,7 +55,7 @@ pub(crate) fn etcdctl(
     url: &str,
     tls: Option<&Authority>,
 ) -> anyhow::Result<Command> {
-    let mut command = Process::command(programs::pinned("etcdctl")?, folder);
+    let mut command = Process::command(programs::newest("etcdctl")?, folder);
     command.args(["--endpoints", url, "--command-timeout=60s"]);
     if let Some(Authority { ca, certificate, key }) = tls {
         command.arg("--cacert").arg(ca).arg("--cert").arg(certificate).arg("--key").arg(key);

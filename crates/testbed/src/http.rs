@@ -71,7 +71,8 @@ impl Client {
         body: &[u8],
     ) -> anyhow::Result<Response> {
         let request = ureq::http::Request::builder().method(method).uri(url);
-        let request = headers.iter().fold(request, |it, &(name, value)| it.header(name, value));
+        let request =
+            headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let response = if body.is_empty() && method == "GET" {
             self.0.run(request.body(())?)
         } else {
@@ -94,7 +95,7 @@ pub fn sum_of(exposition: &str, metric: &str, labels: &[&str]) -> f64 {
     series
         .filter(|(own, _)| own.is_empty() || own.starts_with('{'))
         .filter(|(own, _)| {
-            labels.iter().all(|label| own.split(['{', ',', '}']).any(|it| it == *label))
+            labels.iter().all(|label| own.split(['{', ',', '}']).any(|pair| pair == *label))
         })
         .filter_map(|(_, value)| value.parse::<f64>().ok())
         .sum()

@@ -48,7 +48,7 @@ pub fn end_job(api: &Api, job: &Value, has_succeeded: bool) -> anyhow::Result<()
     } else {
         (["FailureTarget", "Failed"], "BackoffLimitExceeded")
     };
-    let conditions = types.map(|it| json!({"type": it, "status": "True", "reason": reason}));
+    let conditions = types.map(|kind| json!({"type": kind, "status": "True", "reason": reason}));
     let status = json!({"startTime": now, "completionTime": has_succeeded.then_some(&now), "conditions": conditions});
     api.set_status("Job.batch", &name_of(job), &status).map(drop)
 }

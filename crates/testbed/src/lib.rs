@@ -1,7 +1,10 @@
-//! Real components for the tests, the benchmarks and the demo.
+//! Starts the servers that the tests, the benchmarks and the demo run against: a Kubernetes control
+//! plane or a whole node, etcd, PostgreSQL, SeaweedFS, Prometheus and VictoriaMetrics. What cannot
+//! run here, such as Grafana, has a stand-in. [`programs`] finds what `cargo xtask setup` installed.
 //!
 //! Everything listens on loopback, and ends with the process that started it, however that ends.
 
+pub mod cargo;
 pub mod chart;
 pub mod grafana;
 pub mod http;
@@ -9,6 +12,7 @@ pub mod json;
 pub mod kubelet;
 pub mod objects;
 pub mod programs;
+pub mod quick;
 pub mod sandbox;
 pub mod skip;
 pub mod storm;
@@ -21,12 +25,14 @@ mod browser;
 mod control_plane;
 mod etcd;
 mod metrics_store;
+mod mutex;
 mod node;
 mod operator;
 mod postgres;
 mod process;
 mod seaweedfs;
 mod stand_in;
+mod workspace;
 
 pub use api::Api;
 pub use authority::Authority;
@@ -41,32 +47,25 @@ pub use postgres::Postgres;
 pub use process::{Process, Signal};
 pub use seaweedfs::SeaweedFs;
 pub use stand_in::{Reply, Request, StandIn};
+pub use workspace::workspace_root;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use proptest::test_runner::{Config, RngSeed};
-
-/// The root of the checkout.
-pub fn workspace_root() -> PathBuf {
-    // Cargo sets this for whatever it runs, which stays right when a built checkout is moved.
-    let start = std::env::var_os("CARGO_MANIFEST_DIR")
-        .map_or_else(|| PathBuf::from(env!("CARGO_MANIFEST_DIR")), PathBuf::from);
-    let root = start.ancestors().find(|folder| folder.join("environment.yml").is_file());
-    root.map_or_else(|| start.clone(), Path::to_path_buf)
-}
 
 /// The settings of every property test. `TENANTRY_SEED` tries other cases.
 pub fn seeded() -> Config {
     let given = std::env::var("TENANTRY_SEED");
-    let seed = given.map_or(1, |it| it.parse().expect("TENANTRY_SEED is a number"));
+    let seed = given.map_or(1, |seed| seed.parse().expect("TENANTRY_SEED is a number"));
     Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
 }
 
 /// The folder of other projects' data that `TENANTRY_REFERENCE` names.
-/// Without one, the calling test is reported as skipped and should return.
+/// Without one, the calling test is reported as skipped and should return. The data is not in the
+/// repository, so this skip is no failure in CI.
 pub fn reference() -> Option<PathBuf> {
     let Some(folder) = std::env::var_os("TENANTRY_REFERENCE") else {
-        return skip::because("no reference data: TENANTRY_REFERENCE is not set");
+        return skip::allowed_in_ci("no reference data: TENANTRY_REFERENCE is not set");
     };
     let folder = workspace_root().join(folder);
     assert!(folder.is_dir(), "TENANTRY_REFERENCE names no folder: {}", folder.display());

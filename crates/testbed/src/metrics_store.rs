@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
+use crate::mutex::lock;
 use crate::{Process, Reply, StandIn, http, programs, sandbox};
 
 pub struct MetricsStore {
@@ -18,8 +19,13 @@ pub struct MetricsStore {
 impl MetricsStore {
     /// The first samples arrive some seconds after it is ready.
     pub fn prometheus(targets: &[SocketAddr]) -> anyhow::Result<Self> {
-        Self::start(&programs::pinned("prometheus")?, targets, "/-/ready", |address| {
-            vec!["--config.file=scrape.yml".into(), format!("--web.listen-address={address}")]
+        Self::start(&programs::newest("prometheus")?, targets, "/-/ready", |address| {
+            // Debian's build would store its data below /var/lib.
+            vec![
+                "--config.file=scrape.yml".into(),
+                "--storage.tsdb.path=data".into(),
+                format!("--web.listen-address={address}"),
+            ]
         })
     }
 
@@ -79,7 +85,8 @@ impl BucketGauges {
                         writeln!(text, "SeaweedFS_s3_bucket_{gauge}{{bucket={bucket:?}}} {size}");
                 }
             }
-            Reply::new(200, text)
+            // Prometheus 3 rejects a scrape that has no content type.
+            Reply::new(200, text).with_header("content-type", "text/plain; version=0.0.4")
         })?;
         Ok(Self { sizes, server })
     }
@@ -96,8 +103,4 @@ impl BucketGauges {
     pub fn remove(&self, bucket: &str) {
         lock(&self.sizes).remove(bucket);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

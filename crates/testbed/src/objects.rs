@@ -37,13 +37,8 @@ pub fn new(api_version: &str, kind: &str, object: &str) -> Value {
 
 /// The object with a JSON merge patch applied.
 pub fn merged(mut object: Value, patch: &Value) -> Value {
-    let Some(fields) = patch.as_object() else { return patch.clone() };
-    let mut own = object.as_object_mut().map(std::mem::take).unwrap_or_default();
-    for (key, value) in fields {
-        let before = own.remove(key).unwrap_or_default();
-        own.extend((!value.is_null()).then(|| (key.clone(), merged(before, value))));
-    }
-    own.into()
+    json_patch::merge(&mut object, patch);
+    object
 }
 
 pub fn namespace(name: &str, labels: &Value) -> Value {

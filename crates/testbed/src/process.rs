@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
-use crate::{sandbox, wait};
+use crate::{quick, sandbox, wait};
 
 /// Killed when dropped.
 pub struct Process {
@@ -30,18 +30,19 @@ impl Process {
         command
     }
 
-    /// Runs a command to its end. Returns its stdout, or an error with all that it said.
+    /// Runs a command to its end. Returns its stdout, or an error with all its output.
     pub fn output(command: &mut Command) -> anyhow::Result<String> {
         let program = command.get_program().display().to_string();
         let output = command.output().with_context(|| format!("cannot run {program}"))?;
         let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         ensure!(output.status.success(), "{program} failed ({}):\n{stdout}{stderr}", output.status);
         Ok(stdout.into_owned())
     }
 
     /// Its output goes to `<name>.log` in the command's folder.
     pub fn start(name: &str, mut command: Command) -> anyhow::Result<Self> {
+        quick::leave_out();
         let folder = command.get_current_dir().context("the command has no folder")?;
         let log = folder.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log)?;
@@ -78,7 +79,7 @@ impl Process {
     }
 
     pub fn signal(&mut self, signal: Signal) -> anyhow::Result<()> {
-        // Once it has been waited for, its id may be somebody else's.
+        // Once it has been waited for, its id may be another process's.
         if let Some(status) = self.child.try_wait()? {
             bail!("{} has ended ({status}):\n{}", self.name, self.log_tail());
         }

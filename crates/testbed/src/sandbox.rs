@@ -1,4 +1,4 @@
-//! What makes sure that nothing outlives its run.
+//! Ends every program and removes every file of a run, however the run ends.
 //!
 //! Every program joins one process group and keeps its files below one folder. A small shell
 //! outside that group waits for this process's end of a pipe to close, which even `kill -9` does,
@@ -10,9 +10,11 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 
 use anyhow::Context;
+
+use crate::mutex::lock;
 
 const REAPER: &str = r#"
     read -r _
@@ -41,12 +43,8 @@ struct Sandbox {
 
 static SANDBOX: Mutex<Option<Sandbox>> = Mutex::new(None);
 
-fn lock() -> MutexGuard<'static, Option<Sandbox>> {
-    SANDBOX.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn with<T>(work: impl FnOnce(&mut Sandbox) -> anyhow::Result<T>) -> anyhow::Result<T> {
-    match &mut *lock() {
+    match &mut *lock(&SANDBOX) {
         Some(sandbox) => work(sandbox),
         empty => work(empty.insert(Sandbox::open().context("cannot set up a sandbox")?)),
     }
@@ -90,9 +88,9 @@ pub fn spawn(command: &mut Command) -> anyhow::Result<Child> {
 
 /// A free loopback port that no other run on this machine is given, even while nothing listens.
 pub fn port() -> anyhow::Result<u16> {
-    let (answer, answered) = mpsc::channel();
-    with(|sandbox| Ok(sandbox.ports.send(answer)?))?;
-    answered.recv()?.context("no free port")
+    let (reply, replies) = mpsc::channel();
+    with(|sandbox| Ok(sandbox.ports.send(reply)?))?;
+    replies.recv()?.context("no free port")
 }
 
 /// On a thread that never enters a node, whose ports must differ from the machine's as well:
@@ -106,10 +104,10 @@ fn reserve_ports(requests: mpsc::Receiver<mpsc::Sender<Option<u16>>>) {
         (!is_in_use && !has_foreign_socket(port)).then_some((port, reservation))
     };
     let mut reservations = Vec::new();
-    for answer in requests {
+    for reply in requests {
         let (port, reservation) = PORTS.into_iter().find_map(reserve).unzip();
         reservations.extend(reservation);
-        let _ = answer.send(port);
+        let _ = reply.send(port);
     }
 }
 
@@ -117,13 +115,13 @@ fn reserve_ports(requests: mpsc::Receiver<mpsc::Sender<Option<u16>>>) {
 fn has_foreign_socket(port: u16) -> bool {
     ["master", "volume", "filer", "s3"].iter().any(|server| {
         std::fs::metadata(format!("/tmp/seaweedfs-{server}-grpc-{port}.sock"))
-            .is_ok_and(|it| it.uid() != rustix::process::geteuid().as_raw())
+            .is_ok_and(|socket| socket.uid() != rustix::process::geteuid().as_raw())
     })
 }
 
 /// Ends everything, waits until it is gone, and exits. Other threads can start nothing meanwhile.
 pub fn exit(code: i32) -> ! {
-    let mut sandbox = lock();
+    let mut sandbox = lock(&SANDBOX);
     if let Some(sandbox) = &mut *sandbox {
         // `wait` closes the pipe first. A failure leaves the reaper to finish by itself.
         let _ = (sandbox.reaper.wait(), sandbox.group_leader.wait());

@@ -133,7 +133,7 @@ impl SeaweedFs {
 
     fn listed_keys(&self, query: &str) -> anyhow::Result<Vec<String>> {
         let xml = http::get(&format!("{}/{query}", self.s3_url))?.ok()?;
-        let keys = xml.split("<Key>").filter_map(|it| Some(it.split_once("</Key>")?.0));
+        let keys = xml.split("<Key>").filter_map(|rest| Some(rest.split_once("</Key>")?.0));
         // SeaweedFS lists a folder that has been emptied.
         Ok(keys.filter(|key| !key.ends_with('/')).map(str::to_owned).collect())
     }

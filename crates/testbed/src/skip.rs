@@ -11,7 +11,11 @@ pub const LOG_VARIABLE: &str = "TENANTRY_SKIP_LOG";
 pub fn because<T>(reason: &str) -> Option<T> {
     let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
     assert!(!in_ci, "a skip is a failure under CI=true: {reason}");
+    allowed_in_ci(reason)
+}
 
+/// Like [`because`], for what no checkout can install by itself. It never fails the test.
+pub(crate) fn allowed_in_ci<T>(reason: &str) -> Option<T> {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("an unnamed test");
     let written = match std::env::var_os(LOG_VARIABLE) {

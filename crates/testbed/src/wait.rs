@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 
 const DEADLINE: Duration = Duration::from_secs(90);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
 
 /// Tries until `attempt` succeeds. The error is that of the last attempt.
 #[track_caller]
@@ -27,7 +27,7 @@ pub fn for_ok_within<T>(
             Err(_) if started.elapsed() < deadline => std::thread::sleep(pause),
             last => return last.with_context(|| format!("waited {deadline:?} at {caller}")),
         }
-        pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+        pause = (pause * 3 / 2).min(MAX_PAUSE);
     }
 }
 

@@ -7,11 +7,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use tenantry_testbed::{Authority, Process, SeaweedFs, programs, sandbox};
+use tenantry_testbed::{Authority, Process, SeaweedFs, cargo, programs, sandbox};
 
-use super::{Targets, median};
+use crate::measure::{Targets, median};
 use crate::progress::step;
-use crate::{cargo, setup};
+use crate::setup;
 
 const BLOCK: usize = 64 << 20;
 const BLOCKS: usize = 32;
@@ -37,7 +37,7 @@ struct Measured {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    setup::conda_environment()?;
+    setup::servers()?;
     let (tenantry, authority) = (cargo::build_tenantry("release")?, Authority::new(&[])?);
     let server = step("start SeaweedFS", || SeaweedFs::start_tls(&authority, "127.0.0.1"))?;
     server.create_bucket("backups")?;
@@ -48,7 +48,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 
     let (mut ratios, mut peak_memory) = (Vec::new(), 0);
     for round in 0..args.rounds {
-        // Whoever goes second meets a fuller server, so they take turns.
+        // The second to run finds a fuller server, so the order alternates.
         let early = (round % 2 == 0).then(|| bench.rclone(round)).transpose()?;
         let agent = bench.agent(round, &["backup", "--", "cat"])?;
         let rclone = early.map_or_else(|| bench.rclone(round), Ok)?;
@@ -119,13 +119,13 @@ impl Bench {
 
 fn client(program: &Path) -> anyhow::Result<Command> {
     let mut command = Process::command(program, &sandbox::folder("client")?);
-    // rclone is timed as it comes.
+    // rclone runs with its defaults.
     command.env_remove("GOGC");
     Ok(command)
 }
 
 fn measure(command: Command) -> anyhow::Result<Measured> {
-    // Nobody pays for writing out what came before.
+    // Flush earlier writes, so that they are not timed.
     Process::output(&mut Command::new("sync"))?;
     let started = Instant::now();
     let (mut process, mut peak_memory) = (Process::start("client", command)?, 0);

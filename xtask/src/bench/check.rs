@@ -9,14 +9,14 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use tenantry_testbed::{Process, programs};
+use tenantry_testbed::{Process, cargo, programs};
 
-use super::{Targets, median, timed};
-use crate::{cargo, setup};
+use crate::measure::{Targets, median, timed};
+use crate::setup;
 
 const COPIES: u32 = 10;
-const LEAST_SPEEDUP: f64 = 4.0;
-const MOST_GROWTH: f64 = 12.0;
+const MIN_SPEEDUP: f64 = 4.0;
+const MAX_GROWTH: f64 = 12.0;
 
 /// `check` against `promtool check rules`, and on ten times the rules
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let small =
         args.rules.clone().or(reference).context("name a folder of rule files with --rules")?;
     let files = rule_files(&small).with_context(|| format!("cannot list {}", small.display()))?;
-    setup::debian_programs();
+    setup::engines();
     let promtool = programs::from_debian("promtool").context("promtool is not installed")?;
     let tenantry = cargo::build_tenantry("release")?;
     let large = tempfile::tempdir()?;
@@ -58,7 +58,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         let (seconds, output) =
             timed(Command::new(&promtool).args(["check", "rules", "--lint=none"]).args(&files))?;
         let counts = output.lines().filter_map(|line| line.trim().strip_prefix("SUCCESS: "));
-        their_rules = counts.filter_map(|it| it.split(' ').next()?.parse::<u64>().ok()).sum();
+        their_rules = counts.filter_map(|count| count.split(' ').next()?.parse::<u64>().ok()).sum();
         theirs.push(seconds);
         ours.push(check(&tenantry, &small)?);
         ours_large.push(check(&tenantry, large.path())?);
@@ -77,17 +77,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         println!("{:<10}{rules:>8}{seconds:>10.3} s{mebibytes:>9.1} MiB", "tenantry");
     }
     let mut targets = Targets::default();
-    targets.at_least("times as fast as promtool", theirs / ours.seconds, LEAST_SPEEDUP);
+    targets.at_least("times as fast as promtool", theirs / ours.seconds, MIN_SPEEDUP);
     targets.at_most(
         "times as long for ten times the rules",
         ours_large.seconds / ours.seconds,
-        MOST_GROWTH,
+        MAX_GROWTH,
     );
-    targets.at_most(
-        "times the memory for that",
-        ours_large.mebibytes / ours.mebibytes,
-        MOST_GROWTH,
-    );
+    targets.at_most("times the memory for that", ours_large.mebibytes / ours.mebibytes, MAX_GROWTH);
     targets.verdict()
 }
 
@@ -97,7 +93,7 @@ fn rule_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
         let path = entry?.path();
         if path.is_dir() {
             files.extend(rule_files(&path)?);
-        } else if path.extension().is_some_and(|it| it == "yml" || it == "yaml") {
+        } else if path.extension().is_some_and(|suffix| suffix == "yml" || suffix == "yaml") {
             files.push(path);
         }
     }

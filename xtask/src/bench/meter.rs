@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tenantry_testbed::objects::{self, merged};
-use tenantry_testbed::{Api, ControlPlane, Operator, wait};
+use tenantry_testbed::{Api, ControlPlane, Operator, cargo, wait};
 
-use super::{Targets, mebibytes, median};
+use crate::measure::{Targets, mebibytes, median};
 use crate::progress::step;
-use crate::{cargo, setup};
+use crate::setup;
 
 const PODS: usize = 10_000;
 const PODS_PER_MONITOR: usize = 20;
@@ -33,10 +33,10 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    setup::conda_environment()?;
+    setup::servers()?;
     let tenantry = cargo::build_tenantry("release")?;
 
-    let small = Crowd::gather(&tenantry, PODS / 10, args.ledger)?;
+    let small = Cluster::gather(&tenantry, PODS / 10, args.ledger)?;
     drop(small.first_pass()?);
     let sample = small.plane.api.get("Workload", "crowd/pod-app-999")?;
 
@@ -44,8 +44,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let mut last = None;
     for round in 0..args.rounds {
         drop(last.take());
-        let crowd = Crowd::gather(&tenantry, PODS, args.ledger)?;
-        // Whoever goes second meets a fuller server, so they take turns.
+        let crowd = Cluster::gather(&tenantry, PODS, args.ledger)?;
+        // The second to run finds a fuller server, so the order alternates.
         let early_baseline = (round % 2 == 0).then(|| crowd.baseline(&sample)).transpose()?;
         let (operator, first_pass) = crowd.first_pass()?;
         peak_memory = peak_memory.max(operator.process.peak_memory()?);
@@ -97,7 +97,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 /// A cluster whose namespace `crowd` is full of pods and monitors.
-struct Crowd<'a> {
+struct Cluster<'a> {
     tenantry: &'a Path,
     plane: ControlPlane,
     pods: usize,
@@ -111,7 +111,7 @@ struct Change {
     writes: f64,
 }
 
-impl<'a> Crowd<'a> {
+impl<'a> Cluster<'a> {
     fn gather(tenantry: &'a Path, pods: usize, has_ledger: bool) -> anyhow::Result<Self> {
         step(format!("start a cluster with {pods} pods"), || {
             let plane = ControlPlane::start()?;
@@ -165,7 +165,8 @@ impl<'a> Crowd<'a> {
                 "Workloads are missing"
             );
             let monitors = self.plane.api.list("WorkloadMonitor", "crowd")?;
-            let is_counted = |it: &Value| it["status"]["observedReplicas"] == PODS_PER_MONITOR;
+            let is_counted =
+                |monitor: &Value| monitor["status"]["observedReplicas"] == PODS_PER_MONITOR;
             ensure!(monitors.iter().all(is_counted), "a monitor's status is wrong");
             Ok((operator, elapsed))
         })
@@ -205,10 +206,10 @@ impl<'a> Crowd<'a> {
 }
 
 /// The two clusters take turns, as a machine's speed drifts.
-fn cost_of_a_change(meters: [(&Crowd<'_>, &Operator); 2]) -> anyhow::Result<[Change; 2]> {
+fn cost_of_a_change(meters: [(&Cluster<'_>, &Operator); 2]) -> anyhow::Result<[Change; 2]> {
     step(format!("change {CHANGES} pods in each cluster, one after the other"), || {
         let mut costs = [Change::default(), Change::default()];
-        let writes = |crowd: &Crowd<'_>| crowd.plane.api.writes_to(&OWN_KINDS);
+        let writes = |crowd: &Cluster<'_>| crowd.plane.api.writes_to(&OWN_KINDS);
         let before = [writes(meters[0].0)?, writes(meters[1].0)?];
         for first in (0..CHANGES).step_by(CHANGES_IN_A_TURN as usize) {
             for ((crowd, operator), cost) in meters.iter().zip(&mut costs) {

@@ -8,17 +8,18 @@ use std::process::Command;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use tenantry_testbed::cargo;
 use tenantry_testbed::programs;
 
-use super::{Targets, median, timed};
+use crate::measure::{Targets, median, timed};
 use crate::progress::Step;
-use crate::{cargo, setup};
+use crate::setup;
 
 const NCA: &str = "network-config-analyzer==2.1.0";
 const TENANTS: usize = 100;
 const PODS_PER_TENANT: usize = 10;
-const LEAST_SPEEDUP: f64 = 200.0;
-const MOST_GROWTH: f64 = 15.0;
+const MIN_SPEEDUP: f64 = 200.0;
+const MAX_GROWTH: f64 = 15.0;
 
 /// `reach --all` on 1,000 pods against NCA, and on 10,000 against 1,000
 #[derive(clap::Args)]
@@ -75,8 +76,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     }
     let mut targets = Targets::default();
     let speedup = nca_time / small_time;
-    targets.at_least("times as fast as NCA, with the same connections", speedup, LEAST_SPEEDUP);
-    targets.at_most("times as long for ten times the pods", large_time / small_time, MOST_GROWTH);
+    targets.at_least("times as fast as NCA, with the same connections", speedup, MIN_SPEEDUP);
+    targets.at_most("times as long for ten times the pods", large_time / small_time, MAX_GROWTH);
     targets.verdict()
 }
 

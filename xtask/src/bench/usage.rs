@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use tenantry_testbed::{ControlPlane, Operator, Postgres, Process, programs, sandbox, wait};
+use tenantry_testbed::{ControlPlane, Operator, Postgres, Process, cargo, programs, sandbox, wait};
 
-use super::{Targets, median};
+use crate::measure::{Targets, median};
 use crate::progress::step;
-use crate::{cargo, setup};
+use crate::setup;
 
 const TENANTS: u32 = 100;
 /// Each has two intervals. The rest of the million are sizes of one bucket for each tenant.

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::ensure;
 use tenantry_testbed::{Process, programs, sandbox, workspace_root};
 
-use super::heading;
+use super::print::heading;
 
-pub(super) fn scene(tenantry: &Path) -> anyhow::Result<()> {
+pub(super) fn run(tenantry: &Path) -> anyhow::Result<()> {
     heading("Alerts");
     let folder = sandbox::folder("alerts")?;
     let example = workspace_root().join("examples/alerts");

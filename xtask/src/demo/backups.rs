@@ -8,19 +8,18 @@ use serde_json::Value;
 use tenantry_testbed::json::text;
 use tenantry_testbed::{BackupPlatform, Etcd, Node, Process, SeaweedFs, sandbox};
 
-use super::{Stage, heading, print_table};
+use super::platform::Platform;
+use super::print::{heading, print_table};
 use crate::progress::step;
-use crate::setup;
 
 const COUNT: &str = "SELECT count(*) FROM orders";
 
-pub(super) fn scene(stage: &Stage) -> anyhow::Result<()> {
+pub(super) fn run(demo: &Platform) -> anyhow::Result<()> {
     heading("Backups");
-    setup::node_programs();
     match Node::skip_reason() {
-        None => with_pods(&stage.tenantry),
+        None => with_pods(&demo.tenantry),
         Some(reason) => {
-            agent_alone(stage)?;
+            agent_alone(demo)?;
             println!("Left out, as {reason}: the operator's Jobs, PostgreSQL, the probe and the");
             println!("fall-back to a second endpoint.");
             Ok(())
@@ -85,14 +84,14 @@ fn print_probes(platform: &BackupPlatform) -> anyhow::Result<()> {
 }
 
 /// What a Job would run, run here.
-fn agent_alone(stage: &Stage) -> anyhow::Result<()> {
+fn agent_alone(demo: &Platform) -> anyhow::Result<()> {
     const KEY: &str = "tenant-acme/etcd/nightly";
     let etcd = step("start a tenant's etcd", || Etcd::start(None))?;
-    stage.seaweedfs.create_bucket("backups")?;
+    demo.seaweedfs.create_bucket("backups")?;
     let agent = |arguments: &[&str]| {
-        let output = Process::command(&stage.tenantry, &sandbox::folder("agent")?)
+        let output = Process::command(&demo.tenantry, &sandbox::folder("agent")?)
             .args([&["agent"], arguments, &["--etcd", &etcd.url, "--report=none"]].concat())
-            .args(["--endpoint", &stage.seaweedfs.s3_url, "--bucket=backups", "--key", KEY])
+            .args(["--endpoint", &demo.seaweedfs.s3_url, "--bucket=backups", "--key", KEY])
             .env("AWS_ACCESS_KEY_ID", SeaweedFs::ACCESS_KEY)
             .env("AWS_SECRET_ACCESS_KEY", SeaweedFs::SECRET_KEY)
             .output()?;
@@ -108,7 +107,7 @@ fn agent_alone(stage: &Stage) -> anyhow::Result<()> {
     agent(&restore)?;
     ensure!(etcd.ask("get order/1 --print-value-only")? == "books\n", "the key is not back");
     println!("\nA key that was deleted in between is back. With the object overwritten:");
-    stage.seaweedfs.upload(&format!("backups/{KEY}"), 100)?;
+    demo.seaweedfs.upload(&format!("backups/{KEY}"), 100)?;
     ensure!(agent(&restore)?["failed"].is_string(), "a corrupted object was restored");
     println!();
     Ok(())

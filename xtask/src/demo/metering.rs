@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use tenantry_testbed::json::text;
 use tenantry_testbed::{Api, Operator, SeaweedFs, objects, wait};
 
-use super::{Stage, TENANTS, heading, print_table};
+use super::platform::{Platform, TENANTS};
+use super::print::{heading, print_table};
 use crate::progress::step;
 
 /// For each tenant: the pod's CPU and memory, the volume, and the mebibytes in the bucket.
@@ -13,8 +14,8 @@ const HOLDINGS: [(&str, &str, &str, usize); 3] =
     [("2", "4Gi", "100Gi", 12), ("500m", "1Gi", "20Gi", 3), ("100m", "256Mi", "5Gi", 0)];
 
 /// Fills the tenants and starts the meter.
-pub(super) fn begin(stage: &Stage) -> anyhow::Result<Operator> {
-    let api = &stage.plane.api;
+pub(super) fn begin(demo: &Platform) -> anyhow::Result<Operator> {
+    let api = &demo.plane.api;
     step("give three tenants pods, volumes and buckets, and upload objects", || {
         for (tenant, (cpu, memory, volume, mebibytes)) in TENANTS.into_iter().zip(HOLDINGS) {
             let name = |name: &str| format!("{tenant}/{name}");
@@ -30,29 +31,29 @@ pub(super) fn begin(stage: &Stage) -> anyhow::Result<Operator> {
                 &json!({"startTime": super::usage::pods_started()}),
             )?;
             api.create(&objects::bound_volume(&name("data"), "shop", Some("replicated"), volume))?;
-            stage.seaweedfs.create_bucket(tenant)?;
+            demo.seaweedfs.create_bucket(tenant)?;
             for n in 0..mebibytes {
-                stage.seaweedfs.upload(&name(&format!("photo-{n}")), 1 << 20)?;
+                demo.seaweedfs.upload(&name(&format!("photo-{n}")), 1 << 20)?;
             }
             api.create(&objects::bucket_claim(&name("photos"), "shop", tenant))?;
         }
         Ok(())
     })?;
-    stage.operator(
+    demo.operator(
         "meter",
         &[
             "--seaweedfs-metrics-endpoint",
-            &stage.prometheus.url,
+            &demo.prometheus.url,
             "--bucket-poll-interval",
             "2s",
             "--ledger",
-            &stage.ledger.to_string_lossy(),
+            &demo.ledger.to_string_lossy(),
         ],
     )
 }
 
-pub(super) fn scene(stage: &mut Stage) -> anyhow::Result<()> {
-    let api = &stage.plane.api;
+pub(super) fn run(demo: &mut Platform) -> anyhow::Result<()> {
+    let api = &demo.plane.api;
     heading("Metering");
     step("wait for SeaweedFS, which first measures buckets 70 s after its start", || {
         until_sizes(api, "measured")
@@ -61,7 +62,7 @@ pub(super) fn scene(stage: &mut Stage) -> anyhow::Result<()> {
     print_usage(api, "")?;
 
     step("stop Prometheus", || {
-        stage.prometheus.process.kill();
+        demo.prometheus.process.kill();
         until_sizes(api, "held")
     })?;
     println!("\nA failed query is not an empty bucket. The sizes are held, and say so:\n");
@@ -76,7 +77,7 @@ pub(super) fn scene(stage: &mut Stage) -> anyhow::Result<()> {
     );
 
     step("start Prometheus again", || {
-        stage.prometheus.process.restart()?;
+        demo.prometheus.process.restart()?;
         until_sizes(api, "measured")
     })
 }

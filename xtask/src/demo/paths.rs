@@ -4,7 +4,8 @@ use anyhow::ensure;
 use serde_json::json;
 use tenantry_testbed::{Api, Operator, Process, objects, sandbox, wait};
 
-use super::{Stage, TENANTS, heading, print_table};
+use super::platform::{Platform, TENANTS};
+use super::print::{heading, print_table};
 use crate::progress::step;
 
 const STORE_URL: &str = "https://s3.tenant-root.svc:8333";
@@ -22,14 +23,14 @@ spec: {selector: {app: s3}, ports: [{name: s3, port: 8333}, {name: metrics, port
 ";
 
 /// Returns the operator, which keeps the path open for as long as it is held.
-pub(super) fn scene(stage: &Stage) -> anyhow::Result<Operator> {
-    let api = &stage.plane.api;
+pub(super) fn run(demo: &Platform) -> anyhow::Result<Operator> {
+    let api = &demo.plane.api;
     heading("Paths");
     step("put the backup store in the root tenant, and isolate the others", || set(api))?;
-    let operator = stage.operator("paths", &["--cni", "kubernetes"])?;
+    let operator = demo.operator("paths", &["--cni", "kubernetes"])?;
     println!("\nThe root tenant reaches the store, which hides that no other does:\n");
     print_tenants(api, "blocked")?;
-    reach(stage, &[TENANTS[2], STORE_URL], 1, usize::MAX)?;
+    reach(demo, &[TENANTS[2], STORE_URL], 1, usize::MAX)?;
 
     step("set open: true on the SharedService", || {
         api.patch("SharedService", "store", &json!({"spec": {"open": true}}))
@@ -37,8 +38,8 @@ pub(super) fn scene(stage: &Stage) -> anyhow::Result<Operator> {
     println!();
     print_tenants(api, "opened")?;
     println!("The store's port is open, and no other:\n");
-    reach(stage, &[TENANTS[2], STORE_URL], 0, 1)?;
-    reach(stage, &[TENANTS[2], "svc/tenant-root/s3:9327"], 1, 1)?;
+    reach(demo, &[TENANTS[2], STORE_URL], 0, 1)?;
+    reach(demo, &[TENANTS[2], "svc/tenant-root/s3:9327"], 1, 1)?;
     println!("No CNI runs here, so these are verdicts on the policies, and no packet was sent.");
     Ok(operator)
 }
@@ -76,10 +77,10 @@ fn print_tenants(api: &Api, state: &str) -> anyhow::Result<()> {
 }
 
 /// Asks the cluster a question, and shows the first lines of the answer.
-fn reach(stage: &Stage, question: &[&str], expected: i32, lines: usize) -> anyhow::Result<()> {
-    let output = Process::command(&stage.tenantry, &sandbox::folder("reach")?)
+fn reach(demo: &Platform, question: &[&str], expected: i32, lines: usize) -> anyhow::Result<()> {
+    let output = Process::command(&demo.tenantry, &sandbox::folder("reach")?)
         .args([&["reach", "--cluster"], question].concat())
-        .env("KUBECONFIG", &stage.plane.kubeconfig)
+        .env("KUBECONFIG", &demo.plane.kubeconfig)
         .output()?;
     ensure!(output.status.code() == Some(expected), "tenantry reach gave {output:?}");
     println!("  $ tenantry reach --cluster {}", question.join(" "));

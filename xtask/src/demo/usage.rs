@@ -5,7 +5,8 @@ use std::process::Command;
 use jiff::{SignedDuration, Timestamp};
 use tenantry_testbed::{Process, workspace_root};
 
-use super::{Stage, heading};
+use super::platform::Platform;
+use super::print::heading;
 
 const PAGE: &str = "target/statement.html";
 
@@ -14,14 +15,14 @@ pub(super) fn pods_started() -> String {
     format!("{:.0}", Timestamp::now() - SignedDuration::from_hours(72))
 }
 
-pub(super) fn scene(stage: &Stage) -> anyhow::Result<()> {
+pub(super) fn run(demo: &Platform) -> anyhow::Result<()> {
     heading("The statement");
     let from = pods_started();
     let arguments =
         ["--from", &from[.."2026-03-01".len()], "--prices", "examples/usage/prices.yaml"];
     let usage = |format| {
-        let mut command = Command::new(&stage.tenantry);
-        command.current_dir(workspace_root()).env("TENANTRY_LEDGER", &stage.ledger);
+        let mut command = Command::new(&demo.tenantry);
+        command.current_dir(workspace_root()).env("TENANTRY_LEDGER", &demo.ledger);
         Process::output(command.arg("usage").args(arguments).args(["--format", format]))
     };
     println!(

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tenantry_testbed::json::text;
 use tenantry_testbed::objects;
 
-use super::row;
+use super::markdown::row;
 
 pub(super) struct Crd {
     pub(super) yaml: String,
@@ -61,7 +61,7 @@ fn list_fields(schema: &Value, prefix: &str, page: &mut String) {
             schema["required"].as_array().is_some_and(|all| all.contains(&name.as_str().into()));
         let shown = if is_required { format!("**`{path}`**") } else { format!("`{path}`") };
         let default =
-            field.get("default").map(|it| format!(" Default: `{it}`.")).unwrap_or_default();
+            field.get("default").map(|value| format!(" Default: `{value}`.")).unwrap_or_default();
         let meaning = format!("{}{default}", text(&field["description"]));
         *page += &row(&[&shown, &type_of(field), meaning.trim()]);
         // Kubernetes documents its own types.
@@ -74,7 +74,7 @@ fn list_fields(schema: &Value, prefix: &str, page: &mut String) {
 
 fn type_of(schema: &Value) -> String {
     if let Some(choices) = schema["enum"].as_array() {
-        let choices = choices.iter().filter_map(Value::as_str).map(|it| format!("`{it}`"));
+        let choices = choices.iter().filter_map(Value::as_str).map(|choice| format!("`{choice}`"));
         return choices.collect::<Vec<_>>().join(", ");
     }
     match text(&schema["type"]) {

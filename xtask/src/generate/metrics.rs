@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tenantry_testbed::{ControlPlane, Operator, sandbox, wait};
 
-use super::row;
+use super::markdown::row;
 
 const INTRODUCTION: &str = "# Metrics
 
@@ -39,7 +39,8 @@ pub(super) fn page(tenantry: &Path) -> anyhow::Result<String> {
     for (name, help) in comments("# HELP ") {
         let (meaning, labels) =
             help.trim_end_matches('.').split_once(". Labels: ").unwrap_or((help, ""));
-        let labels: Vec<_> = labels.split_terminator(", ").map(|it| format!("`{it}`")).collect();
+        let labels: Vec<_> =
+            labels.split_terminator(", ").map(|label| format!("`{label}`")).collect();
         let suffix = if types[name] == "counter" { "_total" } else { "" };
         let meaning = meaning.trim_end_matches('.');
         page += &row(&[&format!("`{name}{suffix}`"), types[name], &labels.join(", "), meaning]);

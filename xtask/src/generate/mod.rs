@@ -2,6 +2,7 @@
 
 mod commands;
 mod crds;
+mod markdown;
 mod metrics;
 
 use std::collections::BTreeMap;
@@ -9,9 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use tenantry_testbed::{Operator, workspace_root};
-
-use crate::cargo;
+use tenantry_testbed::{Operator, cargo, workspace_root};
 
 const NOTICE: &str = "Made by `cargo xtask generate`.";
 /// Nothing else lives in these.
@@ -78,11 +77,4 @@ fn list_files(folder: &Path, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-/// A row of a Markdown table.
-fn row(cells: &[&str]) -> String {
-    let cells: Vec<_> =
-        cells.iter().map(|cell| cell.replace('\n', " ").replace('|', r"\|")).collect();
-    format!("| {} |\n", cells.join(" | "))
 }

@@ -1,21 +1,27 @@
-//! Runs tests on Prometheus' own engine.
+//! Runs tests on Prometheus' own engine, in versions 3 and 2.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tenantry_findings::Proof;
 use tenantry_testbed::programs;
 
-pub(crate) struct Promtool(PathBuf);
+pub(crate) struct Promtool([PathBuf; 2]);
 
 impl Promtool {
     pub(crate) fn or_skip() -> Option<Self> {
-        programs::from_debian_or_skip("promtool").map(Self)
+        programs::promtools_or_skip().map(Self)
     }
 
     /// Writes the files, runs those named `*.test.yaml`, and gives the output if any fails.
     pub(crate) fn test(&self, files: &[(String, String)]) -> Result<(), String> {
+        let results = self.0.iter().map(|program| Self::test_with(program, files));
+        let failures: Vec<_> = results.filter_map(Result::err).collect();
+        if failures.is_empty() { Ok(()) } else { Err(failures.concat()) }
+    }
+
+    fn test_with(program: &Path, files: &[(String, String)]) -> Result<(), String> {
         let folder = tempfile::tempdir().expect("a scratch folder");
         for (name, text) in files {
             let path = folder.path().join(name);
@@ -24,7 +30,7 @@ impl Promtool {
                 .expect("room for a file");
         }
         let tests = files.iter().map(|(name, _)| name).filter(|name| name.ends_with(".test.yaml"));
-        let output = Command::new(&self.0)
+        let output = Command::new(program)
             .args(["test", "rules"])
             .args(tests)
             .current_dir(folder.path())
@@ -33,7 +39,11 @@ impl Promtool {
             .expect("promtool starts");
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         // A rule file that is not found is only a warning to promtool.
-        if output.status.success() && !text.contains("WARNING") { Ok(()) } else { Err(text) }
+        if output.status.success() && !text.contains("WARNING") {
+            Ok(())
+        } else {
+            Err(format!("FAILED: {}\n{text}", program.display()))
+        }
     }
 
     pub(crate) fn confirm(&self, proofs: &[Proof]) {

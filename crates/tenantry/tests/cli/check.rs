@@ -196,15 +196,17 @@ fn a_rules_name_stays_text() {
 
 #[test]
 fn promtool_passes_the_proofs_where_the_report_says_they_are() {
-    let Some(promtool) = programs::from_debian_or_skip("promtool") else { return };
+    let Some(promtools) = programs::promtools_or_skip() else { return };
     let repository = Repository::of(&[("a.yaml", FAULTY), ("b.yaml", FAULTY)]);
     let proofs = each(&repository.report("check --proofs out/new")["findings"], "proof");
     assert_eq!(proofs, json!(["out/new/A.test.yaml", "out/new/A-2.test.yaml"]));
-    let output = Command::new(promtool)
-        .args(["test", "rules"])
-        .args(proofs.as_array().unwrap().iter().filter_map(Value::as_str))
-        .current_dir(repository.0.path())
-        .output()
-        .unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    for promtool in promtools {
+        let output = Command::new(promtool)
+            .args(["test", "rules"])
+            .args(proofs.as_array().unwrap().iter().filter_map(Value::as_str))
+            .current_dir(repository.0.path())
+            .output()
+            .unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
 }

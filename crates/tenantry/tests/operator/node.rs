@@ -1,14 +1,16 @@
-//! The chart and backups with real pods. One test tells the whole story, since a node takes long to start.
+//! The chart and backups with real pods. It is one test, since a node takes long to start.
+
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tenantry_testbed::json::{items, text};
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::{
-    Application, BackupPlatform, Node, Process, chart, programs, sandbox, skip, wait,
+    Application, BackupPlatform, Image, Node, Process, SeaweedFs, cargo, chart, programs, sandbox,
+    skip, wait,
 };
-
-use crate::bed;
 
 const ETCD: Application = BackupPlatform::ETCD;
 const POSTGRES: Application = BackupPlatform::POSTGRES;
@@ -21,7 +23,8 @@ fn real_pods_back_up_restore_fall_back_and_fail_with_the_cause() -> Result<()> {
     if let Some(reason) = Node::skip_reason() {
         return skip::because(reason).unwrap_or(Ok(()));
     }
-    let platform = BackupPlatform::start(bed::binary())?;
+    let binary = cargo::static_tenantry()?;
+    let platform = BackupPlatform::start(&binary)?;
     let dead_end = json!({"spec": {
         "consumers": {"namespaces": [ETCD.namespace]},
         "endpoints": [{"url": "redis://gone.tenant-root.svc:6379"}],
@@ -32,6 +35,7 @@ fn real_pods_back_up_restore_fall_back_and_fail_with_the_cause() -> Result<()> {
         &dead_end,
     ))?;
 
+    the_static_binary_resolves_a_name_and_uploads_from_any_image(&platform, &binary)?;
     destroyed_data_comes_back(&platform)?;
     a_corrupted_object_is_refused(&platform)?;
     a_tenant_whose_packets_are_dropped_falls_back(&platform)?;
@@ -40,6 +44,51 @@ fn real_pods_back_up_restore_fall_back_and_fail_with_the_cause() -> Result<()> {
     let gone = platform.api().get("SharedService", "gone")?;
     assert_eq!(gone["status"]["probes"][0]["reason"], "NameNotResolved", "{gone:#}");
     the_chart_s_pod_meters_and_its_uninstall_keeps_the_backups(&platform)
+}
+
+fn the_static_binary_resolves_a_name_and_uploads_from_any_image(
+    platform: &BackupPlatform,
+    binary: &Path,
+) -> Result<()> {
+    // Stands in for another distribution: its C libraries cannot be loaded, and a program that
+    // obeyed its nsswitch.conf would load a module and never ask DNS.
+    let foreign = Image::only(binary)?;
+    for folder in ["etc", "lib"] {
+        fs::create_dir(foreign.root.join(folder))?;
+    }
+    fs::write(foreign.root.join("etc/nsswitch.conf"), "hosts: files resolve\n")?;
+    for library in ["libc.so.6", "libnss_resolve.so.2", "ld-musl-x86_64.so.1"] {
+        fs::write(foreign.root.join("lib").join(library), "another C library")?;
+    }
+
+    let version = Process::output(std::process::Command::new(binary).arg("--version"))?;
+    for (name, image) in [("bare", Image::only(binary)?), ("foreign", foreign)] {
+        let tag = format!("testbed.invalid/{name}:1");
+        platform.node.load(&image, &tag)?;
+        let container = json!({
+            "name": "agent",
+            "image": tag,
+            "args": [
+                "agent", "backup", "--endpoint", FIRST, "--bucket=backups", "--key", name,
+                "--", "/tenantry", "--version",
+            ],
+            "env": [
+                {"name": "TENANTRY_S3_CA", "value": fs::read_to_string(&platform.authority.ca)?},
+                {"name": "AWS_ACCESS_KEY_ID", "value": SeaweedFs::ACCESS_KEY},
+                {"name": "AWS_SECRET_ACCESS_KEY", "value": SeaweedFs::SECRET_KEY},
+            ],
+        });
+        let pod = format!("default/{name}");
+        let spec = json!({"spec": {"restartPolicy": "Never", "containers": [container]}});
+        platform.api().create(&merged(objects::new("v1", "Pod", &pod), &spec))?;
+        let phase = || Ok(platform.api().get("Pod", &pod)?["status"]["phase"].take());
+        wait::until("the pod has ended", || {
+            phase().map(|phase| phase == "Succeeded" || phase == "Failed")
+        })?;
+        assert_eq!(phase()?, "Succeeded", "{}", platform.logs());
+        assert_eq!(platform.s3.read(&format!("backups/{name}"))?, version.as_bytes());
+    }
+    Ok(())
 }
 
 fn the_chart_s_pod_meters_and_its_uninstall_keeps_the_backups(
@@ -51,7 +100,10 @@ fn the_chart_s_pod_meters_and_its_uninstall_keeps_the_backups(
     api.create(&merged(monitor, &json!({"spec": {"selector": selector}})))?;
     wait::until("it has metered its own pod", || {
         let requests = json!({"cpu": "50m", "memory": "128Mi"});
-        Ok(api.list("Workload", "platform")?.iter().any(|it| it["status"]["resources"] == requests))
+        Ok(api
+            .list("Workload", "platform")?
+            .iter()
+            .any(|workload| workload["status"]["resources"] == requests))
     })?;
 
     let mut kubectl = Process::command(programs::pinned("kubectl")?, &sandbox::folder("kubectl")?);
@@ -145,26 +197,31 @@ fn with_no_endpoint_left_its_job_fails_and_root_s_succeeds(
     platform.until_ended(&root, "Succeeded")?;
 
     let conditions = &platform.api().get("SharedService", "backups")?["status"]["conditions"];
-    let conditions = [0, 1].map(|index| ["type", "status"].map(|it| text(&conditions[index][it])));
+    let conditions =
+        [0, 1].map(|index| ["type", "status"].map(|field| text(&conditions[index][field])));
     assert_eq!(conditions, [["Allowed", "True"], ["Reached", "False"]]);
     let keys = platform.s3.keys("backups")?;
-    assert_eq!(keys.iter().filter(|it| it.starts_with("tenant-")).count(), 4, "{keys:?}");
+    assert_eq!(keys.iter().filter(|key| key.starts_with("tenant-")).count(), 4, "{keys:?}");
     Ok(())
 }
 
 /// The group in the SharedService's status that has this tenant at this endpoint.
 fn probe_of(platform: &BackupPlatform, namespace: &str, endpoint: &str) -> Result<Value> {
     let service = platform.api().get("SharedService", "backups")?;
-    let is_it = |group: &&Value| {
-        group["endpoint"] == endpoint && items(&group["namespaces"]).any(|it| it == namespace)
+    let is_wanted = |group: &&Value| {
+        group["endpoint"] == endpoint
+            && items(&group["namespaces"]).any(|member| member == namespace)
     };
-    items(&service["status"]["probes"]).find(is_it).cloned().with_context(|| format!("{service:#}"))
+    items(&service["status"]["probes"])
+        .find(is_wanted)
+        .cloned()
+        .with_context(|| format!("{service:#}"))
 }
 
 /// The endpoint that a Job's agent was given.
 fn endpoint_of(platform: &BackupPlatform, namespace: &str, job: &str) -> Result<String> {
     let job = platform.api().get("Job.batch", &format!("{namespace}/{job}"))?;
     let mut variables = items(&job["spec"]["template"]["spec"]["containers"][0]["env"]);
-    let endpoint = variables.find(|it| it["name"] == "TENANTRY_S3_ENDPOINT");
+    let endpoint = variables.find(|variable| variable["name"] == "TENANTRY_S3_ENDPOINT");
     Ok(text(&endpoint.context("no endpoint")?["value"]).to_owned())
 }

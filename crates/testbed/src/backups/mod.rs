@@ -1,9 +1,8 @@
 //! A small platform on a real node, for the backup tests and the demo.
 //!
-//! The operator (from the chart), etcd (under client TLS) and PostgreSQL are pods,
-//! and the strategies are those in
-//! `examples/backups/`. SeaweedFS runs beside the node: under a private CA behind a Service, which
-//! is the first endpoint, and in plain HTTP on the node's address, which is the second.
+//! The operator (from the chart), etcd (under client TLS) and PostgreSQL are pods, and the
+//! strategies are those in `examples/backups/`. SeaweedFS runs beside the node. The first endpoint
+//! is its Service, under a private CA, and the second is plain HTTP on the node's address.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,7 +33,8 @@ pub struct Application {
 pub struct BackupPlatform {
     pub s3: SeaweedFs,
     pub node: Node,
-    authority: Authority,
+    /// Signed the certificates of SeaweedFS and etcd.
+    pub authority: Authority,
     folder: PathBuf,
     _network: NetworkGuard,
 }
@@ -45,6 +45,7 @@ impl BackupPlatform {
     pub const POSTGRES: Application =
         Application { namespace: "tenant-acme", name: "db", class: "postgresql" };
 
+    /// The binary must be static, such as [`crate::cargo::static_tenantry`].
     pub fn start(tenantry: &Path) -> anyhow::Result<Self> {
         let (node, network) = Node::start()?;
         let names = ["s3.tenant-root.svc", "etcd-0.etcd.tenant-root.svc", ETCD_ADDRESS];
@@ -190,7 +191,7 @@ impl BackupPlatform {
     pub fn corrupt(&self, application: Application, backup: &str) -> anyhow::Result<()> {
         let artifact = self.artifact(application, backup)?;
         let object =
-            artifact["uri"].as_str().and_then(|it| it.strip_prefix("s3://")).context("no URI")?;
+            artifact["uri"].as_str().and_then(|uri| uri.strip_prefix("s3://")).context("no URI")?;
         let mut content = self.s3.read(object)?;
         *content.last_mut().context("it is empty")? ^= 1;
         self.s3.write(object, &content)

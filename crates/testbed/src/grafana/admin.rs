@@ -56,7 +56,7 @@ impl Admin {
 
     pub fn account(&self, name: &str) -> anyhow::Result<Value> {
         let mut found = self.search(name)?.into_iter();
-        found.find(|it| it["name"] == name).with_context(|| format!("no account {name}"))
+        found.find(|account| account["name"] == name).with_context(|| format!("no account {name}"))
     }
 
     /// A request below the path of the account of this name.

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 
-use super::{ADMIN_USER, Account, Database, Token};
+use super::state::{ADMIN_USER, Account, Database, Token};
 use crate::Request;
 
 const MOST_FAILED_LOGINS: usize = 5;
@@ -51,7 +51,8 @@ fn check_password(database: &mut Database, encoded: &str) -> Result<(), Refusal>
 fn check_token(database: &Database, key: &str, org_id: Option<i64>) -> Result<Account, Refusal> {
     const INVALID: Refusal = ("api-key.invalid", "Invalid API key");
     let token = database.tokens.iter().find(|token| token.key == key).ok_or(INVALID)?;
-    let account = database.accounts.iter().find(|it| it.id == token.account).ok_or(INVALID)?;
+    let account =
+        database.accounts.iter().find(|account| account.id == token.account).ok_or(INVALID)?;
     if token.has_expired() {
         Err(("api-key.expired", "Expired API key"))
     } else if token.is_revoked {

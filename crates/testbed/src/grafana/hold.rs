@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Condvar, Mutex};
 
-use super::lock;
+use crate::mutex::lock;
 use crate::{Reply, Request, wait};
 
 #[derive(Default)]
@@ -16,15 +16,15 @@ pub struct Hold(Arc<(Mutex<State>, Condvar)>);
 
 pub(super) fn new(
     count: usize,
-    is_it: impl Fn(&Request) -> bool,
+    is_held: impl Fn(&Request) -> bool,
 ) -> (Hold, impl Fn(&Request, &dyn Fn() -> Reply) -> Reply) {
     let shared = Arc::<(Mutex<State>, Condvar)>::default();
     let hold = Hold(shared.clone());
     let fault = move |request: &Request, serve: &dyn Fn() -> Reply| {
         let (reply, mut state) = (serve(), lock(&shared.0));
-        if state.waiting < count && is_it(request) {
+        if state.waiting < count && is_held(request) {
             state.waiting += 1;
-            drop(shared.1.wait_while(state, |it| !it.is_released));
+            drop(shared.1.wait_while(state, |state| !state.is_released));
         }
         reply
     };

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::auth::{Caller, NOT_SIGNED_IN, authenticate};
-use super::{ADMIN_USER, Account, Database, Settings, Token};
+use super::state::{ADMIN_USER, Account, Database, Settings, Token};
 use crate::{Reply, Request};
 
 const LISTED_TOKENS: usize = 300;
@@ -78,7 +78,8 @@ impl Organisation<'_> {
             _ => (0, path),
         };
         let Database { accounts, tokens, .. } = &mut *self.database;
-        let Some(account) = accounts.iter_mut().find(|it| it.id == id && it.org_id == self.id)
+        let Some(account) =
+            accounts.iter_mut().find(|account| account.id == id && account.org_id == self.id)
         else {
             return error(404, "serviceaccounts.ErrNotFound", "service account not found");
         };
@@ -101,8 +102,9 @@ impl Organisation<'_> {
             }
             ("POST", ["tokens"]) => self.create_token(id, body),
             ("DELETE", ["tokens", token]) => {
-                let is_it = |it: &mut Token| it.account == id && token.parse() == Ok(it.id);
-                match tokens.extract_if(.., is_it).next() {
+                let is_wanted =
+                    |stored: &mut Token| stored.account == id && token.parse() == Ok(stored.id);
+                match tokens.extract_if(.., is_wanted).next() {
                     Some(_) => reply(200, &json!({"message": "Service account token deleted"})),
                     None => error(404, "serviceaccounts.ErrTokenNotFound", "token not found"),
                 }
@@ -116,16 +118,23 @@ impl Organisation<'_> {
             let mut pairs = url::form_urlencoded::parse(query.as_bytes());
             pairs.find(|(own, _)| own == name).map(|(_, value)| value.to_lowercase())
         };
-        let number = |name| parameter(name).and_then(|it| it.parse().ok()).filter(|&n| n > 0);
+        let number =
+            |name| parameter(name).and_then(|digits| digits.parse().ok()).filter(|&n| n > 0);
         let (part, page) = (parameter("query").unwrap_or_default(), number("page").unwrap_or(1));
         let size: usize = self.settings.page_size.or(number("perpage")).unwrap_or(1000);
         let mut found: Vec<_> = (self.database.accounts.iter())
-            .filter(|it| it.org_id == self.id)
-            .filter(|it| it.name.to_lowercase().contains(&part) || it.login.contains(&part))
+            .filter(|account| account.org_id == self.id)
+            .filter(|account| {
+                account.name.to_lowercase().contains(&part) || account.login.contains(&part)
+            })
             .collect();
         found.sort_by_key(|account| &account.login);
-        let listed: Vec<_> =
-            found.iter().skip((page - 1) * size).take(size).map(|it| account_json(it)).collect();
+        let listed: Vec<_> = found
+            .iter()
+            .skip((page - 1) * size)
+            .take(size)
+            .map(|account| account_json(account))
+            .collect();
         let total = found.len();
         reply(
             200,
@@ -164,7 +173,8 @@ impl Organisation<'_> {
             return reply(400, &json!({"message": "a lifetime within the limit must be set"}));
         }
         let Database { accounts, tokens, last_token_id, .. } = &mut *self.database;
-        let is_here = |id| accounts.iter().any(|it| it.id == id && it.org_id == self.id);
+        let is_here =
+            |id| accounts.iter().any(|account| account.id == id && account.org_id == self.id);
         if tokens.iter().any(|token| token.name == name && is_here(token.account)) {
             return error(400, "serviceaccounts.ErrTokenAlreadyExists", "token already exists");
         }

@@ -1,4 +1,4 @@
-//! The traps that the stand-in must set, or the tests that use it prove nothing.
+//! Grafana's surprising behaviours, which the stand-in must have for other tests to mean anything.
 
 use super::*;
 

@@ -4,7 +4,6 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::Node;
 use crate::Api;
 
 const HEADER: usize = 12;
@@ -18,18 +17,18 @@ pub(super) struct Dns {
 
 impl Dns {
     /// The calling thread must be in the node's network.
-    pub(super) fn start(api: Api) -> anyhow::Result<Self> {
-        let socket = UdpSocket::bind((Node::ADDRESS, 53))?;
+    pub(super) fn start(api: Api, address: &str) -> anyhow::Result<Self> {
+        let socket = UdpSocket::bind((address, 53))?;
         socket.set_read_timeout(Some(Duration::from_secs(1)))?;
         let alive = Arc::new(());
         let watched = Arc::downgrade(&alive);
         std::thread::spawn(move || {
             let mut query = [0; 512];
             while Weak::strong_count(&watched) > 0 {
-                let Ok((length, asker)) = socket.recv_from(&mut query) else { continue };
+                let Ok((length, client)) = socket.recv_from(&mut query) else { continue };
                 if let Some(response) = response(&api, &query[..length]) {
-                    // Whoever misses it asks again.
-                    let _ = socket.send_to(&response, asker);
+                    // A client that gets no response retries.
+                    let _ = socket.send_to(&response, client);
                 }
             }
         });

@@ -18,6 +18,14 @@ pub struct Image {
 }
 
 impl Image {
+    /// With this binary as `/tenantry`, and no other file or folder.
+    pub fn only(binary: &Path) -> anyhow::Result<Self> {
+        let root = sandbox::folder("image")?.join("root");
+        fs::create_dir(&root)?;
+        fs::copy(binary, root.join("tenantry"))?;
+        Ok(Self { root, config: json!({"Entrypoint": ["/tenantry"], "User": "65532:65532"}) })
+    }
+
     pub fn empty() -> anyhow::Result<Self> {
         let root = sandbox::folder("image")?.join("root");
         for folder in ["bin", "lib", "tmp"] {
@@ -34,21 +42,19 @@ impl Image {
         fs::copy(&busybox, image.root.join("bin/busybox"))?;
         for tool in Process::output(Command::new(busybox).arg("--list"))?
             .lines()
-            .filter(|&it| it != "busybox")
+            .filter(|&tool| tool != "busybox")
         {
             symlink("busybox", image.root.join("bin").join(tool))?;
         }
         Ok(image)
     }
 
-    /// What the Dockerfile makes, of this binary.
+    /// What the Dockerfile makes of this binary, such as [`crate::cargo::static_tenantry`].
     pub fn tenantry(binary: &Path) -> anyhow::Result<Self> {
         let root = sandbox::folder("image")?.join("root");
         let mut lay_out = Command::new(workspace_root().join("image-root.sh"));
         Process::output(lay_out.arg(binary).arg(&root))?;
         let program = "/usr/local/bin/tenantry";
-        // Only to save time, so it may fail.
-        let _ = Process::output(Command::new("strip").arg(format!("{}{program}", root.display())));
         let config =
             json!({"Entrypoint": [program], "Env": ["PATH=/usr/local/bin"], "User": "65532:65532"});
         Ok(Self { root, config })
@@ -56,7 +62,7 @@ impl Image {
 
     pub fn etcd() -> anyhow::Result<Self> {
         let image = Self::empty()?;
-        image.add_program(&programs::pinned("etcd")?)?;
+        image.add_program(&programs::newest("etcd")?)?;
         Ok(image)
     }
 

@@ -1,8 +1,8 @@
 //! A one-node cluster that runs real pods: containerd, kubelet, kube-proxy and the scheduler.
 //!
 //! It has namespaces of its own and no link to the machine's network. A thread that is inside (see
-//! [`Node::enter_network`]) reaches it, and so does whatever that thread starts. The cluster's DNS is a
-//! stand-in, which only pods use, and nothing enforces NetworkPolicy.
+//! [`Node::enter_network`]) reaches it, and so does whatever that thread starts. The cluster's DNS
+//! is a stand-in, which only pods use, and nothing enforces NetworkPolicy.
 
 mod dns;
 mod image;
@@ -41,8 +41,8 @@ struct Machine {
 
 /// While it lasts, this thread is in the node's network.
 pub struct NetworkGuard {
-    home: File,
-    of_one_thread: PhantomData<*const ()>,
+    original: File,
+    not_send: PhantomData<*const ()>,
 }
 
 impl Node {
@@ -50,20 +50,6 @@ impl Node {
     pub const ADDRESS: &str = "10.88.0.1";
     /// An image with a shell. Pods need `imagePullPolicy: Never` or `IfNotPresent`.
     pub const BUSYBOX: &str = "testbed.invalid/busybox:1";
-    /// Debian's packages that a node needs.
-    pub const PACKAGES: [&str; 11] = [
-        "runc",
-        "containernetworking-plugins",
-        "busybox-static",
-        "nftables",
-        "libnftables1",
-        "libnftnl11",
-        "libjansson4",
-        "libedit2",
-        "libxtables12",
-        "libmnl0",
-        "containerd",
-    ];
 
     /// Why no node can run here, if none can. A test hands it to [`crate::skip::because`].
     pub fn skip_reason() -> Option<&'static str> {
@@ -84,7 +70,7 @@ impl Node {
     pub fn start() -> anyhow::Result<(Self, NetworkGuard)> {
         let mut machine = Machine::start()?;
         let network = machine.enter_network()?;
-        let plane = ControlPlane::start_for_node()?;
+        let plane = ControlPlane::start_for_node(Self::ADDRESS)?;
         let mut pause = Image::busybox()?;
         machine.load(&pause, Self::BUSYBOX)?;
         pause.config["Cmd"] = json!(["sleep", "2147483647"]);
@@ -94,12 +80,13 @@ impl Node {
         std::os::unix::fs::symlink(&plane.kubeconfig, machine.folder.join("kubeconfig"))?;
         machine.init.until_ready(|| {
             let node = plane.api.get("Node", "node")?;
-            let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
+            let is_ready =
+                |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
             let conditions = node["status"]["conditions"].as_array().context("no conditions")?;
             ensure!(conditions.iter().any(is_ready) && node["spec"]["taints"].is_null(), "{node}");
             Ok(())
         })?;
-        Ok((Self { _dns: Dns::start(plane.api.clone())?, plane, machine }, network))
+        Ok((Self { _dns: Dns::start(plane.api.clone(), Self::ADDRESS)?, plane, machine }, network))
     }
 
     /// Takes another thread inside.
@@ -149,9 +136,9 @@ impl Machine {
     }
 
     fn enter_network(&self) -> anyhow::Result<NetworkGuard> {
-        let home = File::open("/proc/thread-self/ns/net")?;
+        let original = File::open("/proc/thread-self/ns/net")?;
         enter(&File::open(format!("/proc/{}/ns/net", self.init.id()))?)?;
-        Ok(NetworkGuard { home, of_one_thread: PhantomData })
+        Ok(NetworkGuard { original, not_send: PhantomData })
     }
 
     fn load(&self, image: &Image, name: &str) -> anyhow::Result<()> {
@@ -171,7 +158,7 @@ impl Machine {
 
 impl Drop for NetworkGuard {
     fn drop(&mut self) {
-        enter(&self.home).expect("a thread can go back to where it came from");
+        enter(&self.original).expect("a thread can go back to where it came from");
     }
 }
 
@@ -186,8 +173,7 @@ fn command(program: &str, folder: &Path) -> Command {
     let mut command = Process::command(program, folder);
     command
         .env("PATH", format!("{debian}/usr/bin:{debian}/usr/sbin:/usr/sbin:/usr/bin:{conda}/bin"));
-    command
-        .env("LD_LIBRARY_PATH", format!("{debian}/usr/lib/{}-linux-gnu", std::env::consts::ARCH));
+    command.env("LD_LIBRARY_PATH", programs::libraries_in(&programs::debian_root()));
     command
 }
 
@@ -197,8 +183,10 @@ fn make_cgroups(folder: &Path) -> anyhow::Result<()> {
     let name = format!("tenantry-{}", folder.file_name().context("no name")?.display());
     let mut listed = String::new();
     for line in fs::read_to_string("/proc/self/cgroup")?.lines() {
-        let (controllers, path) =
-            line.split_once(':').and_then(|it| it.1.split_once(':')).context("no cgroup")?;
+        let (controllers, path) = line
+            .split_once(':')
+            .and_then(|fields| fields.1.split_once(':'))
+            .context("no cgroup")?;
         let hierarchy = if controllers.is_empty() {
             "unified"
         } else {

@@ -14,32 +14,32 @@ use serde_json::{Value, json};
 use super::platform::TENANTS;
 use crate::{Api, kubelet, objects, wait};
 
-const MOST_PODS: usize = 60;
+const MAX_PODS: usize = 60;
 /// Between two changes. It sets the load, and waits for nothing.
-const PACE: Duration = Duration::from_millis(40);
+const INTERVAL: Duration = Duration::from_millis(40);
 
 /// For how many seconds each pod held its core, by `namespace/name`. One that still does is absent.
-pub(super) type Lives = BTreeMap<String, i64>;
+pub(super) type Lifetimes = BTreeMap<String, i64>;
 
 pub(super) struct Churn {
-    is_over: Arc<AtomicBool>,
+    is_stopped: Arc<AtomicBool>,
     changes: Arc<AtomicUsize>,
-    thread: Option<JoinHandle<anyhow::Result<Lives>>>,
+    thread: Option<JoinHandle<anyhow::Result<Lifetimes>>>,
 }
 
 impl Churn {
     pub(super) fn start(api: Api, seed: u64) -> Self {
-        let mut churn = Self { is_over: Arc::default(), changes: Arc::default(), thread: None };
-        let (is_over, changes) = (churn.is_over.clone(), churn.changes.clone());
-        let mut pods = Pods { api, present: Vec::new(), lives: Lives::new() };
+        let mut churn = Self { is_stopped: Arc::default(), changes: Arc::default(), thread: None };
+        let (is_stopped, changes) = (churn.is_stopped.clone(), churn.changes.clone());
+        let mut pods = Pods { api, present: Vec::new(), lifetimes: Lifetimes::new() };
         churn.thread = Some(std::thread::spawn(move || {
             let mut random = Rng::with_seed(seed);
-            while !is_over.load(Ordering::SeqCst) {
+            while !is_stopped.load(Ordering::SeqCst) {
                 pods.change(&mut random, changes.load(Ordering::SeqCst))?;
                 changes.fetch_add(1, Ordering::SeqCst);
-                std::thread::sleep(PACE);
+                std::thread::sleep(INTERVAL);
             }
-            Ok(pods.lives)
+            Ok(pods.lifetimes)
         }));
         churn
     }
@@ -55,15 +55,15 @@ impl Churn {
         wait::until("pods have changed", || Ok(self.changes() >= target))
     }
 
-    pub(super) fn stop(&mut self) -> anyhow::Result<Lives> {
-        self.is_over.store(true, Ordering::SeqCst);
+    pub(super) fn stop(&mut self) -> anyhow::Result<Lifetimes> {
+        self.is_stopped.store(true, Ordering::SeqCst);
         self.thread.take().context("stopped twice")?.join().expect("the churn does not panic")
     }
 }
 
 impl Drop for Churn {
     fn drop(&mut self) {
-        self.is_over.store(true, Ordering::SeqCst);
+        self.is_stopped.store(true, Ordering::SeqCst);
     }
 }
 
@@ -71,14 +71,14 @@ struct Pods {
     api: Api,
     /// Each with the time at which it was scheduled.
     present: Vec<(String, Timestamp)>,
-    lives: Lives,
+    lifetimes: Lifetimes,
 }
 
 impl Pods {
     /// Every request may be repeated, since the API server goes away now and then.
     fn change(&mut self, random: &mut Rng, number: usize) -> anyhow::Result<()> {
         let api = &self.api;
-        let slot = random.usize(..MOST_PODS);
+        let slot = random.usize(..MAX_PODS);
         let Some((pod, scheduled)) = self.present.get(slot).cloned() else {
             let tenant = random.choice(TENANTS).context("no tenant")?;
             return self.create(format!("{tenant}/churn-{number}"));
@@ -90,16 +90,16 @@ impl Pods {
                     json!({"metadata": {"labels": {"app": random.choice(["shop", "other"])}}});
                 wait::for_ok(|| api.patch("Pod", &pod, &app))?;
             }
-            1 if !self.lives.contains_key(&pod) => {
+            1 if !self.lifetimes.contains_key(&pod) => {
                 let seconds = age();
                 wait::for_ok(|| kubelet::finish_pod(api, &pod, scheduled.as_second() + seconds))?;
-                self.lives.insert(pod, seconds);
+                self.lifetimes.insert(pod, seconds);
             }
             _ => {
                 wait::for_ok(|| {
                     api.find("Pod", &pod)?.map_or(Ok(()), |_| api.delete("Pod", &pod))
                 })?;
-                self.lives.entry(pod).or_insert_with(age);
+                self.lifetimes.entry(pod).or_insert_with(age);
                 self.present.swap_remove(slot);
             }
         }

@@ -1,13 +1,14 @@
-//! What breaks. Each fault lasts until the operator is seen to have noticed it.
+//! The faults that a storm injects. Each lasts until the operator has noticed it.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use super::Storm;
-use crate::{Signal, kubelet, wait};
+use super::churn::Churn;
+use super::platform::Platform;
+use crate::{Operator, Signal, kubelet, wait};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const EXPIRY_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -22,7 +23,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Those that one process lives through.
+    /// Outages that one operator process must survive.
     pub const OF_DEPENDENCIES: [Self; 5] = [
         Self::ApiServerRestart,
         Self::ExpiredWatches,
@@ -30,21 +31,27 @@ impl Fault {
         Self::S3Down,
         Self::PostgresDown,
     ];
-    /// Each brings a new process. They come first, or a fresh start would be compared with another.
+    /// Each replaces the leader. Inject these first: otherwise the final check compares a fresh
+    /// start with a process that is itself fresh.
     pub const OF_LEADER: [Self; 2] = [Self::LeaderKilled, Self::LeaderPaused];
 
-    /// Also plays the kubelet for the BackupJob `job`, which has just been created.
-    pub(super) fn happen(self, storm: &mut Storm, job: &str) -> anyhow::Result<()> {
-        let Storm { platform, leader, churn, .. } = storm;
+    /// Also stands in for the kubelet for the BackupJob `job`, which has just been created.
+    pub(super) fn inject(
+        self,
+        platform: &mut Platform,
+        leader: &mut Operator,
+        churn: &Churn,
+        job: &str,
+    ) -> anyhow::Result<()> {
         match self {
             Self::ApiServerRestart => platform.plane.restart_api_server()?,
             Self::ExpiredWatches => {
                 let expiries = || leader.process.log().matches("the watch has expired").count();
                 let before = expiries();
                 // The API server's caches sometimes come through with their history.
-                wait::for_ok_within(6 * PATIENCE, || {
+                wait::for_ok_within(6 * EXPIRY_TIMEOUT, || {
                     platform.plane.expire_watches()?;
-                    wait::for_ok_within(PATIENCE, || {
+                    wait::for_ok_within(EXPIRY_TIMEOUT, || {
                         (expiries() > before).then_some(()).context("no watch has expired")
                     })
                 })?;
@@ -65,12 +72,14 @@ impl Fault {
                     Ok(backup["status"].to_string().contains("StoreUnreachable"))
                 })?;
                 platform.seaweedfs.process.restart()?;
-                // Unasked, the operator would look again only after five minutes.
+                // By itself, the operator would retry only after five minutes.
                 return wait::for_ok(|| platform.verify(job));
             }
             Self::PostgresDown => {
                 platform.postgres.stop()?;
-                wait::until("it knows", || Ok(leader.metric("tenantry_ledger_up", &[])? < 1.0))?;
+                wait::until("the ledger is reported as down", || {
+                    Ok(leader.metric("tenantry_ledger_up", &[])? < 1.0)
+                })?;
                 churn.until_more_changes()?;
                 platform.postgres.start_again()?;
             }
@@ -81,11 +90,11 @@ impl Fault {
             Self::LeaderPaused => {
                 leader.process.signal(Signal::STOP)?;
                 let mut paused = std::mem::replace(leader, platform.replica(&platform.ledger)?);
-                // It wakes to news of a Job that has ended, and would make the Backup.
+                // When it resumes it sees a finished Job, and must not create the Backup.
                 kubelet::end_job(&platform.plane.api, &platform.upload(job)?, true)?;
                 paused.process.signal(Signal::CONT)?;
                 let status = paused.process.until_exit()?;
-                ensure!(status.code() == Some(1), "the deposed leader ended with {status}");
+                ensure!(status.code() == Some(1), "the former leader ended with {status}");
                 return Ok(());
             }
         }

@@ -47,11 +47,11 @@ impl Platform {
             postgres,
             gauges,
         };
-        platform.furnish()?;
+        platform.create_objects()?;
         Ok(platform)
     }
 
-    fn furnish(&mut self) -> anyhow::Result<()> {
+    fn create_objects(&mut self) -> anyhow::Result<()> {
         self.seaweedfs.create_bucket(BUCKET)?;
         self.seaweedfs.write(&format!("{BUCKET}/first"), b"the volume server has joined")?;
         let api = self.plane.api.clone();
@@ -115,7 +115,7 @@ impl Platform {
         })
     }
 
-    pub(super) fn ask_for_backup(&self, job: &str) -> anyhow::Result<()> {
+    pub(super) fn create_backup_job(&self, job: &str) -> anyhow::Result<()> {
         let application = json!({"apiGroup": "apps", "kind": "StatefulSet", "name": "db"});
         let spec = json!({"spec": {"applicationRef": application, "backupClassName": "default"}});
         let job = objects::new("backups.cozystack.io/v1alpha1", "BackupJob", job);

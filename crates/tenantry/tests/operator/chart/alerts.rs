@@ -27,7 +27,13 @@ fn tenantry_finds_no_fault_in_its_own_alerts() -> Result<()> {
 
 #[test]
 fn each_alert_is_tested_healthy_failing_and_absent() -> Result<()> {
-    let Some(promtool) = programs::from_debian_or_skip("promtool") else { return Ok(()) };
+    programs::promtools_or_skip()
+        .iter()
+        .flatten()
+        .try_for_each(|promtool| test_the_alerts_with(promtool))
+}
+
+fn test_the_alerts_with(promtool: &std::path::Path) -> Result<()> {
     let folder = workspace_root().join("charts/tenantry/alerts");
     let read = |name: &str| -> Result<Value> {
         objects::from_yaml(&fs::read_to_string(folder.join(name))?)?.pop().context("empty")

@@ -142,12 +142,18 @@ fn the_real_crds_accept_it() -> Result<()> {
 
 #[test]
 fn the_alert_passes_its_promtool_tests_and_the_incident_s_rule_does_not() -> Result<()> {
-    let Some(promtool) = programs::from_debian_or_skip("promtool") else { return Ok(()) };
+    programs::promtools_or_skip()
+        .iter()
+        .flatten()
+        .try_for_each(|promtool| test_the_alert_with(promtool))
+}
+
+fn test_the_alert_with(promtool: &std::path::Path) -> Result<()> {
     let folder = sandbox::folder("promtool")?;
     std::fs::copy(examples().join("alert.test.yaml"), folder.join("test.yaml"))?;
     let test = |rules: &Value| {
         std::fs::write(folder.join("rules.yaml"), rules.to_string())?;
-        Process::output(Process::command(&promtool, &folder).args(["test", "rules", "test.yaml"]))
+        Process::output(Process::command(promtool, &folder).args(["test", "rules", "test.yaml"]))
     };
     let mut rules = Chain::render()?.at("PrometheusRule", "/spec").clone();
     test(&rules)?;

@@ -1,4 +1,4 @@
-//! After the storm: nothing happened twice, and all is as a fresh start makes it.
+//! The checks after a storm: nothing happened twice, and a fresh start gives the same results.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -7,8 +7,7 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Storm;
-use super::churn::Lives;
+use super::churn::Lifetimes;
 use super::platform::{BUCKET, Platform};
 use crate::json::{items, name_of, text};
 use crate::{Api, Process, wait};
@@ -17,80 +16,25 @@ use crate::{Api, Process, wait};
 const MADE: [&str; 2] = ["Workload", "NetworkPolicy"];
 const REPORTED: [&str; 2] = ["WorkloadMonitor", "SharedService"];
 /// How late a deletion, which has no timestamp, may be noticed on a busy machine, in seconds.
-const LAG: i64 = 5;
+const MAX_LAG: i64 = 5;
 
-#[derive(Debug)]
-pub struct Summary {
-    pub pod_changes: usize,
-    pub backups: usize,
-    /// How many objects were the same after a fresh start.
-    pub objects: usize,
-    /// How many pods had the same seconds in a fresh ledger.
-    pub pods_in_both_ledgers: usize,
-}
-
-impl Storm {
-    /// Counts and then deletes what backups have left in the cluster, which so keeps its size.
-    pub fn clear_backups(&mut self) -> anyhow::Result<()> {
-        nothing_was_made_twice(&self.platform, self.backups, self.cleared)?;
-        let api = &self.platform.plane.api;
-        for kind in ["BackupJob", "Backup.backups.cozystack.io", "Job.batch", "Pod"] {
-            let is_a_backups =
-                |it: &&Value| kind != "Pod" || text(&it["metadata"]["name"]).starts_with("pod-");
-            for object in api.list(kind, "")?.iter().filter(is_a_backups) {
-                api.delete(kind, &name_of(object))?;
-            }
-        }
-        self.cleared = self.backups;
-        Ok(())
-    }
-
-    pub fn end(mut self) -> anyhow::Result<Summary> {
-        let lives = self.churn.stop()?;
-        let (platform, end) = (&self.platform, Timestamp::now().as_second() + 1);
-        let weathered_usage = usage(platform, &platform.ledger, end)?;
-        // Two ticks of the ledger have passed since the last change, so this rarely has to wait.
-        wait::until("all is written", || {
-            Ok(self.leader.metric("tenantry_meter_unfinished_objects", &[])? < 1.0)
-        })?;
-        self.leader.terminate()?;
-        let api = &platform.plane.api;
-        let weathered = snapshot(api)?;
-
-        erase(api)?;
-        let new_ledger = platform.postgres.create_database("fresh")?;
-        let _fresh = platform.replica(&new_ledger)?;
-        wait::for_ok(|| same("objects", &weathered, &snapshot(api)?))?;
-        let fresh_usage = usage(platform, &new_ledger, end)?;
-        let mut still_there = weathered_usage.clone();
-        still_there.retain(|pod, _| !matches!(api.find("Pod", pod), Ok(None)));
-        same("core-seconds", &still_there, &fresh_usage)?;
-
-        nothing_was_billed_twice(platform, &lives, &weathered_usage)?;
-        nothing_was_made_twice(platform, self.backups, self.cleared)?;
-        Ok(Summary {
-            pod_changes: self.churn.changes(),
-            backups: self.backups,
-            objects: weathered.len(),
-            pods_in_both_ledgers: fresh_usage.len(),
-        })
-    }
-}
-
-fn same<T: PartialEq + std::fmt::Debug>(
+pub(super) fn same<T: PartialEq + std::fmt::Debug>(
     what: &str,
-    weathered: &BTreeMap<String, T>,
+    after_faults: &BTreeMap<String, T>,
     fresh: &BTreeMap<String, T>,
 ) -> anyhow::Result<()> {
-    for name in weathered.keys().chain(fresh.keys()) {
-        let (weathered, fresh) = (weathered.get(name), fresh.get(name));
-        ensure!(weathered == fresh, "{what} differ at {name}:\n{weathered:?}\nafresh:\n{fresh:?}");
+    for name in after_faults.keys().chain(fresh.keys()) {
+        let (after_faults, fresh) = (after_faults.get(name), fresh.get(name));
+        ensure!(
+            after_faults == fresh,
+            "{what} differ at {name}:\n{after_faults:?}\nafresh:\n{fresh:?}"
+        );
     }
     Ok(())
 }
 
 /// All that the operator derives, without what says when or by whom it was stored.
-fn snapshot(api: &Api) -> anyhow::Result<BTreeMap<String, Value>> {
+pub(super) fn snapshot(api: &Api) -> anyhow::Result<BTreeMap<String, Value>> {
     let mut objects = BTreeMap::new();
     for kind in MADE.into_iter().chain(REPORTED) {
         for mut object in api.list(kind, "")? {
@@ -109,9 +53,11 @@ fn snapshot(api: &Api) -> anyhow::Result<BTreeMap<String, Value>> {
     Ok(objects)
 }
 
-fn erase(api: &Api) -> anyhow::Result<()> {
+pub(super) fn erase(api: &Api) -> anyhow::Result<()> {
     for kind in MADE {
-        for object in api.list(kind, "")?.iter().filter(|it| it["metadata"]["name"] != "isolate") {
+        for object in
+            api.list(kind, "")?.iter().filter(|object| object["metadata"]["name"] != "isolate")
+        {
             api.delete(kind, &name_of(object))?;
         }
     }
@@ -125,7 +71,11 @@ fn erase(api: &Api) -> anyhow::Result<()> {
 }
 
 /// Each pod's core-seconds until `end`, once the ledger reaches past that.
-fn usage(platform: &Platform, ledger: &str, end: i64) -> anyhow::Result<BTreeMap<String, i64>> {
+pub(super) fn usage(
+    platform: &Platform,
+    ledger: &str,
+    end: i64,
+) -> anyhow::Result<BTreeMap<String, i64>> {
     let end = Timestamp::from_second(end)?;
     let mut command = Command::new(&platform.tenantry);
     command.args(["usage", "--format=json", "--by=workload", "--from=2020-01-01"]);
@@ -144,14 +94,14 @@ fn usage(platform: &Platform, ledger: &str, end: i64) -> anyhow::Result<BTreeMap
     Ok(seconds)
 }
 
-fn nothing_was_billed_twice(
+pub(super) fn nothing_was_billed_twice(
     platform: &Platform,
-    lives: &Lives,
+    lifetimes: &Lifetimes,
     usage: &BTreeMap<String, i64>,
 ) -> anyhow::Result<()> {
-    for (pod, lived) in lives {
+    for (pod, lived) in lifetimes {
         let billed = usage.get(pod).copied().unwrap_or(0);
-        ensure!(billed <= lived + LAG, "{pod} lived {lived} s, and is billed for {billed} s");
+        ensure!(billed <= lived + MAX_LAG, "{pod} lived {lived} s, and is billed for {billed} s");
     }
     let overlaps = platform.postgres.sql(
         "ledger",
@@ -169,7 +119,7 @@ fn nothing_was_billed_twice(
     Ok(())
 }
 
-fn nothing_was_made_twice(
+pub(super) fn nothing_was_made_twice(
     platform: &Platform,
     backups: usize,
     cleared: usize,
@@ -177,7 +127,7 @@ fn nothing_was_made_twice(
     let api = &platform.plane.api;
     let is_verified = |backup: &&Value| {
         items(&backup["status"]["conditions"])
-            .any(|it| it["type"] == "Verified" && it["status"] == "True")
+            .any(|condition| condition["type"] == "Verified" && condition["status"] == "True")
     };
     let made = [
         cleared + api.list("Job.batch", "")?.len(),
