@@ -3,6 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - cargo-deny=0.19.0
   - etcd=3.4.16
   - kubernetes-client=1.34.3
   - kubernetes-helm=4.2.0
