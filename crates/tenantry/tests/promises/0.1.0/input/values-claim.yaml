@@ -1,0 +1,1 @@
+ledger: {volume: {enabled: true, existingClaim: kept-claim}}

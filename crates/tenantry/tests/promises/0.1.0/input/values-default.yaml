@@ -1,0 +1,137 @@
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: tenantry
+  # The default is the chart's appVersion.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicaCount: 1
+# Log each write in place of making it.
+dryRun: false
+logLevel: info
+# Further flags for `tenantry run`, such as --bucket-poll-interval=30s. Anybody who can read pods sees them.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Install the CRDs that Cozystack also ships, where they are absent. Those that exist are never touched.
+installCozystackCRDs: true
+
+meter:
+  enabled: true
+  # auto is false on Cozystack, whose own controller writes Workloads, and true elsewhere.
+  writeWorkloads: auto
+  # The Prometheus-compatible API that has bucket sizes, without credentials. Empty: it is discovered.
+  seaweedfsMetricsEndpoint: ""
+  # A Secret in the release's namespace. Name the keys that it has.
+  seaweedfsMetricsSecret:
+    name: ""
+    # The whole URL with user and password, in place of seaweedfsMetricsEndpoint.
+    endpointKey: ""
+    tokenKey: ""
+    caKey: ""
+    # Headers, one on each line.
+    headersKey: ""
+  # Label matchers for the query, such as job="s3".
+  seaweedfsMetricsMatcher: ""
+
+# The meter's memory, for `tenantry usage`. Choose at most one of the two.
+ledger:
+  # SQLite, for one replica. The claim outlives the release.
+  volume:
+    enabled: false
+    size: 5Gi
+    storageClassName: ""
+    existingClaim: ""
+  # A Secret in the release's namespace whose key holds a postgres:// URL.
+  postgres:
+    secretName: ""
+    secretKey: uri
+
+paths:
+  enabled: false
+  # kubernetes or cilium. Empty: cilium if the cluster serves Cilium's policies.
+  cni: ""
+  # Empty: cluster.local, or the one that an endpoint's name has.
+  clusterDomain: ""
+  # Whether it may start probe Jobs in tenants' namespaces. auto is true while backup is on.
+  probe: auto
+
+backup:
+  enabled: false
+  # RBAC rules that let it read applications of further kinds.
+  extraRules: []
+
+# The system bucket, under the names that Cozystack's chart has for it.
+backupStorage:
+  # Where the Secret with the bucket's credentials is, and its name.
+  namespace: tenant-root
+  systemSecretName: bucket-cozy-backups-system-credentials
+  # The first endpoint of the SharedService `backups`. Empty: there is no SharedService.
+  endpoint: ""
+  # A Secret in `namespace` whose ca.crt signs that endpoint's certificate.
+  endpointCASecretName: ""
+  region: us-east-1
+  forcePathStyle: true
+  # These get a copy of the credentials without asking.
+  systemNamespaces: []
+  # The rest are tenantry's own, and are the SharedService's fields.
+  # Whose Ingress serves `endpoint`, if that is a host name in this cluster.
+  endpointNamespace: ""
+  fallbackEndpoints: []
+  # Empty: Cozystack's tenants.
+  consumers: {}
+  open: false
+
+# The controller for GrafanaToken objects.
+grafana:
+  enabled: false
+
+# One token, kept by a CronJob that needs no operator. Both Secrets are in the release's namespace.
+grafanaToken:
+  enabled: false
+  schedule: "*/5 * * * *"
+  url: ""
+  account: ""
+  role: Viewer
+  secret:
+    name: grafana-token
+    key: token
+  adminSecret:
+    name: grafana
+    userKey: admin-user
+    passwordKey: admin-password
+    caKey: ""
+  extraArgs: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+# Alerts for the parts that are on. They expect the job and namespace labels that the ServiceMonitor gives.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 512Mi}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Empty: replicas prefer different nodes.
+affinity: {}
