@@ -5,6 +5,8 @@ mod bench;
 mod demo;
 mod dist;
 mod generate;
+#[cfg(test)]
+mod layout;
 mod measure;
 mod progress;
 mod setup;
