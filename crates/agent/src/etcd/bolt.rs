@@ -6,6 +6,7 @@
 //! leaf:    flags u32 | position u32 | key size u32 | value size u32
 //! ```
 
+use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -25,6 +26,9 @@ pub(super) struct Bolt {
     length: u64,
     page_size: u64,
     root: u64,
+    /// How many more bytes the current walk may go over. Pages that are linked many times would
+    /// otherwise make a small file take for ever.
+    budget: Cell<u64>,
 }
 
 /// Gets a key, its value, and where in the file that value starts.
@@ -41,7 +45,8 @@ fn offset(bytes: &[u8], at: usize) -> Result<usize, Error> {
 
 impl Bolt {
     pub(super) fn open(file: File) -> Result<Self, Error> {
-        let mut bolt = Self { length: file.metadata()?.len(), file, page_size: 0, root: 0 };
+        let length = file.metadata()?.len();
+        let mut bolt = Self { file, length, page_size: 0, root: 0, budget: Cell::new(0) };
         // A snapshot's first page describes its newest transaction.
         let meta = bolt.bytes(0, 80)?;
         if number(&meta, HEADER, 4)? != MAGIC || number(&meta, HEADER + 4, 4)? != 2 {
@@ -61,6 +66,9 @@ impl Bolt {
 
     /// Returns whether there is such a bucket.
     pub(super) fn each_in(&self, bucket: &[u8], visit: &mut Visit) -> Result<bool, Error> {
+        // In a sound file a byte counts as part of its page, of its value, and at most once more
+        // in a small bucket.
+        self.budget.set(self.length.saturating_mul(3));
         let mut is_found = false;
         self.walk(self.root, 0, &mut |name, header, at| {
             if name != bucket {
@@ -79,12 +87,14 @@ impl Bolt {
     fn walk(&self, id: u64, depth: usize, visit: &mut Visit) -> Result<(), Error> {
         let at = id.checked_mul(self.page_size).filter(|_| depth < DEEPEST).ok_or(DAMAGED)?;
         let overflow = number(&self.bytes(at, HEADER as u64)?, 12, 4)?;
-        self.walk_page(
-            &self.bytes(at, (overflow + 1).saturating_mul(self.page_size))?,
-            at,
-            depth,
-            visit,
-        )
+        let length = (overflow + 1).saturating_mul(self.page_size);
+        self.spend(length)?;
+        self.walk_page(&self.bytes(at, length)?, at, depth, visit)
+    }
+
+    fn spend(&self, bytes: u64) -> Result<(), Error> {
+        self.budget.set(self.budget.get().checked_sub(bytes).ok_or(DAMAGED)?);
+        Ok(())
     }
 
     fn walk_page(
@@ -102,12 +112,39 @@ impl Bolt {
                     let key = element + offset(page, element + 4)?;
                     let value = key + offset(page, element + 8)?;
                     let end = value + offset(page, element + 12)?;
+                    self.spend((ELEMENT + end - key) as u64)?;
                     let slice = |from, to| page.get(from..to).ok_or(DAMAGED);
                     visit(slice(key, value)?, slice(value, end)?, at + value as u64)?;
                 }
                 _ => return Err(DAMAGED),
             }
         }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    /// Each branch page links 15 times to the next, so there are 15^30 ways to the one leaf.
+    #[test]
+    fn pages_that_are_linked_many_times_are_refused() -> Result<(), Error> {
+        const PAGE: u64 = 256;
+        let mut pages = vec![vec![0, 0, MAGIC | 2 << 32, PAGE, 1]];
+        for id in 1..=30 {
+            pages.push([vec![id, BRANCH | 15 << 16], [0, id + 1].repeat(15)].concat());
+        }
+        pages.push(vec![31, LEAF]);
+        let mut file = tempfile::tempfile()?;
+        for mut words in pages {
+            words.resize(32, 0);
+            words.iter().try_for_each(|word| file.write_all(&word.to_le_bytes()))?;
+        }
+        let walked = Bolt::open(file)?.each_in(b"key", &mut |_, _, _| Ok(()));
+        assert_eq!(walked.unwrap_err().to_string(), DAMAGED.to_string());
         Ok(())
     }
 }
