@@ -1,3 +1,5 @@
+//! Exponential back-off.
+
 use std::time::Duration;
 
 /// A wait that doubles with each failure, up to a cap.

@@ -156,8 +156,9 @@ impl Candidate {
         };
         self.seen.take_if(|(seen, _)| seen != version);
         let (_, since) = *self.seen.get_or_insert_with(|| (version.to_owned(), now));
-        let promised = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
-        let has_expired = now - since >= promised.map_or(self.duration, Duration::from_secs);
+        let holder_duration =
+            spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
+        let has_expired = now - since >= holder_duration.map_or(self.duration, Duration::from_secs);
         if !(is_ours || is_free || has_expired) {
             return Step::Wait;
         }
@@ -191,7 +192,7 @@ mod tests {
     use super::*;
 
     /// What a candidate named `me` does on seeing each `(second, version, holder)`.
-    fn steps(leads: bool, observeds: &[(u64, &str, &str)]) -> Vec<&'static str> {
+    fn steps(leads: bool, leases: &[(u64, &str, &str)]) -> Vec<&'static str> {
         let (identity, duration) = ("me".to_owned(), Duration::from_secs(15));
         let mut candidate =
             Candidate { lease: Key::new("ns", "l"), identity, duration, leads, seen: None };
@@ -210,7 +211,7 @@ mod tests {
                 Step::Lost => "lost",
             }
         };
-        observeds.iter().map(step).collect()
+        leases.iter().map(step).collect()
     }
 
     #[test]
@@ -221,9 +222,9 @@ mod tests {
 
     #[test]
     fn a_held_lease_is_taken_once_unchanged_for_its_holders_duration() {
-        let observeds =
+        let leases =
             [(0, "1", "other"), (20, "2", "other"), (49, "2", "other"), (50, "2", "other")];
-        assert_eq!(steps(false, &observeds), ["wait", "wait", "wait", "patch"]);
+        assert_eq!(steps(false, &leases), ["wait", "wait", "wait", "patch"]);
     }
 
     #[test]
@@ -237,8 +238,8 @@ mod tests {
     #[test]
     fn a_leader_goes_on_only_if_nobody_can_have_led_meanwhile() {
         assert_eq!(steps(true, &[(0, "1", "me"), (999, "1", "me")]), ["patch", "patch"]);
-        for observed in [(0, "2", "other"), (0, "2", ""), (0, "", "")] {
-            assert_eq!(steps(true, &[observed]), ["lost"]);
+        for lease in [(0, "2", "other"), (0, "2", ""), (0, "", "")] {
+            assert_eq!(steps(true, &[lease]), ["lost"]);
         }
     }
 }

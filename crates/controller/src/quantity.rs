@@ -13,7 +13,7 @@ const NANOS: i128 = 1_000_000_000;
 const LIMIT: i128 = 10i128.pow(21) * NANOS;
 /// Kubernetes caps a quantity with a binary suffix here.
 const BINARY_CAP: i128 = i64::MAX as i128 * NANOS;
-const LONGEST_TEXT: usize = 128;
+const MAX_TEXT_BYTES: usize = 128;
 
 /// Powers of 1000, from -3.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
@@ -43,7 +43,7 @@ enum Notation {
 pub enum QuantityError {
     #[error("not a quantity such as 500m, 2 or 5Gi")]
     Malformed,
-    #[error("too large: a quantity must be below 1000E, in at most {LONGEST_TEXT} characters")]
+    #[error("too large: a quantity must be below 1000E, in at most {MAX_TEXT_BYTES} characters")]
     TooLarge,
 }
 
@@ -87,7 +87,7 @@ impl FromStr for Quantity {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        if text.len() > LONGEST_TEXT {
+        if text.len() > MAX_TEXT_BYTES {
             return Err(QuantityError::TooLarge);
         }
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);

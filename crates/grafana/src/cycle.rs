@@ -8,16 +8,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tenantry_controller::{Context, Reason, Writer};
 
-use crate::client::{Account, Bearer, Connection, Grafana, Minted};
-use crate::decide::{Observed, Step, Why, after, decide};
-use crate::secret::{self, Record, Stored};
+use crate::client::{Account, Connection, Grafana, Minted, TokenOwner};
+use crate::decide::{Observed, ReplaceReason, Step, after, decide};
+use crate::secret::{self, Record, StoredToken};
 use crate::token_name::{self, TokenName};
-use crate::{Cause, Failure, Wanted};
+use crate::{Cause, Failure, TokenConfig};
 
-/// Three rounds do the most that one run has to; the rest are for races that it loses.
-const MOST_ROUNDS: usize = 8;
+/// A run needs three rounds at most. The others are for retries after it loses a race.
+const MAX_ROUNDS: usize = 8;
 const DEADLINE: Duration = Duration::from_mins(3);
-const SECOND_OPINION_AFTER: Duration = Duration::from_secs(1);
+const RECHECK_DELAY: Duration = Duration::from_secs(1);
 
 /// Something that was done, or in a dry run would be.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +45,7 @@ impl fmt::Display for Change {
 pub struct Report {
     /// Also those made before a failure.
     pub changes: Vec<Change>,
-    pub(crate) result: Result<Settled, Failure>,
+    pub(crate) result: Result<Converged, Failure>,
 }
 
 impl Report {
@@ -61,25 +61,25 @@ impl From<Failure> for Report {
 }
 
 #[derive(Default)]
-pub(crate) struct Settled {
+pub(crate) struct Converged {
     /// None if somebody else stored the token.
     pub record: Option<Record>,
-    /// When time alone will call for another cycle.
+    /// When the next renewal or revocation is due.
     pub next: Option<Timestamp>,
 }
 
 /// Outside a dry run, no failure means that the stored token was just seen to work.
-pub async fn cycle(context: &Context, connection: &Connection, wanted: &Wanted) -> Report {
+pub async fn cycle(context: &Context, connection: &Connection, config: &TokenConfig) -> Report {
     let mut cycle = Cycle {
         writer: &context.writer,
         grafana: Grafana { connection, context },
-        wanted: wanted.clone(),
+        config: config.clone(),
         changes: Vec::new(),
         has_stored: false,
         name_was_taken: false,
     };
-    let result = tokio::time::timeout(DEADLINE, cycle.settle()).await.unwrap_or_else(|_| {
-        Err(Cause::GrafanaUnknown.saying("the cycle did not finish within three minutes"))
+    let result = tokio::time::timeout(DEADLINE, cycle.converge()).await.unwrap_or_else(|_| {
+        Err(Cause::GrafanaUnknown.because("the cycle did not finish within three minutes"))
     });
     Report { changes: cycle.changes, result }
 }
@@ -87,49 +87,56 @@ pub async fn cycle(context: &Context, connection: &Connection, wanted: &Wanted) 
 struct Cycle<'a> {
     writer: &'a Writer,
     grafana: Grafana<'a>,
-    wanted: Wanted,
+    config: TokenConfig,
     changes: Vec<Change>,
     has_stored: bool,
     name_was_taken: bool,
 }
 
 impl Cycle<'_> {
-    async fn settle(&mut self) -> Result<Settled, Failure> {
-        let namespace = secret::namespace_uid(self.writer, &self.wanted.secret).await?;
-        let owner = token_name::owner(&self.wanted.secret, &namespace);
+    async fn converge(&mut self) -> Result<Converged, Failure> {
+        let namespace = secret::namespace_uid(self.writer, &self.config.secret).await?;
+        let owner = token_name::owner(&self.config.secret, &namespace);
         self.grafana.log_in().await?;
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let Some(observed) = self.observe(&owner).await? else { continue };
-            let mut decision = decide(&self.wanted, &observed, Timestamp::now())?;
+            let mut decision = decide(&self.config, &observed, Timestamp::now())?;
             if self.writer.is_dry_run() {
-                self.changes.extend(decision.steps.iter().map(|it| proposed(it, &self.wanted)));
-                return Ok(Settled::default());
+                self.changes
+                    .extend(decision.steps.iter().map(|step| dry_run_change(step, &self.config)));
+                return Ok(Converged::default());
             }
             if self.has_stored {
                 // However short its life, one new token a cycle is enough.
-                let is_renewal =
-                    |why| matches!(why, Why::NearExpiry | Why::NeverExpires | Why::Due);
-                let is_again =
-                    |it: &Step| matches!(it, Step::Replace { why, .. } if is_renewal(*why));
-                decision.steps.retain(|step| !is_again(step));
+                let is_renewal = |why| {
+                    matches!(
+                        why,
+                        ReplaceReason::NearExpiry
+                            | ReplaceReason::NeverExpires
+                            | ReplaceReason::Due
+                    )
+                };
+                let is_second_renewal =
+                    |step: &Step| matches!(step, Step::Replace { why, .. } if is_renewal(*why));
+                decision.steps.retain(|step| !is_second_renewal(step));
             }
             if decision.steps.is_empty() {
                 let record = observed.stored.matching_record().cloned();
-                return Ok(Settled { record, next: decision.next });
+                return Ok(Converged { record, next: decision.next });
             }
             self.apply(decision.steps, &observed).await?;
         }
-        Err(Cause::Contended.saying("something else keeps changing the Secret or the account"))
+        Err(Cause::Contended.because("something else keeps changing the Secret or the account"))
     }
 
     /// Returns nothing if the Secret changed meanwhile: its token might be missing from the list,
     /// or a listed token be about to be stored.
     async fn observe(&self, owner: &str) -> Result<Option<Observed>, Failure> {
-        let stored = Stored::read(self.writer, &self.wanted.secret).await?;
-        let mut accounts = self.grafana.accounts_named(&self.wanted.account).await?;
+        let stored = StoredToken::read(self.writer, &self.config.secret).await?;
+        let mut accounts = self.grafana.accounts_named(&self.config.account).await?;
         if accounts.len() > 1 {
             return Err(Cause::AccountNameTaken
-                .saying("several service accounts have this name: rename all but one"));
+                .because("several service accounts have this name: rename all but one"));
         }
         let (owner, account) = (owner.to_owned(), accounts.pop());
         let mut observed = Observed { owner, stored, account, tokens: Vec::new(), bearer: None };
@@ -144,8 +151,8 @@ impl Cycle<'_> {
                 Some(_) => observed.listed().is_none_or(|token| !token.is_live()),
                 None => observed.tokens.is_empty(),
             };
-            if bearer == Bearer::Rejected && !is_known_dead {
-                tokio::time::sleep(SECOND_OPINION_AFTER).await;
+            if bearer == TokenOwner::Rejected && !is_known_dead {
+                tokio::time::sleep(RECHECK_DELAY).await;
                 bearer = self.grafana.bearer_of(token).await?;
             }
             observed.bearer = Some(bearer);
@@ -153,8 +160,8 @@ impl Cycle<'_> {
         Ok(self.is_current(&observed.stored).await?.then_some(observed))
     }
 
-    async fn is_current(&self, stored: &Stored) -> Result<bool, Failure> {
-        let again = Stored::read(self.writer, &self.wanted.secret).await?;
+    async fn is_current(&self, stored: &StoredToken) -> Result<bool, Failure> {
+        let again = StoredToken::read(self.writer, &self.config.secret).await?;
         Ok(again.resource_version == stored.resource_version)
     }
 
@@ -165,13 +172,16 @@ impl Cycle<'_> {
             match step {
                 Step::CreateAccount => self.create_account().await?,
                 Step::SetRole => {
-                    self.grafana.set_role(account.id, self.wanted.role).await?;
-                    let (from, to) = (account.role.escape_debug(), self.wanted.role.name());
-                    self.did("RoleRestored", format!("set the account's role from {from} to {to}"));
+                    self.grafana.set_role(account, self.config.role).await?;
+                    let (from, to) = (account.role.escape_debug(), self.config.role);
+                    self.record_change(
+                        "RoleRestored",
+                        format!("set the account's role from {from} to {to}"),
+                    );
                 }
                 Step::Revoke { id, name } => {
                     if self.grafana.revoke(account.id, id).await? {
-                        self.did("TokenRevoked", format!("revoked {name}"));
+                        self.record_change("TokenRevoked", format!("revoked {name}"));
                     }
                 }
                 Step::Replace { why, replaced } => {
@@ -185,14 +195,14 @@ impl Cycle<'_> {
     async fn create_account(&mut self) -> Result<(), Failure> {
         // The first time, another run may just have created it.
         if self.name_was_taken {
-            return Err(Cause::AccountNameTaken.saying(
+            return Err(Cause::AccountNameTaken.because(
                 "no service account has this name, but another has the login that it would get: \
                  one that was renamed, or whose name differs only in case, blanks or dashes",
             ));
         }
-        let Wanted { account, role, .. } = &self.wanted;
+        let TokenConfig { account, role, .. } = &self.config;
         if self.grafana.create_account(account, *role).await? {
-            self.did("AccountCreated", format!("created the account with role {}", role.name()));
+            self.record_change("AccountCreated", format!("created the account with role {role}"));
         } else {
             self.name_was_taken = true;
         }
@@ -204,14 +214,14 @@ impl Cycle<'_> {
         &mut self,
         observed: &Observed,
         account: &Account,
-        why: Why,
+        why: ReplaceReason,
         replaced: BTreeMap<String, Timestamp>,
     ) -> Result<(), Failure> {
         if self.has_stored {
             return Err(Cause::Contended
-                .saying(format!("a token was just stored, yet {}", why.explained())));
+                .because(format!("a token was just stored, yet {}", why.describe())));
         }
-        let (now, lifetime) = (Timestamp::now(), self.wanted.rotation.lifetime);
+        let (now, lifetime) = (Timestamp::now(), self.config.rotation.lifetime);
         let (owner, version) = (observed.owner.clone(), observed.stored.version());
         let name = TokenName { owner, version, minted: now }.to_string();
         let Some(minted) = self.grafana.mint(account.id, &name, lifetime).await? else {
@@ -225,12 +235,15 @@ impl Cycle<'_> {
 
         let expires = lifetime.map(|lifetime| after(now, lifetime));
         let record = Record { name, digest: secret::digest(&minted.token), expires, replaced };
-        let at = &self.wanted.secret;
+        let at = &self.config.secret;
         let Err(error) = self.writer.send(&observed.stored.write(at, &minted.token, &record)).await
         else {
             self.has_stored = true;
-            self.wanted.rotation.rotate_after.take_if(|age| age.is_zero());
-            self.did("TokenStored", format!("stored {}: {}", record.name, why.explained()));
+            self.config.rotation.rotate_after.take_if(|age| age.is_zero());
+            self.record_change(
+                "TokenStored",
+                format!("stored {}: {}", record.name, why.describe()),
+            );
             return Ok(());
         };
         // After a time-out or a 5xx the write may yet land, so the token has to stay.
@@ -246,9 +259,9 @@ impl Cycle<'_> {
 
     async fn verify(&self, minted: &Minted, account: &Account) -> Result<(), Failure> {
         match self.grafana.bearer_of(&minted.token).await? {
-            Bearer::Known(identity) if identity.is(account) => Ok(()),
-            Bearer::Unnamed => Ok(()),
-            _ => Err(Cause::NewTokenRejected.saying(
+            TokenOwner::Known(identity) if identity.is(account) => Ok(()),
+            TokenOwner::Unnamed => Ok(()),
+            _ => Err(Cause::NewTokenRejected.because(
                 "Grafana does not take a token that it has just minted for the account's, so it \
                  was not stored: a proxy may drop or replace the Authorization header",
             )),
@@ -265,16 +278,16 @@ impl Cycle<'_> {
         Ok(())
     }
 
-    fn did(&mut self, reason: &'static str, text: String) {
+    fn record_change(&mut self, reason: &'static str, text: String) {
         self.changes.push(Change { reason, text });
     }
 }
 
-fn proposed(step: &Step, wanted: &Wanted) -> Change {
+fn dry_run_change(step: &Step, config: &TokenConfig) -> Change {
     let text = match step {
-        Step::CreateAccount => format!("would create the account with role {}", wanted.role.name()),
-        Step::SetRole => format!("would set the account's role to {}", wanted.role.name()),
-        Step::Replace { why, .. } => format!("would store a new token: {}", why.explained()),
+        Step::CreateAccount => format!("would create the account with role {}", config.role),
+        Step::SetRole => format!("would set the account's role to {}", config.role),
+        Step::Replace { why, .. } => format!("would store a new token: {}", why.describe()),
         Step::Revoke { name, .. } => format!("would revoke {name}"),
     };
     Change { reason: "DryRun", text }

@@ -3,7 +3,7 @@
 use tenantry_controller::Reason;
 
 /// The reason of a condition and of an Event, and a metric's label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum Cause {
     InvalidSpec,
     /// An older GrafanaToken writes the same key.
@@ -32,33 +32,19 @@ impl Cause {
         matches!(self, Self::GrafanaUnknown | Self::ClusterUnknown | Self::Contended)
     }
 
-    pub(crate) fn saying(self, message: impl Into<String>) -> Failure {
+    pub(crate) fn because(self, message: impl Into<String>) -> Failure {
         Failure { cause: self, message: message.into(), detail: None }
     }
 }
 
 impl Reason for Cause {
     fn name(&self) -> &'static str {
-        match self {
-            Self::InvalidSpec => "InvalidSpec",
-            Self::SecretClaimed => "SecretClaimed",
-            Self::AccountClaimed => "AccountClaimed",
-            Self::SecretUnusable => "SecretUnusable",
-            Self::AdminLoginRefused => "AdminLoginRefused",
-            Self::AdminForbidden => "AdminForbidden",
-            Self::AccountDisabled => "AccountDisabled",
-            Self::AccountNameTaken => "AccountNameTaken",
-            Self::RequestRefused => "RequestRefused",
-            Self::NewTokenRejected => "NewTokenRejected",
-            Self::GrafanaUnknown => "GrafanaUnknown",
-            Self::ClusterUnknown => "ClusterUnknown",
-            Self::Contended => "Contended",
-        }
+        self.into()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}{}", detail.as_ref().map(|it| format!(" [{it}]")).unwrap_or_default())]
+#[error("{message}{}", detail.as_ref().map(|detail| format!(" [{detail}]")).unwrap_or_default())]
 pub struct Failure {
     pub cause: Cause,
     /// In our own words, with no host or user: fit for a status or an Event.
@@ -73,7 +59,7 @@ impl Failure {
     }
 
     pub(crate) fn admin_refused() -> Self {
-        Cause::AdminLoginRefused.saying(
+        Cause::AdminLoginRefused.because(
             "Grafana refused the admin login. Most likely the admin Secret no longer matches \
              Grafana's database, which takes the configured password only when it is created. \
              Otherwise basic auth is off, or the user is locked out for five minutes",

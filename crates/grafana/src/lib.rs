@@ -10,17 +10,17 @@
 
 mod api;
 mod client;
+mod config;
 mod controller;
 mod cycle;
 mod decide;
 mod failure;
 mod secret;
 mod token_name;
-mod wanted;
 
 pub use api::crds;
 pub use client::Connection;
+pub use config::{Role, Rotation, SecretKey, TokenConfig, admin_login, parse_url};
 pub use controller::run;
 pub use cycle::{Change, Report, cycle};
 pub use failure::{Cause, Failure};
-pub use wanted::{Role, Rotation, SecretKey, Wanted, admin_login, parse_url};

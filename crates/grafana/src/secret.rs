@@ -12,7 +12,7 @@ use tenantry_controller::{Action, ApiError, Key, Object, Retry, Write, Writer, n
 
 use crate::{Cause, Failure, SecretKey};
 
-/// What Grafana cannot tell: which of its tokens is the stored one, and when others ceased to be.
+/// What Grafana does not know: which of its tokens is the stored one, and when others were replaced.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Record {
     /// The token's name in Grafana. Not its id: ids start again after a wipe.
@@ -27,7 +27,7 @@ pub(crate) struct Record {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stored {
+pub(crate) struct StoredToken {
     /// None if there is no Secret.
     pub resource_version: Option<String>,
     pub is_immutable: bool,
@@ -35,14 +35,16 @@ pub(crate) struct Stored {
     pub record: Option<Record>,
 }
 
-impl Stored {
+impl StoredToken {
     pub(crate) async fn read(writer: &Writer, at: &SecretKey) -> Result<Self, Failure> {
         let Some(secret) = get(writer, &at.object).await? else { return Ok(Self::default()) };
         let record = secret.metadata.annotation(&annotation(at));
         Ok(Self {
             is_immutable: secret.decode("immutable").unwrap_or(false),
-            token: text(&secret, &at.key).filter(|it| !it.is_empty()).map(SecretString::from),
-            record: record.and_then(|it| serde_json::from_str(it).ok()),
+            // Clients send these bytes as they are, so a byte-order mark or a line end must stay.
+            token: (secret.secret_value(&at.key).filter(|bytes| !bytes.is_empty()))
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned().into()),
+            record: record.and_then(|json| serde_json::from_str(json).ok()),
             resource_version: Some(secret.metadata.resource_version),
         })
     }
@@ -91,16 +93,12 @@ pub(crate) async fn get(writer: &Writer, key: &Key) -> Result<Option<Object>, Fa
     secret.map_err(|error| failure(&format!("cannot read the Secret {key}"), &error))
 }
 
-pub(crate) fn text(secret: &Object, key: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&secret.secret_value(key)?).into_owned())
-}
-
 /// Empty under a role that may not read the namespace: only clusters that share an account need it.
 pub(crate) async fn namespace_uid(writer: &Writer, at: &SecretKey) -> Result<String, Failure> {
     let name = &at.object.namespace;
     match writer.get(&NAMESPACES, &Key::new("", name.clone())).await {
         Ok(Some(namespace)) => Ok(namespace.metadata.uid.to_string()),
-        Ok(None) => Err(Cause::SecretUnusable.saying(format!("there is no namespace {name}"))),
+        Ok(None) => Err(Cause::SecretUnusable.because(format!("there is no namespace {name}"))),
         Err(error) if error.code == Some(403) => {
             tracing::warn!(
                 namespace = &**name,
@@ -118,5 +116,5 @@ pub(crate) fn failure(what: &str, error: &ApiError) -> Failure {
         Retry::Soon => (Cause::ClusterUnknown, "the API server failed or did not answer"),
         Retry::Later | Retry::Conflict => (Cause::SecretUnusable, "the API server refused"),
     };
-    cause.saying(format!("{what}: {why}")).with_detail(error.to_string())
+    cause.because(format!("{what}: {why}")).with_detail(error.to_string())
 }

@@ -1,7 +1,7 @@
 //! Grafana's service-account API. Every request that changes Grafana goes through
 //! [`Grafana::change`].
 
-mod answer;
+mod response;
 
 use std::time::Duration;
 
@@ -14,13 +14,13 @@ use tenantry_controller::Context;
 use tenantry_net::with_causes;
 use tenantry_net::{self, BaseUrl, ClientError, Login, MAX_BODY_BYTES, excerpt, read_body};
 
-use self::answer::Answer;
-pub(crate) use self::answer::{Account, Bearer, Identity, Minted, Token};
+use self::response::ApiResponse;
+pub(crate) use self::response::{Account, Identity, Minted, Token, TokenOwner};
 use crate::{Cause, Failure, Role};
 
 const ACCOUNTS: &str = "/api/serviceaccounts";
 const PAGE_SIZE: &str = "1000";
-const MOST_PAGES: u32 = 100;
+const MAX_PAGES: u32 = 100;
 /// Grafana lists no more tokens than this, and has no second page.
 const LISTED_TOKENS: usize = 300;
 
@@ -71,7 +71,7 @@ impl Grafana<'_> {
         // The query becomes a LIKE pattern, in which a backslash would not match itself.
         let query = name.split('\\').next().unwrap_or_default();
         let (mut seen, mut found) = (0, Vec::<Account>::new());
-        for number in 1..=MOST_PAGES {
+        for number in 1..=MAX_PAGES {
             let request = self.as_admin(Method::GET, &format!("{ACCOUNTS}/search"));
             let parameters = [("query", query), ("perpage", PAGE_SIZE)];
             let request = request.query(&parameters).query(&[("page", number)]);
@@ -80,7 +80,7 @@ impl Grafana<'_> {
             seen += count;
             for account in page.service_accounts {
                 if account.org_id != i64::from(self.connection.org_id) {
-                    return Err(Cause::GrafanaUnknown.saying(
+                    return Err(Cause::GrafanaUnknown.because(
                         "Grafana answered for another organisation: a proxy may drop the header \
                          X-Grafana-Org-Id",
                     ));
@@ -95,7 +95,7 @@ impl Grafana<'_> {
                 break;
             }
         }
-        Err(Cause::GrafanaUnknown.saying("Grafana did not list all the accounts that it counts"))
+        Err(Cause::GrafanaUnknown.because("Grafana did not list all the accounts that it counts"))
     }
 
     pub(crate) async fn tokens(&self, account: i64) -> Result<Vec<Token>, Failure> {
@@ -108,10 +108,10 @@ impl Grafana<'_> {
     }
 
     /// Asks as a client would: with the token alone.
-    pub(crate) async fn bearer_of(&self, token: &SecretString) -> Result<Bearer, Failure> {
+    pub(crate) async fn bearer_of(&self, token: &SecretString) -> Result<TokenOwner, Failure> {
         // Clients get the value as it is, so a line end makes it as useless as a wrong one.
         if !token.expose_secret().bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Ok(Bearer::Rejected);
+            return Ok(TokenOwner::Rejected);
         }
         let Connection { http, url, .. } = self.connection;
         let request = http.get(url.join("/api/user")).bearer_auth(token.expose_secret());
@@ -125,8 +125,10 @@ impl Grafana<'_> {
         if answer.is_duplicate() { Ok(false) } else { answer.json().map(|_: Map<_, _>| true) }
     }
 
-    pub(crate) async fn set_role(&self, account: i64, role: Role) -> Result<(), Failure> {
-        let (path, body) = (format!("/{account}"), json!({"role": role}));
+    /// Grafana expects the name in every update, also when it stays the same.
+    pub(crate) async fn set_role(&self, account: &Account, role: Role) -> Result<(), Failure> {
+        let (path, body) =
+            (format!("/{}", account.id), json!({"name": account.name, "role": role}));
         let answer = self.change("set the role", Method::PATCH, &path, Some(body)).await?;
         answer.json::<Map<_, _>>().map(drop)
     }
@@ -145,7 +147,7 @@ impl Grafana<'_> {
         }
 
         let path = format!("/{account}/tokens");
-        let body = json!({"name": name, "secondsToLive": lifetime.map_or(0, |it| it.as_secs())});
+        let body = json!({"name": name, "secondsToLive": lifetime.map_or(0, |lifetime| lifetime.as_secs())});
         let answer = self.change("mint a token", Method::POST, &path, Some(body)).await?;
         if answer.is_duplicate() {
             return Ok(None);
@@ -166,7 +168,7 @@ impl Grafana<'_> {
     pub(crate) async fn revoke(&self, account: i64, token: i64) -> Result<bool, Failure> {
         let path = format!("/{account}/tokens/{token}");
         let answer = self.change("revoke a token", Method::DELETE, &path, None).await?;
-        let is_gone = answer.status == StatusCode::NOT_FOUND && answer.complaint().is_some();
+        let is_gone = answer.status == StatusCode::NOT_FOUND && answer.error_body().is_some();
         if is_gone { Ok(false) } else { answer.json().map(|_: Map<_, _>| true) }
     }
 
@@ -177,13 +179,13 @@ impl Grafana<'_> {
         method: Method,
         path: &str,
         body: Option<Value>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<ApiResponse, Failure> {
         if self.context.writer.is_dry_run() {
-            return Err(Cause::RequestRefused.saying(format!("a dry run may not {purpose}")));
+            return Err(Cause::RequestRefused.because(format!("a dry run may not {purpose}")));
         }
         let request = self.as_admin(method, &format!("{ACCOUNTS}{path}"));
         let request = body.iter().fold(request, RequestBuilder::json);
-        // The part's own guard looks only between polls, and the fence can shut within one.
+        // The runner checks the Lease only between polls, and it can run out within one.
         self.context.fence.guard(self.send(purpose, request, None)).await
     }
 
@@ -200,10 +202,10 @@ impl Grafana<'_> {
         purpose: &'static str,
         request: RequestBuilder,
         token: Option<&SecretString>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<ApiResponse, Failure> {
         let url = &self.connection.url;
         let unknown = |what: &str| {
-            Cause::GrafanaUnknown.saying(format!("asked to {purpose}, Grafana {what}"))
+            Cause::GrafanaUnknown.because(format!("asked to {purpose}, Grafana {what}"))
         };
         let no_answer = |error: reqwest::Error| {
             unknown(if error.is_timeout() { "did not answer in time" } else { "was not reached" })
@@ -216,10 +218,10 @@ impl Grafana<'_> {
             unknown(&format!("answered with more than {} MiB", MAX_BODY_BYTES >> 20))
         })?;
         let detail = format!("{url}: HTTP {}", status.as_u16());
-        let mut answer = Answer { purpose, status, body, detail };
-        // A limit on lifetimes is refused in plain text. Other bodies may be anybody's page.
+        let mut answer = ApiResponse { purpose, status, body, detail };
+        // A limit on lifetimes is refused in plain text. Other bodies may come from a proxy.
         let plain = || (status == 400).then(|| String::from_utf8_lossy(&answer.body).into_owned());
-        if let Some(words) = answer.complaint().map(|it| it.message).or_else(plain) {
+        if let Some(words) = answer.error_body().map(|body| body.message).or_else(plain) {
             answer.detail = format!("{}: {}", answer.detail, self.excerpt(&words, token));
         }
         Ok(answer)

@@ -1,4 +1,4 @@
-//! Never locking the admin out. Grafana blocks a user after five wrong passwords in five minutes,
+//! Limits refused logins, so that the admin is never locked out. Grafana blocks a user after five wrong passwords in five minutes,
 //! whichever GrafanaTokens they came from.
 
 use std::collections::HashMap;
@@ -11,8 +11,8 @@ use crate::decide::after;
 
 /// Twice Grafana's window.
 const WAIT: Duration = Duration::from_mins(10);
-/// Leaves room for the login that last worked, and for a person's typing.
-const MOST_REFUSED: usize = 2;
+/// Leaves room for the login that last worked, and for a person's typing mistakes.
+const MAX_REFUSED: usize = 2;
 
 /// A login, told from others without anything derived from its password.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,23 +22,27 @@ pub(super) struct Attempt {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Logins {
+pub(super) struct LoginHistory {
     refused: Vec<RefusedLogin>,
     /// For each user, the Secret that last worked.
     accepted: HashMap<String, String>,
 }
 
-impl Logins {
+impl LoginHistory {
     /// The same Secret waits. A corrected one is tried at once, unless too many have failed.
     pub(super) fn allow(&self, attempt: &Attempt, now: Timestamp) -> bool {
-        let recent = || self.refused.iter().filter(|it| it.user == attempt.user && counts(it, now));
+        let recent = || {
+            self.refused
+                .iter()
+                .filter(|refusal| refusal.user == attempt.user && is_recent(refusal, now))
+        };
         let last_worked = self.accepted.get(&attempt.user) == Some(&attempt.secret_version);
-        recent().all(|it| it.secret_version != attempt.secret_version)
-            && (last_worked || recent().count() < MOST_REFUSED)
+        recent().all(|refusal| refusal.secret_version != attempt.secret_version)
+            && (last_worked || recent().count() < MAX_REFUSED)
     }
 
     pub(super) fn note_refused(&mut self, refusal: &RefusedLogin, now: Timestamp) {
-        self.refused.retain(|it| it != refusal && counts(it, now));
+        self.refused.retain(|earlier| earlier != refusal && is_recent(earlier, now));
         self.refused.push(refusal.clone());
     }
 
@@ -47,7 +51,7 @@ impl Logins {
     }
 }
 
-fn counts(refusal: &RefusedLogin, now: Timestamp) -> bool {
+fn is_recent(refusal: &RefusedLogin, now: Timestamp) -> bool {
     now < after(refusal.at.0, WAIT)
 }
 
@@ -61,14 +65,14 @@ mod tests {
         Attempt { user: user.into(), secret_version: version.into() }
     }
 
-    fn refuse(logins: &mut Logins, attempt: Attempt, now: Timestamp) {
+    fn refuse(logins: &mut LoginHistory, attempt: Attempt, now: Timestamp) {
         let Attempt { user, secret_version } = attempt;
         logins.note_refused(&RefusedLogin { at: Time(now), user, secret_version }, now);
     }
 
     #[test]
     fn a_refused_secret_waits_and_holds_up_no_other() {
-        let (mut logins, now) = (Logins::default(), Timestamp::UNIX_EPOCH);
+        let (mut logins, now) = (LoginHistory::default(), Timestamp::UNIX_EPOCH);
         refuse(&mut logins, attempt("admin", "1"), now);
         assert!(!logins.allow(&attempt("admin", "1"), after(now, Duration::from_mins(9))));
         assert!(logins.allow(&attempt("admin", "1"), after(now, WAIT)));
@@ -83,7 +87,7 @@ mod tests {
 
     #[test]
     fn any_number_of_wrong_secrets_stay_below_grafana_s_limit() {
-        let (mut logins, mut tries) = (Logins::default(), Vec::new());
+        let (mut logins, mut tries) = (LoginHistory::default(), Vec::new());
         logins.note_accepted(attempt("admin", "49"));
         for second in 0..3600 {
             let now = Timestamp::from_second(second).unwrap();

@@ -6,8 +6,8 @@ use serde_json::json;
 use tenantry_controller::condition::{self, Verdict, whole_seconds};
 use tenantry_controller::{Action, Reason, Write};
 
-use super::check::Login;
-use super::declared::Declared;
+use super::cached::CachedToken;
+use super::connect::LoginResult;
 use crate::api::GRAFANA_TOKENS;
 use crate::token_name::TokenName;
 use crate::{Cause, Report};
@@ -30,19 +30,20 @@ impl Reason for Readiness {
 
 /// A write, unless the status says it all already.
 pub(super) fn decide(
-    declared: &Declared,
+    token: &CachedToken,
     report: &Report,
-    login: &Login,
+    login: &LoginResult,
     now: Timestamp,
 ) -> Option<Write> {
-    let mut status = declared.status.clone();
+    let mut status = token.status.clone();
     let (holds, reason, message) = match &report.result {
-        Ok(settled) => {
-            let record = settled.record.as_ref();
-            let name = record.and_then(|it| TokenName::parse(&it.name));
-            status.token_name = record.map(|it| it.name.clone());
-            status.minted_at = name.map(|it| Time(whole_seconds(it.minted)));
-            status.expires_at = record.and_then(|it| it.expires).map(whole_seconds).map(Time);
+        Ok(converged) => {
+            let record = converged.record.as_ref();
+            let name = record.and_then(|record| TokenName::parse(&record.name));
+            status.token_name = record.map(|record| record.name.clone());
+            status.minted_at = name.map(|name| Time(whole_seconds(name.minted)));
+            status.expires_at =
+                record.and_then(|record| record.expires).map(whole_seconds).map(Time);
             let message = "the stored token works, and its account has the right role";
             (Some(true), Readiness::TokenWorks, message)
         }
@@ -52,22 +53,22 @@ pub(super) fn decide(
         }
     };
     match login {
-        Login::Accepted(_) => status.refused_login = None,
-        Login::Refused(refusal) => status.refused_login = Some(refusal.clone()),
-        Login::Unsettled => {}
+        LoginResult::Accepted(_) => status.refused_login = None,
+        LoginResult::Refused(refusal) => status.refused_login = Some(refusal.clone()),
+        LoginResult::Unknown => {}
     }
 
     let summary = format!("{CONDITION} is {}: {}", condition::status(holds), reason.name());
     let verdict = Verdict { holds, reason, message: message.to_owned() };
     let conditions = status.conditions.get_or_insert_default();
-    condition::set(conditions, CONDITION, verdict, declared.generation, now);
-    status.observed_generation = declared.generation;
+    condition::set(conditions, CONDITION, verdict, token.generation, now);
+    status.observed_generation = token.generation;
 
-    (status != declared.status).then(|| Write {
+    (status != token.status).then(|| Write {
         resource: &GRAFANA_TOKENS,
-        key: declared.key.clone(),
+        key: token.key.clone(),
         // With no version: a refused login must be recorded even if the spec has changed since.
-        action: Action::MergeStatus(json!({"metadata": {"uid": declared.uid}, "status": status})),
+        action: Action::MergeStatus(json!({"metadata": {"uid": token.uid}, "status": status})),
         summary,
     })
 }

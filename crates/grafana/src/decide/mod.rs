@@ -9,21 +9,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::client::{Account, Bearer, Token};
-use crate::secret::Stored;
+use crate::client::{Account, Token, TokenOwner};
+use crate::secret::StoredToken;
 use crate::token_name::TokenName;
-use crate::{Cause, Failure, Rotation, Wanted};
+use crate::{Cause, Failure, Rotation, TokenConfig};
 
 /// Grafana and the Secret, which did not change while Grafana was read.
 #[derive(Clone, Debug)]
 pub(crate) struct Observed {
     /// What the names of this Secret's tokens have in common.
     pub owner: String,
-    pub stored: Stored,
+    pub stored: StoredToken,
     pub account: Option<Account>,
     pub tokens: Vec<Token>,
     /// None if there is no token, or the account is disabled.
-    pub bearer: Option<Bearer>,
+    pub bearer: Option<TokenOwner>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -32,7 +32,7 @@ pub(crate) enum Step {
     SetRole,
     /// Mint, verify and store, with this as the new record's replaced tokens.
     Replace {
-        why: Why,
+        why: ReplaceReason,
         replaced: BTreeMap<String, Timestamp>,
     },
     Revoke {
@@ -42,7 +42,7 @@ pub(crate) enum Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Why {
+pub(crate) enum ReplaceReason {
     Missing,
     Rejected,
     NotTheAccount,
@@ -51,8 +51,8 @@ pub(crate) enum Why {
     Due,
 }
 
-impl Why {
-    pub(crate) fn explained(self) -> &'static str {
+impl ReplaceReason {
+    pub(crate) fn describe(self) -> &'static str {
         match self {
             Self::Missing => "none was stored",
             Self::Rejected => "Grafana rejects the stored one",
@@ -67,36 +67,36 @@ impl Why {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Decision {
     pub steps: Vec<Step>,
-    /// When time alone will call for a step.
+    /// When the next renewal or revocation is due.
     pub next: Option<Timestamp>,
 }
 
 pub(crate) fn decide(
-    wanted: &Wanted,
+    config: &TokenConfig,
     observed: &Observed,
     now: Timestamp,
 ) -> Result<Decision, Failure> {
     if observed.account.as_ref().is_some_and(|account| account.is_disabled) {
-        return Err(Cause::AccountDisabled.saying(
-            "the service account is disabled, so none of its tokens works. That is somebody's \
-             decision and is not undone: enable the account in Grafana",
+        return Err(Cause::AccountDisabled.because(
+            "the service account is disabled, so none of its tokens works. tenantry does \
+             not undo that: enable the account in Grafana",
         ));
     }
-    let renewal = renewal(observed, wanted.rotation);
+    let renewal = renewal(observed, config.rotation);
     let why = fault(observed).or(renewal.filter(|&(at, _)| at <= now).map(|(_, why)| why));
     if why.is_some() && observed.stored.is_immutable {
-        return Err(Cause::SecretUnusable.saying(format!(
+        return Err(Cause::SecretUnusable.because(format!(
             "the Secret {} needs a token but is immutable",
-            wanted.secret.object
+            config.secret.object
         )));
     }
 
     let mut steps = match &observed.account {
         None => vec![Step::CreateAccount],
-        Some(account) if account.role != wanted.role.name() => vec![Step::SetRole],
+        Some(account) if account.role != config.role.to_string() => vec![Step::SetRole],
         Some(_) => Vec::new(),
     };
-    let leftovers = leftovers::sort(observed, wanted.rotation.overlap, why.is_none(), now);
+    let leftovers = leftovers::classify(observed, config.rotation.overlap, why.is_none(), now);
     let revoke = |token: &&Token| Step::Revoke { id: token.id, name: token.name.clone() };
     steps.extend(leftovers.to_revoke.iter().map(revoke));
     steps.extend(why.map(|why| Step::Replace { why, replaced: leftovers.maybe_held }));
@@ -112,24 +112,28 @@ impl Observed {
 }
 
 /// Why the stored token is of no use now.
-fn fault(observed: &Observed) -> Option<Why> {
+fn fault(observed: &Observed) -> Option<ReplaceReason> {
     match (&observed.bearer, &observed.account) {
-        _ if observed.stored.token.is_none() => Some(Why::Missing),
-        (Some(Bearer::Known(identity)), Some(account)) if identity.is(account) => None,
-        (Some(Bearer::Unnamed), _) if observed.listed().is_some_and(Token::is_live) => None,
-        (Some(Bearer::Rejected), _) => Some(Why::Rejected),
-        _ => Some(Why::NotTheAccount),
+        _ if observed.stored.token.is_none() => Some(ReplaceReason::Missing),
+        (Some(TokenOwner::Known(identity)), Some(account)) if identity.is(account) => None,
+        (Some(TokenOwner::Unnamed), _) if observed.listed().is_some_and(Token::is_live) => None,
+        (Some(TokenOwner::Rejected), _) => Some(ReplaceReason::Rejected),
+        _ => Some(ReplaceReason::NotTheAccount),
     }
 }
 
 /// When a token that works is to be replaced, if ever.
-fn renewal(observed: &Observed, rotation: Rotation) -> Option<(Timestamp, Why)> {
+fn renewal(observed: &Observed, rotation: Rotation) -> Option<(Timestamp, ReplaceReason)> {
     if rotation.rotate_after == Some(Duration::ZERO) {
-        return Some((Timestamp::MIN, Why::Due));
+        return Some((Timestamp::MIN, ReplaceReason::Due));
     }
     if let Some(record) = observed.stored.matching_record() {
         let expires = observed.listed().map_or(record.expires, |token| token.expiration);
-        return renewal_of(TokenName::parse(&record.name).map(|it| it.minted), expires, rotation);
+        return renewal_of(
+            TokenName::parse(&record.name).map(|name| name.minted),
+            expires,
+            rotation,
+        );
     }
     // Somebody else stored it, so it may be any of the account's: it is due once they all are.
     let live = observed.tokens.iter().filter(|token| token.is_live());
@@ -141,16 +145,18 @@ fn renewal_of(
     minted: Option<Timestamp>,
     expires: Option<Timestamp>,
     rotation: Rotation,
-) -> Option<(Timestamp, Why)> {
+) -> Option<(Timestamp, ReplaceReason)> {
     let by_expiry = match expires {
         Some(expires) => {
-            let life = minted.and_then(|it| Duration::try_from(expires.duration_since(it)).ok());
+            let life =
+                minted.and_then(|minted| Duration::try_from(expires.duration_since(minted)).ok());
             let margin = rotation.renew_before.unwrap_or(life.unwrap_or_default() / 3);
-            Some((expires.checked_sub(margin).unwrap_or(Timestamp::MIN), Why::NearExpiry))
+            Some((expires.checked_sub(margin).unwrap_or(Timestamp::MIN), ReplaceReason::NearExpiry))
         }
-        None => rotation.lifetime.map(|_| (Timestamp::MIN, Why::NeverExpires)),
+        None => rotation.lifetime.map(|_| (Timestamp::MIN, ReplaceReason::NeverExpires)),
     };
-    let by_age = minted.zip(rotation.rotate_after).map(|(at, age)| (after(at, age), Why::Due));
+    let by_age =
+        minted.zip(rotation.rotate_after).map(|(at, age)| (after(at, age), ReplaceReason::Due));
     by_expiry.into_iter().chain(by_age).min_by_key(|&(at, _)| at)
 }
 

@@ -1,20 +1,18 @@
 //! `tenantry grafana-token`: one cycle, for a CronJob.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, ensure};
+use anyhow::{Context as _, anyhow};
 use secrecy::{ExposeSecret, SecretString};
 use tenantry_controller::{Context, duration};
-use tenantry_grafana::{Connection, Role, Rotation, SecretKey, Wanted, admin_login, parse_url};
+use tenantry_grafana::{
+    Connection, Role, Rotation, SecretKey, TokenConfig, admin_login, parse_url,
+};
 
 use crate::cluster_args::{self, ClusterArgs};
 use crate::logging::LogArgs;
 use crate::outcome::{Outcome, print};
-
-const LONGEST_LOGIN_FILE: usize = 4096;
 
 #[derive(clap::Args)]
 #[command(
@@ -101,10 +99,10 @@ struct RotationArgs {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     args.log.install();
-    let (wanted, connection) = (args.wanted()?, args.connection()?);
+    let (config, connection) = (args.config()?, args.connection()?);
     let report = cluster_args::block_on(async {
         let context = Context::new(args.cluster.client().await?, args.dry_run);
-        Ok(tenantry_grafana::cycle(&context, &connection, &wanted).await)
+        Ok(tenantry_grafana::cycle(&context, &connection, &config).await)
     })?;
 
     for change in &report.changes {
@@ -118,24 +116,24 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     if args.dry_run && !report.changes.is_empty() {
         return Ok(Outcome::Failed);
     }
-    let Wanted { account, secret, .. } = &wanted;
+    let TokenConfig { account, secret, .. } = &config;
     let unchanged = if report.changes.is_empty() { "; nothing was changed" } else { "" };
     print(format!("ok: {secret} holds a working token of {account}{unchanged}\n"))?;
     Ok(Outcome::Fine)
 }
 
 impl Args {
-    fn wanted(&self) -> anyhow::Result<Wanted> {
+    fn config(&self) -> anyhow::Result<TokenConfig> {
         let (namespace, name) =
             self.secret.split_once('/').context("--secret: expected NAMESPACE/NAME")?;
         let RotationArgs { token_lifetime, renew_before, rotate_after, overlap } = self.rotation;
-        let wanted = Wanted {
+        let config = TokenConfig {
             account: self.account.clone(),
             role: self.role,
             secret: SecretKey::new(namespace, name, &self.key).map_err(anyhow::Error::msg)?,
             rotation: Rotation { lifetime: token_lifetime, renew_before, rotate_after, overlap },
         };
-        wanted.checked().map_err(anyhow::Error::msg)
+        config.checked().map_err(anyhow::Error::msg)
     }
 
     fn connection(&self) -> anyhow::Result<Connection> {
@@ -153,17 +151,10 @@ impl Args {
 fn login_part(file: Option<&Path>, part: &str) -> anyhow::Result<SecretString> {
     if let Some(path) = file {
         let context = || format!("cannot use --admin-{part}-file {}", path.display());
-        return read_login_file(path).with_context(context);
+        return Ok(tenantry_text::read_value(path).with_context(context)?.into());
     }
     let variable = format!("GRAFANA_ADMIN_{}", part.to_uppercase());
     let value = std::env::var_os(&variable)
         .with_context(|| format!("no admin {part}: set {variable}, or give --admin-{part}-file"))?;
-    Ok(value.to_str().with_context(|| format!("{variable} is not UTF-8"))?.into())
-}
-
-fn read_login_file(path: &Path) -> anyhow::Result<SecretString> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(LONGEST_LOGIN_FILE as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= LONGEST_LOGIN_FILE, "it is longer than {LONGEST_LOGIN_FILE} bytes");
-    Ok(tenantry_text::decode_value(&bytes)?.into())
+    Ok(tenantry_text::decode_value(value.as_encoded_bytes()).context(variable)?.into())
 }

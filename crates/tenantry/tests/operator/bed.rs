@@ -29,8 +29,9 @@ pub(crate) fn warning(api: &Api, object: &str, reason: &str) -> Result<String> {
     let (namespace, name) = object.split_once('/').unwrap_or(("default", object));
     wait::for_ok(|| {
         let events = api.events(namespace, reason)?;
-        let is_it = |it: &&Value| it["involvedObject"]["name"] == name && it["type"] == "Warning";
-        let message = events.iter().find(is_it).and_then(|event| event["message"].as_str());
+        let is_wanted =
+            |event: &&Value| event["involvedObject"]["name"] == name && event["type"] == "Warning";
+        let message = events.iter().find(is_wanted).and_then(|event| event["message"].as_str());
         message.map(str::to_owned).ok_or_else(|| anyhow::anyhow!("no {reason} on {object}"))
     })
 }
@@ -74,9 +75,9 @@ fn shape(crd: &Value) -> BTreeSet<String> {
     let mut lines = Vec::new();
     walk(&crd["spec"], "", &mut lines);
     // Every object has these, whether or not its schema lists them.
-    let implied =
-        ["apiVersion", "kind", "metadata"].map(|it| format!("openAPIV3Schema.properties.{it}."));
-    lines.retain(|line| !implied.iter().any(|it| line.contains(it)));
+    let implied = ["apiVersion", "kind", "metadata"]
+        .map(|field| format!("openAPIV3Schema.properties.{field}."));
+    lines.retain(|line| !implied.iter().any(|field| line.contains(field)));
     // `x-kubernetes-int-or-string` says the same.
     lines.into_iter().filter(|line| !line.contains(".anyOf[].type=")).collect()
 }

@@ -1,5 +1,6 @@
 //! The real binary against a real API server, under the roles in charts/tenantry/rbac/.
 
+mod api_server;
 mod audit;
 mod backup;
 mod bed;

@@ -38,6 +38,6 @@ fn parse_lease(text: &str) -> Result<Key, &'static str> {
 fn parse_duration(text: &str) -> Result<Duration, String> {
     let allowed = Duration::from_secs(2)..=Duration::from_mins(2);
     Some(duration::parse(text)?)
-        .filter(|it| allowed.contains(it))
+        .filter(|duration| allowed.contains(duration))
         .ok_or_else(|| "must be from 2s to 2m".into())
 }

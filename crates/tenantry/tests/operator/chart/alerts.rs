@@ -54,17 +54,19 @@ fn test_the_alerts_with(promtool: &std::path::Path) -> Result<()> {
 
         // A test lists all that fires, so it speaks for every alert in the file.
         let fired = |scenario: &str| -> Result<BTreeSet<&str>> {
-            let is_it =
-                |test: &&Value| test["name"].as_str().is_some_and(|it| it.starts_with(scenario));
-            let checks =
-                items(&tests["tests"]).filter(is_it).flat_map(|it| items(&it["promql_expr_test"]));
+            let is_wanted = |test: &&Value| {
+                test["name"].as_str().is_some_and(|name| name.starts_with(scenario))
+            };
+            let checks = items(&tests["tests"])
+                .filter(is_wanted)
+                .flat_map(|test| items(&test["promql_expr_test"]));
             let checks: Vec<_> =
-                checks.filter(|it| it["expr"].to_string().contains("ALERTS")).collect();
+                checks.filter(|check| check["expr"].to_string().contains("ALERTS")).collect();
             anyhow::ensure!(!checks.is_empty(), "{test_file} has no test `{scenario}`");
-            let samples = checks.iter().flat_map(|it| items(&it["exp_samples"]));
-            let labels: Vec<_> = samples.filter_map(|it| it["labels"].as_str()).collect();
+            let samples = checks.iter().flat_map(|check| items(&check["exp_samples"]));
+            let labels: Vec<_> = samples.filter_map(|sample| sample["labels"].as_str()).collect();
             let is_named =
-                |alert: &&str| labels.iter().any(|it| it.contains(&format!("\"{alert}\"")));
+                |alert: &&str| labels.iter().any(|labels| labels.contains(&format!("\"{alert}\"")));
             Ok(alerts.iter().copied().filter(is_named).collect())
         };
         assert_eq!(fired("healthy")?, BTreeSet::new(), "{name}");

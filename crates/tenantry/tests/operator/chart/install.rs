@@ -35,7 +35,7 @@ fn on_a_plain_cluster_the_defaults_meter_and_an_uninstall_deletes_no_data() -> R
     let arguments = template["spec"]["containers"][0]["args"].as_array().context("no args")?;
     let mut arguments: Vec<_> = arguments.iter().skip(1).filter_map(Value::as_str).collect();
     // In a pod, that namespace is the default.
-    arguments.retain(|it| !it.starts_with("--leader-elect-lease"));
+    arguments.retain(|argument| !argument.starts_with("--leader-elect-lease"));
     arguments.push("--leader-elect-lease=platform/tenantry");
     let account = plane.kubeconfig_of("platform/tenantry")?;
     let operator = Operator::start(bed::binary(), &account, &arguments)?;
@@ -59,7 +59,7 @@ fn on_a_plain_cluster_the_defaults_meter_and_an_uninstall_deletes_no_data() -> R
     assert!(helm(admin, "get manifest tenantry", &more)?.contains("name: workloads.cozystack.io"));
     helm(admin, "uninstall tenantry", &more)?;
     assert!(api.find("Deployment", "platform/tenantry")?.is_none());
-    let is_staying = |it: &&Value| it["metadata"]["deletionTimestamp"].is_null();
+    let is_staying = |object: &&Value| object["metadata"]["deletionTimestamp"].is_null();
     assert_eq!(api.list(CRD, "")?.iter().filter(is_staying).count(), crds);
     api.get("Workload", "default/pod-shop")?;
     let claim = api.get("PersistentVolumeClaim", "platform/tenantry-ledger")?;

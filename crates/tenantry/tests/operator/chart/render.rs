@@ -42,7 +42,8 @@ fn the_metrics_endpoint_is_an_argument_only_when_set_and_never_with_a_password()
     let endpoints = |meter: Value| -> Result<(Vec<String>, Value)> {
         let objects = render(&json!({"meter": meter}))?;
         let container = container(&objects)?;
-        let flags = arguments(container).into_iter().filter(|it| it.contains("metrics-endpoint"));
+        let flags =
+            arguments(container).into_iter().filter(|flag| flag.contains("metrics-endpoint"));
         Ok((flags.map(str::to_owned).collect(), container["env"].clone()))
     };
     assert_eq!(endpoints(json!({}))?, (vec![], Value::Null));

@@ -24,7 +24,7 @@ fn bad_input_is_named_before_any_request() -> Result<()> {
         ("--admin-user-file=absent", "--admin-user-file absent"),
         (&password_file(b"\n")?, "the admin password is empty"),
         (&password_file(b"one\ntwo")?, "one line"),
-        (&password_file(b"caf\xe9")?, "not UTF-8 or UTF-16"),
+        (&password_file(b"caf\xe9")?, "line 1 is not UTF-8"),
         (&password_file(&[b'x'; 5000])?, "longer than 4096 bytes"),
     ] {
         site.expect(2, words, arguments)?;

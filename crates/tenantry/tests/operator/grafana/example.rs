@@ -21,8 +21,10 @@ impl Chain {
     /// The one object of this kind, or what a JSON pointer names in it.
     #[track_caller]
     fn at(&self, kind: &str, pointer: &str) -> &Value {
-        let object = self.0.iter().find(|it| it["kind"] == kind);
-        object.and_then(|it| it.pointer(pointer)).unwrap_or_else(|| panic!("no {kind}{pointer}"))
+        let object = self.0.iter().find(|object| object["kind"] == kind);
+        object
+            .and_then(|object| object.pointer(pointer))
+            .unwrap_or_else(|| panic!("no {kind}{pointer}"))
     }
 
     #[track_caller]
@@ -43,7 +45,9 @@ impl Chain {
     }
 
     fn flag(&self, name: &str) -> &str {
-        self.arguments().find_map(|it| it.strip_prefix(name)?.strip_prefix('=')).expect(name)
+        self.arguments()
+            .find_map(|argument| argument.strip_prefix(name)?.strip_prefix('='))
+            .expect(name)
     }
 
     /// Applies the objects of these kinds. An unknown field is an error.
@@ -88,7 +92,7 @@ fn names_and_keys_agree_from_end_to_end() -> Result<()> {
     assert!(period(chain.flag("--overlap"))? > on_the_way * 2);
 
     let [namespace, name] =
-        ["/metadata/namespace", "/metadata/name"].map(|it| chain.text("CronJob", it));
+        ["/metadata/namespace", "/metadata/name"].map(|pointer| chain.text("CronJob", pointer));
     let m = format!(
         "kube_cronjob_status_last_successful_time{{namespace={namespace:?}, cronjob={name:?}}}"
     );
@@ -112,7 +116,7 @@ fn the_cron_job_s_own_command_works_under_its_own_account() -> Result<()> {
     };
 
     let mut command = site.bare_command()?;
-    command.args(chain.arguments().filter(|it| !it.starts_with("--url=")));
+    command.args(chain.arguments().filter(|argument| !argument.starts_with("--url=")));
     command.args(["--url", &grafana.url()]);
     // The keys of the Secret that Grafana's Helm chart makes.
     let admin_secret = json!({"admin-user": ADMIN_USER, "admin-password": ADMIN_PASSWORD});

@@ -15,9 +15,9 @@ use super::{SECRET, Site, api, is_mint, is_with_token};
 fn kill_at(
     (site, grafana): (&Site, &Grafana),
     arguments: &str,
-    is_it: impl Fn(&Request) -> bool + Send + Sync + 'static,
+    is_wanted: impl Fn(&Request) -> bool + Send + Sync + 'static,
 ) -> Result<()> {
-    let hold = grafana.hold(1, is_it);
+    let hold = grafana.hold(1, is_wanted);
     let mut run = site.start(arguments)?;
     hold.until_waiting(1)?;
     run.kill();
@@ -66,7 +66,7 @@ fn kill_at_each_step(arguments: &str, prepare: fn(&Site, &Grafana) -> Result<()>
         site.leaves_secret(0, "ok: ", "--overlap=0")?;
         let stored = site.token()?;
         let database = grafana.database();
-        assert_eq!(database.tokens.iter().map(|it| &it.key).collect::<Vec<_>>(), [&stored]);
+        assert_eq!(database.tokens.iter().map(|token| &token.key).collect::<Vec<_>>(), [&stored]);
         assert_eq!(database.accounts.len(), 1);
     }
     Ok(())
@@ -117,12 +117,12 @@ fn assert_succeeds(mut run: Process) -> Result<()> {
 fn runs_in_step_store_one_token() -> Result<()> {
     let is_search = |request: &Request| request.path.contains("/search");
     let meeting_points: [fn(&Request) -> bool; 2] = [is_search, is_mint];
-    for is_it in meeting_points {
+    for is_wanted in meeting_points {
         let (site, grafana) = Site::with_stand_in(Settings::default())?;
         // Once with no Secret, and once with one.
         for _ in 0..2 {
             grafana.wipe();
-            let hold = grafana.hold(3, is_it);
+            let hold = grafana.hold(3, is_wanted);
             let runs = [site.start("")?, site.start("")?, site.start("")?];
             hold.until_waiting(3)?;
             drop(hold);
@@ -138,10 +138,10 @@ fn runs_in_step_store_one_token() -> Result<()> {
 fn a_run_that_is_overtaken_leaves_the_winner_s_token() -> Result<()> {
     // With no token stored, the first request with one is the check of the new one.
     let pauses: [fn(&Request) -> bool; 2] = [is_mint, is_with_token];
-    for is_it in pauses {
+    for is_wanted in pauses {
         let (site, grafana) = Site::with_stand_in(Settings::default())?;
         site.put(SECRET, &json!({"url": "kept"}))?;
-        let hold = grafana.hold(1, is_it);
+        let hold = grafana.hold(1, is_wanted);
         let slow = site.start("--timeout=1m")?;
         hold.until_waiting(1)?;
         let winners = site.heal("")?;

@@ -191,7 +191,7 @@ fn is_mint(request: &Request) -> bool {
 }
 
 fn is_with_token(request: &Request) -> bool {
-    request.header("authorization").is_some_and(|it| it.starts_with("Bearer "))
+    request.header("authorization").is_some_and(|header| header.starts_with("Bearer "))
 }
 
 fn flag(name: &str, path: &Path) -> String {

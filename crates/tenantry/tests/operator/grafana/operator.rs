@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tenantry_testbed::grafana::{ADMIN_PASSWORD, ADMIN_USER, Settings};
 use tenantry_testbed::{Authority, Operator, Reply, Signal, objects, wait};
@@ -28,8 +29,11 @@ impl Turn {
         let guard = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         api().apply(&bed::own_crd("grafanatokens.tenantry.io")?)?;
         api().delete(KIND, "")?;
-        let yaml =
-            roles.iter().map(|it| Operator::role(it)).collect::<Result<Vec<_>>>()?.join("---\n");
+        let yaml = roles
+            .iter()
+            .map(|part| Operator::role(part))
+            .collect::<Result<Vec<_>>>()?
+            .join("---\n");
         Ok(Self { kubeconfig: PLANE.account_with(&roles.join("-"), &yaml)?, _guard: guard })
     }
 
@@ -56,7 +60,7 @@ fn until(name: &str, expected: &str) -> Result<String> {
         let object = api().get(KIND, name)?;
         let ready = &object["status"]["conditions"][0];
         let [status, reason, message] =
-            ["status", "reason", "message"].map(|it| ready[it].as_str().unwrap_or_default());
+            ["status", "reason", "message"].map(|field| ready[field].as_str().unwrap_or_default());
         ensure!(format!("{status} {reason}") == expected, "{name} is not {expected}: {ready}");
         ensure!(ready["observedGeneration"] == object["metadata"]["generation"], "it is outdated");
         Ok(message.to_owned())
@@ -104,7 +108,7 @@ fn a_token_is_kept_alive_and_each_state_is_reported() -> Result<()> {
     assert_ne!(site.token()?, first);
     wait::for_value(2, || {
         let stored = api().events("default", "TokenStored")?;
-        Ok(stored.iter().filter(|it| it["involvedObject"]["name"] == "kept").count())
+        Ok(stored.iter().filter(|event| event["involvedObject"]["name"] == "kept").count())
     })?;
 
     let echo = json!({"message": format!("no database for {ADMIN_PASSWORD}")}).to_string();
@@ -122,6 +126,28 @@ fn a_token_is_kept_alive_and_each_state_is_reported() -> Result<()> {
     api().delete(KIND, "kept")?;
     wait::until("its series are gone", || Ok(!operator.metrics()?.contains("\"kept\"")))?;
     assert!(site.secret()?.is_some(), "clients keep their token");
+    Ok(())
+}
+
+#[test]
+fn a_password_in_a_secret_is_read_as_one_in_a_file() -> Result<()> {
+    let ((site, _grafana), turn) =
+        (Site::with_stand_in(Settings::default())?, Turn::take(&["grafana"])?);
+    let _operator = turn.operator(&[])?;
+    let marked = format!("\u{feff}{ADMIN_PASSWORD}\r\n");
+    let utf_16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (name, bytes, expected) in [
+        ("marked", marked.as_bytes(), "True TokenWorks"),
+        ("utf-16", &utf_16, "True TokenWorks"),
+        ("latin-1", b"caf\xe9", "False SecretUnusable"),
+    ] {
+        site.put("grafana", &json!({}))?;
+        let data = json!({"data": {name: BASE64_STANDARD.encode(bytes)}});
+        api().patch("Secret", &format!("{}/grafana", site.namespace), &data)?;
+        let spec = json!({"secretRef": {"key": name}, "adminSecretRef": {"passwordKey": name}});
+        declare(name, &site, &spec)?;
+        until(name, expected)?;
+    }
     Ok(())
 }
 

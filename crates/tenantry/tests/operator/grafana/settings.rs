@@ -50,7 +50,8 @@ fn another_organisation_s_account_of_the_same_name_is_left_alone() -> Result<()>
     grafana.database().organisations.push(7);
     site.heal("--org-id=7")?;
     let database = grafana.database();
-    let accounts: Vec<_> = database.accounts.iter().map(|it| (it.org_id, &*it.role)).collect();
+    let accounts: Vec<_> =
+        database.accounts.iter().map(|account| (account.org_id, &*account.role)).collect();
     assert_eq!(accounts, [(1, "Admin"), (7, "Viewer")]);
     assert_eq!(database.tokens[0].account, database.accounts[1].id);
     Ok(())
@@ -81,7 +82,7 @@ fn a_required_lifetime_is_explained() -> Result<()> {
     site.leaves_secret(1, "above its limit", "--token-lifetime=25h")?;
     site.heal("--token-lifetime=1d")?;
     let token = grafana.database().tokens[0].clone();
-    assert_eq!(token.expiration.map(|it| it.duration_since(token.created).as_hours()), Some(24));
+    assert_eq!(token.expiration.map(|end| end.duration_since(token.created).as_hours()), Some(24));
     Ok(())
 }
 
@@ -97,5 +98,17 @@ fn an_account_with_any_name_is_found_on_the_last_page() -> Result<()> {
     site.heal("")?;
     let database = grafana.database();
     assert_eq!((database.accounts.len(), database.tokens[0].account), (7, id));
+    Ok(())
+}
+
+#[test]
+fn the_account_s_name_is_sent_with_its_role() -> Result<()> {
+    let (site, grafana) = Site::with_stand_in(Settings::default())?;
+    site.heal("")?;
+    site.heal("--role=Editor")?;
+    let updates = grafana.requests().into_iter().filter(|request| request.method == "PATCH");
+    let bodies = updates.map(|request| serde_json::from_slice(&request.body));
+    let bodies: Vec<serde_json::Value> = bodies.collect::<Result<_, _>>()?;
+    assert_eq!(bodies, [json!({"name": site.account, "role": "Editor"})]);
     Ok(())
 }

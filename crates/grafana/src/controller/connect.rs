@@ -1,4 +1,4 @@
-//! One GrafanaToken's turn: read the Secrets that it names, and run a cycle.
+//! Reads the Secrets that a GrafanaToken names, and runs a cycle with them.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -6,40 +6,40 @@ use secrecy::ExposeSecret;
 use tenantry_controller::condition::whole_seconds;
 use tenantry_controller::{Context, Object, Writer, names};
 
-use super::declared::Settings;
-use super::logins::{Attempt, Logins};
+use super::cached::Settings;
+use super::logins::{Attempt, LoginHistory};
 use crate::api::RefusedLogin;
 use crate::{Cause, Connection, Failure, Report, SecretKey, admin_login, cycle, secret};
 
 /// What became of the admin login.
-pub(super) enum Login {
-    Unsettled,
+pub(super) enum LoginResult {
+    Unknown,
     Accepted(Attempt),
     Refused(RefusedLogin),
 }
 
-pub(super) async fn check(
+pub(super) async fn run_cycle(
     context: &Context,
     settings: &Settings,
-    logins: &Logins,
-) -> (Report, Login) {
+    logins: &LoginHistory,
+) -> (Report, LoginResult) {
     let (connection, attempt) = match connect(&context.writer, settings).await {
         Ok(connected) => connected,
-        Err(failure) => return (failure.into(), Login::Unsettled),
+        Err(failure) => return (failure.into(), LoginResult::Unknown),
     };
     if !logins.allow(&attempt, Timestamp::now()) {
         let detail = "not tried again yet, so as not to lock the admin out";
-        return (Failure::admin_refused().with_detail(detail).into(), Login::Unsettled);
+        return (Failure::admin_refused().with_detail(detail).into(), LoginResult::Unknown);
     }
-    let report = cycle(context, &connection, &settings.wanted).await;
+    let report = cycle(context, &connection, &settings.config).await;
     let login = match report.failure().map(|failure| failure.cause) {
-        None => Login::Accepted(attempt),
+        None => LoginResult::Accepted(attempt),
         Some(Cause::AdminLoginRefused) => {
             let Attempt { user, secret_version } = attempt;
             let at = Time(whole_seconds(Timestamp::now()));
-            Login::Refused(RefusedLogin { at, user, secret_version })
+            LoginResult::Refused(RefusedLogin { at, user, secret_version })
         }
-        Some(_) => Login::Unsettled,
+        Some(_) => LoginResult::Unknown,
     };
     (report, login)
 }
@@ -74,9 +74,10 @@ async fn read(writer: &Writer, at: &SecretKey) -> Result<Object, Failure> {
 }
 
 fn value(secret: &Object, at: &SecretKey) -> Result<String, Failure> {
-    secret::text(secret, &at.key).ok_or_else(|| unusable(format!("there is no {at}")))
+    let text = secret.secret_text(&at.key).map_err(|error| unusable(format!("{at}: {error}")))?;
+    text.ok_or_else(|| unusable(format!("there is no {at}, or it is empty")))
 }
 
 fn unusable(message: String) -> Failure {
-    Cause::SecretUnusable.saying(message)
+    Cause::SecretUnusable.because(message)
 }

@@ -47,7 +47,7 @@ pub(crate) struct Minted {
 
 /// Whom Grafana takes the bearer of a token for.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Bearer {
+pub(crate) enum TokenOwner {
     Known(Identity),
     /// Older versions accept a service account's token, but have no profile to show for it.
     Unnamed,
@@ -69,12 +69,12 @@ impl Identity {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Complaint {
+pub(super) struct ErrorBody {
     pub message: String,
     pub message_id: Option<String>,
 }
 
-pub(super) struct Answer {
+pub(super) struct ApiResponse {
     /// What was asked, to follow "asked to".
     pub purpose: &'static str,
     pub status: StatusCode,
@@ -83,17 +83,17 @@ pub(super) struct Answer {
     pub detail: String,
 }
 
-impl Answer {
-    pub(super) fn complaint(&self) -> Option<Complaint> {
+impl ApiResponse {
+    pub(super) fn error_body(&self) -> Option<ErrorBody> {
         serde_json::from_slice(&self.body).ok()
     }
 
     pub(super) fn is_duplicate(&self) -> bool {
-        let says_so = |it: Complaint| {
-            it.message_id.is_some_and(|id| id.ends_with("AlreadyExists"))
-                || it.message.contains("already exists")
+        let says_so = |body: ErrorBody| {
+            body.message_id.is_some_and(|id| id.ends_with("AlreadyExists"))
+                || body.message.contains("already exists")
         };
-        matches!(self.status.as_u16(), 400 | 409) && self.complaint().is_some_and(says_so)
+        matches!(self.status.as_u16(), 400 | 409) && self.error_body().is_some_and(says_so)
     }
 
     /// The body of a success, for a request made as the admin.
@@ -104,12 +104,12 @@ impl Answer {
             200..300 => return serde_json::from_slice(&self.body).map_err(|_| self.unknown()),
             // Whatever the body: a proxy may have replaced it, and Grafana has counted the try.
             401 => Failure::admin_refused(),
-            403 if self.complaint().is_some() => Cause::AdminForbidden.saying(format!(
+            403 if self.error_body().is_some() => Cause::AdminForbidden.because(format!(
                 "the admin user may not {purpose}: it must be an Admin of the organisation, \
                  which a wipe may have removed"
             )),
             400 | 409 | 422 => {
-                Cause::RequestRefused.saying(format!("Grafana refused to {purpose}"))
+                Cause::RequestRefused.because(format!("Grafana refused to {purpose}"))
             }
             _ => return Err(self.unknown()),
         };
@@ -117,20 +117,20 @@ impl Answer {
     }
 
     /// The meaning of `GET /api/user` with a token.
-    pub(super) fn bearer(&self) -> Result<Bearer, Failure> {
-        match (self.status.as_u16(), self.complaint()) {
+    pub(super) fn bearer(&self) -> Result<TokenOwner, Failure> {
+        match (self.status.as_u16(), self.error_body()) {
             (200, _) => {
                 let identity: Identity = self.json()?;
                 // No login is the anonymous user, to whom a bad token can fall through.
                 Ok(if identity.login.is_empty() {
-                    Bearer::Rejected
+                    TokenOwner::Rejected
                 } else {
-                    Bearer::Known(identity)
+                    TokenOwner::Known(identity)
                 })
             }
-            (401, Some(_)) => Ok(Bearer::Rejected),
-            (403 | 404, Some(it)) if NO_PROFILE.contains(&&*it.message.to_lowercase()) => {
-                Ok(Bearer::Unnamed)
+            (401, Some(_)) => Ok(TokenOwner::Rejected),
+            (403 | 404, Some(body)) if NO_PROFILE.contains(&&*body.message.to_lowercase()) => {
+                Ok(TokenOwner::Unnamed)
             }
             _ => Err(self.unknown()),
         }
@@ -146,7 +146,7 @@ impl Answer {
             status => format!("HTTP {status}"),
         };
         let message = format!("asked to {}, Grafana answered with {what}", self.purpose);
-        Cause::GrafanaUnknown.saying(message).with_detail(&self.detail)
+        Cause::GrafanaUnknown.because(message).with_detail(&self.detail)
     }
 }
 
@@ -154,20 +154,20 @@ impl Answer {
 mod tests {
     use super::*;
 
-    fn answer(status: u16, body: &str) -> Answer {
+    fn answer(status: u16, body: &str) -> ApiResponse {
         let status = StatusCode::from_u16(status).unwrap();
-        Answer { purpose: "test", status, body: body.into(), detail: String::new() }
+        ApiResponse { purpose: "test", status, body: body.into(), detail: String::new() }
     }
 
     #[test]
     fn only_grafana_s_own_no_rejects_a_token() {
-        let known = Bearer::Known(Identity { login: "sa-1-a".into(), org_id: 1 });
+        let known = TokenOwner::Known(Identity { login: "sa-1-a".into(), org_id: 1 });
         for (status, body, meaning) in [
             (200, r#"{"id": 0, "login": "sa-1-a", "orgId": 1}"#, Some(known)),
-            (200, r#"{"id": 0, "login": "", "orgId": 1}"#, Some(Bearer::Rejected)),
-            (401, r#"{"message": "Invalid API key"}"#, Some(Bearer::Rejected)),
-            (404, r#"{"message": "user not found"}"#, Some(Bearer::Unnamed)),
-            (403, r#"{"message": "Endpoint only available for users"}"#, Some(Bearer::Unnamed)),
+            (200, r#"{"id": 0, "login": "", "orgId": 1}"#, Some(TokenOwner::Rejected)),
+            (401, r#"{"message": "Invalid API key"}"#, Some(TokenOwner::Rejected)),
+            (404, r#"{"message": "user not found"}"#, Some(TokenOwner::Unnamed)),
+            (403, r#"{"message": "Endpoint only available for users"}"#, Some(TokenOwner::Unnamed)),
             (404, r#"{"message": "Not found"}"#, None),
             (401, "<html>Sign in</html>", None),
             (200, "<html>Sign in</html>", None),
@@ -176,7 +176,7 @@ mod tests {
             (302, "", None),
             (500, r#"{"message": "database is locked"}"#, None),
         ] {
-            let found = answer(status, body).bearer().map_err(|it| it.cause);
+            let found = answer(status, body).bearer().map_err(|failure| failure.cause);
             assert_eq!(found, meaning.ok_or(Cause::GrafanaUnknown), "{status} {body}");
         }
     }

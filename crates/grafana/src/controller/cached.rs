@@ -8,15 +8,15 @@ use tenantry_controller::{Key, Object, Reduce, Subject, duration};
 use tenantry_net::BaseUrl;
 
 use crate::api::{GRAFANA_TOKENS, Spec, Status};
-use crate::{Cause, Failure, Rotation, SecretKey, Wanted, parse_url};
+use crate::{Cause, Failure, Rotation, SecretKey, TokenConfig, parse_url};
 
 pub(super) const DEFAULT_INTERVAL: Duration = Duration::from_mins(5);
-pub(super) const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_OVERLAP: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Debug)]
-pub(super) struct Declared {
+pub(super) struct CachedToken {
     pub key: Key,
     pub uid: Arc<str>,
     pub generation: Option<i64>,
@@ -29,7 +29,7 @@ pub(super) struct Declared {
 pub(super) struct Settings {
     pub url: BaseUrl,
     pub org_id: u32,
-    pub wanted: Wanted,
+    pub config: TokenConfig,
     pub admin_user: SecretKey,
     pub admin_password: SecretKey,
     pub ca: Option<SecretKey>,
@@ -37,7 +37,7 @@ pub(super) struct Settings {
     pub timeout: Duration,
 }
 
-impl Declared {
+impl CachedToken {
     pub(super) fn subject(&self) -> Subject {
         Subject { resource: &GRAFANA_TOKENS, key: self.key.clone(), uid: self.uid.clone() }
     }
@@ -51,24 +51,24 @@ impl Declared {
     }
 
     /// Two objects that disagree would undo each other's work for ever, so the older wins.
-    pub(super) fn yields_to(&self, other: &Self) -> Option<Failure> {
+    pub(super) fn conflict_with(&self, other: &Self) -> Option<Failure> {
         let (own, others) = (self.settings.as_ref().ok()?, other.settings.as_ref().ok()?);
-        let is_same_account = (&own.url, own.org_id, &own.wanted.account)
-            == (&others.url, others.org_id, &others.wanted.account);
+        let is_same_account = (&own.url, own.org_id, &own.config.account)
+            == (&others.url, others.org_id, &others.config.account);
         let (cause, claim) = if (self.created, &self.key) <= (other.created, &other.key) {
             return None;
-        } else if own.wanted.secret == others.wanted.secret {
+        } else if own.config.secret == others.config.secret {
             (Cause::SecretClaimed, "writes the same key of the same Secret")
-        } else if is_same_account && own.wanted.role != others.wanted.role {
+        } else if is_same_account && own.config.role != others.config.role {
             (Cause::AccountClaimed, "holds the same account to another role")
         } else {
             return None;
         };
-        Some(cause.saying(format!("the older GrafanaToken {} {claim}", other.key)))
+        Some(cause.because(format!("the older GrafanaToken {} {claim}", other.key)))
     }
 }
 
-impl Reduce for Declared {
+impl Reduce for CachedToken {
     fn reduce(object: Object) -> Self {
         let spec = object.decode("spec").map_err(|error| error.to_string());
         Self {
@@ -110,7 +110,7 @@ fn settings(spec: &Spec) -> Result<Settings, String> {
         url: parse_url(&spec.url).map_err(in_field("url"))?,
         org_id: (u32::try_from(spec.org_id.unwrap_or(1)).ok().filter(|&id| id > 0))
             .ok_or("spec.orgId: it must be at least 1")?,
-        wanted: Wanted { account: spec.account.clone(), role: spec.role, secret, rotation }
+        config: TokenConfig { account: spec.account.clone(), role: spec.role, secret, rotation }
             .checked()?,
         admin_user: admin_key(admin.user_key.as_deref(), "admin-user")?,
         admin_password: admin_key(admin.password_key.as_deref(), "admin-password")?,
@@ -119,9 +119,9 @@ fn settings(spec: &Spec) -> Result<Settings, String> {
         timeout: period("timeout", &spec.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
     };
     let read = [Some(&settings.admin_user), Some(&settings.admin_password), settings.ca.as_ref()];
-    if settings.interval < SHORTEST_INTERVAL {
+    if settings.interval < MIN_INTERVAL {
         Err("spec.interval: it must be at least 1s".to_owned())
-    } else if read.contains(&Some(&settings.wanted.secret)) {
+    } else if read.contains(&Some(&settings.config.secret)) {
         Err("spec.secretRef: the token would overwrite the admin login or the CA".to_owned())
     } else {
         Ok(settings)

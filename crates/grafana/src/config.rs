@@ -1,7 +1,6 @@
 //! What the flags or a GrafanaToken ask for, checked.
 
 use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -10,18 +9,32 @@ use tenantry_controller::{Key, names};
 use tenantry_net::{BaseUrl, Login};
 
 /// The width of the column that Grafana keeps a name in.
-const LONGEST_ACCOUNT: usize = 190;
-const LONGEST_NAME: usize = 253;
+const MAX_ACCOUNT_CHARS: usize = 190;
+const MAX_KEY_BYTES: usize = 253;
+const MAX_LOGIN_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wanted {
+pub struct TokenConfig {
     pub account: String,
     pub role: Role,
     pub secret: SecretKey,
     pub rotation: Rotation,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    strum::EnumString,
+    strum::Display,
+)]
+#[strum(ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_role)]
 pub enum Role {
     None,
     #[default]
@@ -49,17 +62,17 @@ pub struct Rotation {
     pub overlap: Duration,
 }
 
-impl Wanted {
+impl TokenConfig {
     /// The error is worded to suit both a flag and a field.
     pub fn checked(self) -> Result<Self, &'static str> {
         let Rotation { lifetime, renew_before, .. } = self.rotation;
         if self.account.is_empty() || self.account.trim() != self.account {
             Err("the account's name must not be empty, or start or end with a blank")
-        } else if self.account.chars().count() > LONGEST_ACCOUNT {
+        } else if self.account.chars().count() > MAX_ACCOUNT_CHARS {
             Err("the account's name must not be longer than 190 characters")
         } else if self.account.contains(char::is_control) {
             Err("the account's name must hold no control character")
-        } else if lifetime.is_some_and(|it| it.as_secs() == 0) {
+        } else if lifetime.is_some_and(|lifetime| lifetime.as_secs() == 0) {
             // Grafana counts whole seconds, and takes 0 for "never expires".
             Err("the token's lifetime must be at least 1s")
         } else if lifetime.zip(renew_before).is_some_and(|(lifetime, before)| before >= lifetime) {
@@ -72,7 +85,7 @@ impl Wanted {
 
 impl SecretKey {
     pub fn new(namespace: &str, name: &str, key: &str) -> Result<Self, String> {
-        let is_key = (1..=LONGEST_NAME).contains(&key.len())
+        let is_key = (1..=MAX_KEY_BYTES).contains(&key.len())
             && key.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
             && key != "."
             && !key.starts_with("..");
@@ -94,25 +107,8 @@ impl fmt::Display for SecretKey {
     }
 }
 
-impl Role {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::None => "None",
-            Self::Viewer => "Viewer",
-            Self::Editor => "Editor",
-            Self::Admin => "Admin",
-        }
-    }
-}
-
-impl FromStr for Role {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut roles = [Self::None, Self::Viewer, Self::Editor, Self::Admin].into_iter();
-        (roles.find(|role| role.name().eq_ignore_ascii_case(text)))
-            .ok_or("expected None, Viewer, Editor or Admin")
-    }
+fn unknown_role(_: &str) -> String {
+    "expected None, Viewer, Editor or Admin".to_owned()
 }
 
 /// Grafana's root URL. The error does not quote it.
@@ -124,16 +120,17 @@ pub fn parse_url(text: &str) -> Result<BaseUrl, String> {
     }
 }
 
-/// Refuses what could only count as a wrong password. A final line end is not part of either.
+/// Refuses a login that cannot work, because Grafana would count it towards locking the user out.
 pub fn admin_login(user: &str, password: &str) -> Result<Login, &'static str> {
-    let [user, password] = [user, password].map(|it| it.trim_end_matches(['\r', '\n']));
     if user.is_empty() {
         Err("the admin user is empty")
     } else if password.is_empty() {
         Err("the admin password is empty")
+    } else if user.len().max(password.len()) > MAX_LOGIN_BYTES {
+        Err("the admin user or password is longer than 4096 bytes")
     } else if user.contains(':') {
         Err("the admin user holds a colon, which basic auth cannot carry")
-    } else if user.contains(['\r', '\n']) || password.contains(['\r', '\n']) {
+    } else if user.contains('\n') || password.contains('\n') {
         Err("the admin user and password must be one line each")
     } else {
         Ok(Login { user: user.into(), password: password.into() })
