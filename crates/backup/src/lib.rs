@@ -1,39 +1,40 @@
-//! Backups, restores, Plans and retention, on Cozystack's objects.
+//! Takes backups of tenants' applications, restores them, and deletes old ones. It serves
+//! Cozystack's objects:
 //!
 //! ```text
-//! Plan ──▶ BackupJob ──▶ class ──▶ strategy ──▶ driver's child ──▶ Backup ──▶ RestoreJob
+//! Plan ──▶ BackupJob ──▶ BackupClass ──▶ strategy ──▶ child ──▶ Backup ──▶ RestoreJob
 //! ```
 //!
-//! Every decision is a synchronous function of a `Pass`, which holds what has been read so far
-//! and collects what should be written. Only `operator` and [`client`] do any I/O.
+//! A job's *child* is the object that does its work: a batch Job, or a database operator's own
+//! backup object. A *driver* knows one kind of strategy and the child that goes with it.
+//!
+//! | Folder | Holds | Uses |
+//! |---|---|---|
+//! | `controllers` | One reconcile function for each task of the operator. Only these write | all below |
+//! | `drivers` | One file for each kind of strategy | `storage`, `api` |
+//! | `storage` | The bucket: its credentials, its endpoints, and checks of a Backup's data | `api` |
+//! | `api` | The objects, their names, labels and templates, and reads from the API server | |
+//!
+//! [`client`] (the command line) and [`findings`] (`check --cluster`) stand beside `controllers`.
 
 pub mod client;
 pub mod findings;
 
 mod api;
-mod audit;
-mod class;
-mod credentials;
+mod controllers;
 mod drivers;
-mod fields;
-mod jobs;
-mod keys;
-mod kinds;
-mod operator;
-mod pass;
-mod plan;
-mod reason;
-mod record;
-mod retention;
-mod route;
-mod schedule;
 mod settings;
-mod store;
-mod template;
+mod storage;
 
 #[cfg(test)]
 mod samples;
 
-pub use api::{Reference, crds};
-pub use operator::run;
+pub use api::Reference;
+pub use controllers::run;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use settings::Settings;
+
+/// The CRDs of the backup kinds, and of every driver's strategy.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    api::crds(drivers::ALL.iter().map(|driver| (driver.info().crd)()))
+}

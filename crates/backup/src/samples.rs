@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tenantry_controller::Object;
 
-use crate::fields::merged;
+use crate::api::fields::merged;
 
 pub(crate) fn object(value: &Value) -> Object {
     serde_json::from_value(value.clone()).unwrap()

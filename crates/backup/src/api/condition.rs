@@ -1,10 +1,10 @@
-//! Conditions: the only place in Cozystack's shapes for what they have no field for.
+//! Status conditions, with the schema that Cozystack's CRDs give them.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::reason::{Reason, Why};
+use super::reason::{Cause, Reason};
 
 const TYPE: &str = r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$";
 const REASON: &str = "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
@@ -34,8 +34,8 @@ impl Condition {
     }
 
     /// `None` for a reason that is not one of ours.
-    pub(crate) fn cause(&self) -> Option<Reason> {
-        Reason::named(&self.reason)
+    pub(crate) fn known_reason(&self) -> Option<Reason> {
+        self.reason.parse().ok()
     }
 }
 
@@ -49,19 +49,19 @@ impl Conditions {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Condition> {
-        self.0.iter().find(|it| it.r#type == name)
+        self.0.iter().find(|condition| condition.r#type == name)
     }
 
-    pub(crate) fn holding(&self, name: &str) -> Option<&Condition> {
-        self.get(name).filter(|it| it.holds() == Some(true))
+    pub(crate) fn if_true(&self, name: &str) -> Option<&Condition> {
+        self.get(name).filter(|condition| condition.holds() == Some(true))
     }
 
     pub(crate) fn remove(&mut self, name: &str) {
-        self.0.retain(|it| it.r#type != name);
+        self.0.retain(|condition| condition.r#type != name);
     }
 
-    pub(crate) fn set(&mut self, name: &str, holds: Option<bool>, why: &Why, now: Timestamp) {
-        self.set_as(name, holds, why.reason.name(), &why.message, now);
+    pub(crate) fn set(&mut self, name: &str, holds: Option<bool>, cause: &Cause, now: Timestamp) {
+        self.set_as(name, holds, cause.reason.name(), &cause.message, now);
     }
 
     pub(crate) fn set_as(
@@ -72,16 +72,16 @@ impl Conditions {
         message: &str,
         now: Timestamp,
     ) {
-        let unchanged = self.get(name).filter(|it| it.holds() == holds);
+        let unchanged = self.get(name).filter(|condition| condition.holds() == holds);
         let condition = Condition {
             r#type: name.to_owned(),
             status: tenantry_controller::condition::status(holds).to_owned(),
             reason: reason.to_owned(),
             message: message.to_owned(),
             observed_generation: None,
-            last_transition_time: unchanged.map_or(now, |it| it.last_transition_time),
+            last_transition_time: unchanged.map_or(now, |condition| condition.last_transition_time),
         };
-        match self.0.iter_mut().find(|it| it.r#type == name) {
+        match self.0.iter_mut().find(|condition| condition.r#type == name) {
             Some(present) => *present = condition,
             None => self.0.push(condition),
         }

@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{APPLICATION_GROUP, Conditions};
+use super::condition::Conditions;
+use super::kinds::APPLICATION_GROUP;
 
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
@@ -30,9 +31,14 @@ impl Reference {
         application_group(self.api_group.as_deref())
     }
 
-    /// An application's reference, spelt so that it compares equal to any other to the same.
-    pub(crate) fn spelt_out(&self) -> Self {
+    /// With the default group filled in, so that references to one application compare equal.
+    pub(crate) fn with_group(&self) -> Self {
         Self { api_group: Some(self.group().to_owned()), ..self.clone() }
+    }
+
+    /// As `Kind.group/name`.
+    pub(crate) fn qualified(&self) -> String {
+        format!("{}.{}/{}", self.kind, self.group(), self.name)
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
@@ -154,7 +160,8 @@ pub(crate) struct BackupJobStatus {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct JobStatus {
     /// Pending, Running, Succeeded or Failed. The last two are final.
-    pub phase: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub phase: Option<Phase>,
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub started_at: Option<Timestamp>,
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
@@ -163,6 +170,16 @@ pub(crate) struct JobStatus {
     pub message: Option<String>,
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
+pub(crate) enum Phase {
+    Running,
+    Succeeded,
+    Failed,
+    /// Also any phase that only another controller knows.
+    #[serde(other)]
+    Pending,
 }
 
 /// What was backed up, how and when.

@@ -1,19 +1,28 @@
 //! The `strategy.backups.cozystack.io` kinds. Every string in a template is rendered.
 
+#![expect(clippy::upper_case_acronyms, reason = "the types are named after Cozystack's kinds")]
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{CustomResource, CustomResourceExt};
+use kube::CustomResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::core::{Anything, Named, PlanStatus};
 
-/// Declares a kind of strategy.
+/// Declares a kind of strategy. With `Anything` as its template, the API server checks no field.
 macro_rules! strategy {
     ($spec:ident, $kind:literal, $plural:literal, $template:ty, $doc:literal) => {
-        #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
+        #[derive(
+            kube::CustomResource,
+            Clone,
+            Debug,
+            serde::Deserialize,
+            serde::Serialize,
+            schemars::JsonSchema,
+        )]
         #[kube(group = "strategy.backups.cozystack.io", version = "v1alpha1")]
         #[kube(kind = $kind, plural = $plural, status = "PlanStatus", doc = $doc)]
-        struct $spec {
+        pub(crate) struct $spec {
             template: $template,
         }
     };
@@ -40,17 +49,9 @@ strategy!(
 strategy!(MongoDbSpec, "MongoDB", "mongodbs", Anything, "Not served: a job that names it fails.");
 strategy!(VeleroSpec, "Velero", "veleroes", Anything, "Not served: a job that names it fails.");
 
-pub(super) fn crds() -> [CustomResourceDefinition; 8] {
-    [
-        Job::crd(),
-        Altinity::crd(),
-        Etcd::crd(),
-        CNPG::crd(),
-        MariaDB::crd(),
-        FoundationDB::crd(),
-        MongoDB::crd(),
-        Velero::crd(),
-    ]
+/// Cozystack's default class names these, so they must exist.
+pub(super) fn without_driver() -> [CustomResourceDefinition; 2] {
+    [MongoDB::crd(), Velero::crd()]
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

@@ -9,18 +9,15 @@ use jiff::Timestamp;
 use kube::core::ApiResource;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tenantry_controller::{
-    Action, ApiError, Key, ListError, Need, Object, WatchSpec, Write, Writer, names,
-};
+use tenantry_controller::{ApiError, Key, ListError, Need, Object, WatchSpec, Writer, names};
 
 pub use self::now::Snapshot;
-use crate::api::Reference;
-use crate::audit;
-use crate::fields::{Fields, manifest};
-use crate::jobs::{FAILED, is_final};
-use crate::kinds::{BACKUPS, RESTORE_JOBS};
-use crate::pass::create;
-use crate::record::Record;
+use crate::api::fields::Fields;
+use crate::api::job::{FAILED, is_final, phase};
+use crate::api::kinds::{BACKUPS, RESTORE_JOBS};
+use crate::api::record::{VERIFY_ANSWER, VERIFY_REQUEST, open_request};
+use crate::api::writes::{create, patch_latest};
+use crate::api::{Phase, Record, Reference};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -84,8 +81,8 @@ impl Row {
             self.set(State::Failed, "Deleted", "the job was deleted");
             return false;
         };
-        let has_succeeded = job.at("/status/phase") == "Succeeded";
-        if let Some(condition) = job.holding(FAILED).or(job.condition("Ready")) {
+        let has_succeeded = phase(job) == Some(Phase::Succeeded);
+        if let Some(condition) = job.true_condition(FAILED).or(job.condition("Ready")) {
             let message = job.text("/status/message").or(condition.text("/message"));
             self.set(
                 State::Pending,
@@ -141,12 +138,14 @@ impl Client {
     ) -> Result<Vec<Object>, ListError> {
         let namespaces = match scope {
             Scope::All => vec![None],
-            Scope::Named(names) => names.iter().map(|it| Some(it.as_str())).collect(),
+            Scope::Named(names) => names.iter().map(|name| Some(name.as_str())).collect(),
         };
         let (spec, mut all) = (WatchSpec::all(kind, Need::Required), Vec::new());
         for namespace in namespaces {
-            tenantry_controller::list_in(self.writer.client(), &spec, namespace, |it| all.push(it))
-                .await?;
+            tenantry_controller::list_in(self.writer.client(), &spec, namespace, |object| {
+                all.push(object);
+            })
+            .await?;
         }
         Ok(all)
     }
@@ -168,12 +167,16 @@ impl Client {
                 size_bytes: artifact.size_bytes,
                 checksum: artifact.checksum,
                 verified: backup.is_verified(),
-                reason: backup.verification().map(|it| it.reason.clone()),
+                reason: backup.verification().map(|condition| condition.reason.clone()),
             }
         };
         let mut all: Vec<_> = self.objects(&BACKUPS, scope).await?.iter().map(listed).collect();
-        all.sort_by_cached_key(|it| {
-            (it.namespace.clone(), it.application.clone(), std::cmp::Reverse(it.taken_at))
+        all.sort_by_cached_key(|backup| {
+            (
+                backup.namespace.clone(),
+                backup.application.clone(),
+                std::cmp::Reverse(backup.taken_at),
+            )
         });
         Ok(all)
     }
@@ -186,13 +189,15 @@ impl Client {
         wait: Wait<'_>,
     ) -> Result<Vec<Row>, Error> {
         let mut chosen = self.list(scope).await?;
-        if let Some(absent) = names.iter().find(|name| chosen.iter().all(|it| it.name != **name)) {
+        if let Some(absent) =
+            names.iter().find(|name| chosen.iter().all(|backup| backup.name != **name))
+        {
             return Err(Error::Usage(format!("there is no Backup {absent:?}")));
         }
         if names.is_empty() {
-            chosen.dedup_by_key(|it| (it.namespace.clone(), it.application.clone()));
+            chosen.dedup_by_key(|backup| (backup.namespace.clone(), backup.application.clone()));
         } else {
-            chosen.retain(|it| names.contains(&it.name));
+            chosen.retain(|backup| names.contains(&backup.name));
         }
         if chosen.is_empty() {
             return Err(Error::Usage("there is no Backup to verify".to_owned()));
@@ -205,10 +210,8 @@ impl Client {
                 application: backup.application,
                 ..Row::new(&key, &Reference::default())
             });
-            let action = Action::Merge(json!({"metadata": {"annotations": {audit::ASKED: token}}}));
-            self.writer
-                .send(&Write { resource: &BACKUPS, key, action, summary: "verify".to_owned() })
-                .await?;
+            let request = json!({"metadata": {"annotations": {VERIFY_REQUEST: token}}});
+            self.writer.send(&patch_latest(&BACKUPS, key, request, "verify")).await?;
         }
         let read = async |row: &mut Row| {
             let Some(backup) = self.writer.get(&BACKUPS, &row.key()).await? else {
@@ -217,14 +220,12 @@ impl Client {
             };
             let answer: Vec<_> = backup
                 .metadata
-                .annotation(audit::ANSWERED)
+                .annotation(VERIFY_ANSWER)
                 .unwrap_or_default()
                 .splitn(4, ' ')
                 .collect();
             // A request that was made after ours has had the object read after ours, too.
-            if let (None, [_, verdict, reason, message]) =
-                (audit::open_request(&backup), &answer[..])
-            {
+            if let (None, [_, verdict, reason, message]) = (open_request(&backup), &answer[..]) {
                 row.set(state_of(verdict.to_lowercase().parse().ok()), reason, *message);
             }
             Ok(())
@@ -259,8 +260,7 @@ impl Client {
             format!("{}-{}", names::fit(&backup.name, 44), unique()),
         );
         let spec = json!({"backupRef": {"name": backup.name}, "targetApplicationRef": target, "options": options});
-        let body = manifest(&RESTORE_JOBS, &key, &json!({"spec": spec}));
-        self.writer.send(&create(&RESTORE_JOBS, key.clone(), body, "asked for")).await?;
+        self.writer.send(&create(&RESTORE_JOBS, &key, &json!({"spec": spec}), "asked for")).await?;
         let mut rows = vec![Row::new(&key, target)];
         let read = async |row: &mut Row| {
             if row.follow(self.writer.get(&RESTORE_JOBS, &key).await?.as_ref()) {
@@ -276,7 +276,11 @@ impl Client {
 }
 
 fn state_of(is_verified: Option<bool>) -> State {
-    is_verified.map_or(State::Unverified, |it| if it { State::Verified } else { State::Failed })
+    match is_verified {
+        Some(true) => State::Verified,
+        Some(false) => State::Failed,
+        None => State::Unverified,
+    }
 }
 
 /// Eight characters that no other call gives.
@@ -300,18 +304,18 @@ impl Wait<'_> {
     ) {
         let began = Instant::now();
         loop {
-            for row in rows.iter_mut().filter(|it| it.state == State::Pending) {
+            for row in rows.iter_mut().filter(|row| row.state == State::Pending) {
                 // The API server may be restarting, and the jobs go on without us.
                 if let Err(error) = read(row).await {
                     row.set(State::Pending, "ApiError", error.to_string());
                 }
             }
             let is_late = began.elapsed() >= self.timeout;
-            for row in rows.iter_mut().filter(|it| is_late && it.state == State::Pending) {
+            for row in rows.iter_mut().filter(|row| is_late && row.state == State::Pending) {
                 row.set(State::Failed, "TimedOut", format!("--timeout ran out: {}", row.message));
             }
             (self.progress)(rows);
-            if rows.iter().all(|it| it.state != State::Pending) {
+            if rows.iter().all(|row| row.state != State::Pending) {
                 return;
             }
             tokio::time::sleep((began.elapsed() / 20).clamp(POLL, 10 * POLL)).await;

@@ -7,13 +7,10 @@ use tenantry_controller::{Key, Object, names};
 use tenantry_net::with_causes;
 
 use super::{Client, Error, Row, Scope, State, Wait, state_of, unique};
-use crate::api::Reference;
-use crate::class;
-use crate::fields::manifest;
-use crate::kinds::{BACKUP_JOBS, BACKUPS, CLASSES};
-use crate::operator::discover;
-use crate::pass::create;
-use crate::record::Record;
+use crate::api::kinds::{BACKUP_JOBS, BACKUPS, CLASSES};
+use crate::api::reader::discover;
+use crate::api::writes::create;
+use crate::api::{Record, Reference, class};
 
 pub struct Snapshot<'a> {
     pub scope: &'a Scope,
@@ -37,10 +34,11 @@ impl Client {
             let stem = format!("{}-{}", application.kind.to_lowercase(), application.name);
             let key = Key::new(namespace, format!("{}-{batch}", names::fit(&stem, 44)));
             let spec = json!({"applicationRef": application, "backupClassName": snapshot.class});
-            let body = manifest(&BACKUP_JOBS, &key, &json!({"spec": spec}));
             let mut row = Row::new(&key, &application);
-            if let Err(error) =
-                self.writer.send(&create(&BACKUP_JOBS, key, body, "asked for")).await
+            if let Err(error) = self
+                .writer
+                .send(&create(&BACKUP_JOBS, &key, &json!({"spec": spec}), "asked for"))
+                .await
             {
                 row.name.clear();
                 row.set(State::Failed, "NotCreated", error.to_string());
@@ -55,8 +53,8 @@ impl Client {
                     .writer
                     .get(&BACKUPS, &row.key())
                     .await?
-                    .and_then(|it| Record::of(&it).ok());
-                match backup.as_ref().filter(|it| it.is_ready()).map(Record::verification) {
+                    .and_then(|backup| Record::of(&backup).ok());
+                match backup.as_ref().filter(|backup| backup.is_ready()).map(Record::verification) {
                     Some(Some(found)) => {
                         row.set(state_of(found.holds()), &found.reason, &*found.message);
                     }
@@ -85,7 +83,7 @@ impl Client {
         snapshot: &Snapshot<'_>,
     ) -> Result<(BTreeSet<Target>, Vec<Row>), Error> {
         let Snapshot { scope, class, applications } = *snapshot;
-        let key = Key::parse(class).filter(|it| it.scope().is_none());
+        let key = Key::parse(class).filter(|key| key.scope().is_none());
         let key =
             key.ok_or_else(|| Error::Usage(format!("--class: {class:?} is no legal name")))?;
         let class = match self.writer.get(&CLASSES, &key).await {
@@ -103,11 +101,11 @@ impl Client {
             Scope::Named(namespaces) => {
                 let named = applications
                     .iter()
-                    .map(|it| reference(it, &class))
+                    .map(|text| reference(text, &class))
                     .collect::<Result<Vec<_>, _>>()?;
-                let pairs = namespaces
-                    .iter()
-                    .flat_map(|namespace| named.iter().map(|it| (namespace.clone(), it.clone())));
+                let pairs = namespaces.iter().flat_map(|namespace| {
+                    named.iter().map(|application| (namespace.clone(), application.clone()))
+                });
                 Ok((pairs.collect(), Vec::new()))
             }
         }
@@ -117,7 +115,7 @@ impl Client {
         let advice = match self.objects(&CLASSES, &Scope::All).await {
             Ok(all) if all.is_empty() => "the cluster has none".to_owned(),
             Ok(all) => {
-                let names: Vec<_> = all.iter().map(|it| &*it.metadata.name).collect();
+                let names: Vec<_> = all.iter().map(|class| &*class.metadata.name).collect();
                 format!("--class may be {}", names.join(", "))
             }
             Err(error) => with_causes(&error),
@@ -142,13 +140,13 @@ impl Client {
         let scopes = match scope {
             Scope::All => vec![("*", Scope::All)],
             Scope::Named(all) => {
-                all.iter().map(|it| (it.as_str(), Scope::Named(vec![it.clone()]))).collect()
+                all.iter().map(|name| (name.as_str(), Scope::Named(vec![name.clone()]))).collect()
             }
         };
         let mut kinds = Vec::new();
         for entry in class::entries(class) {
             let served = discover(self.writer.client(), entry.application.group()).await?;
-            kinds.extend(served.into_iter().find(|it| it.kind == entry.application.kind));
+            kinds.extend(served.into_iter().find(|kind| kind.kind == entry.application.kind));
         }
         for (namespace, scope) in scopes {
             let mut has_any = false;
@@ -159,11 +157,11 @@ impl Client {
                     fail(namespace, &kind.kind, "NotListed", with_causes(&error));
                     Vec::new()
                 });
-                targets.extend(found.into_iter().map(|it| {
+                targets.extend(found.into_iter().map(|object| {
                     let (api_group, name) =
-                        (Some(kind.group.clone()), it.metadata.name.to_string());
+                        (Some(kind.group.clone()), object.metadata.name.to_string());
                     (
-                        it.metadata.namespace.to_string(),
+                        object.metadata.namespace.to_string(),
                         Reference { api_group, kind: kind.kind.clone(), name },
                     )
                 }));
@@ -191,22 +189,23 @@ fn reference(text: &str, class: &Object) -> Result<Reference, Error> {
     })?;
     let (kind, group) =
         kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group)));
-    let kinds: Vec<_> = class::entries(class).into_iter().map(|it| it.application).collect();
-    let known = kinds.iter().find(|it| {
-        it.kind.eq_ignore_ascii_case(kind) && group.is_none_or(|group| group == it.group())
+    let kinds: Vec<_> = class::entries(class).into_iter().map(|entry| entry.application).collect();
+    let known = kinds.iter().find(|known| {
+        known.kind.eq_ignore_ascii_case(kind) && group.is_none_or(|group| group == known.group())
     });
     if known.is_none() && !kinds.is_empty() {
-        let kinds: Vec<_> = kinds.iter().map(|it| format!("{}.{}", it.kind, it.group())).collect();
+        let kinds: Vec<_> =
+            kinds.iter().map(|kind| format!("{}.{}", kind.kind, kind.group())).collect();
         return Err(Error::Usage(format!(
             "{text:?}: the class backs up only {}",
             kinds.join(", ")
         )));
     }
-    let (group, kind) = known.map_or((group, kind), |it| (Some(it.group()), &it.kind));
+    let (group, kind) = known.map_or((group, kind), |known| (Some(known.group()), &known.kind));
     Ok(Reference {
         api_group: group.map(str::to_owned),
         kind: kind.to_owned(),
         name: name.to_owned(),
     }
-    .spelt_out())
+    .with_group())
 }

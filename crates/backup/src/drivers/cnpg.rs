@@ -1,28 +1,29 @@
 //! CNPG: CloudNativePG's barman-cloud plugin, a sidecar in the database's pods, takes base backups
 //! and archives WAL.
 
-use std::rc::Rc;
-
+use async_trait::async_trait;
 use jiff::Timestamp;
-use kube::core::ApiResource;
+use kube::CustomResourceExt;
 use serde_json::{Value, json};
+use tenantry_agent::Report;
 use tenantry_controller::{Key, Object, Write, names};
 
-use super::{
-    Child, Driver, Progress, Rebuild, Rebuilder, Restoration, Restorer, SecretKey, Storage,
-    Uploader,
+use super::driver::{
+    Child, ClusterInfo, ClusterOf, Driver, FindData, Info, Preparation, PrepareBackup, Progress,
+    Rebuild, RestoreByRebuild, Restorer, Selection, StorageIn,
 };
-use crate::api::{APPLICATION_GROUP, Artifact};
-use crate::credentials;
-use crate::fields::{Fields, manifest, merged, owner, replacing};
-use crate::jobs::{Options, Run};
-use crate::keys::{Confined, split_uri};
-use crate::kinds::{self, Kind, PODS};
-use crate::pass::{Flow, Pass, create, patch};
-use crate::reason::Reason;
-use crate::record::Record;
-use crate::store::{Place, Reader, Shape};
+use super::inputs::JobInputs;
+use crate::api::fields::{Fields, elapsed, merged, owner, replacing, without_nulls};
+use crate::api::job::RestoreOptions;
+use crate::api::keys::{ObjectKey, split_uri};
+use crate::api::kinds::{self, APPLICATION_GROUP, Kind, PODS};
+use crate::api::writes::{create, patch};
+use crate::api::{Artifact, Reader, Reason, Record, Result, strategies};
+use crate::storage::route::Uploader;
+use crate::storage::{Bucket, Destination, Layout, Location, SecretKey, source};
 
+const UPLOADER: Uploader =
+    Uploader { name: "the barman sidecar of the database's pods", takes_ca: true };
 const VERSION: &str = "postgresql.cnpg.io/v1";
 const PLUGIN: &str = "barman-cloud.cloudnative-pg.io";
 const SIDECAR: &str = "plugin-barman-cloud";
@@ -41,75 +42,46 @@ static BACKUPS: Kind = Kind::new(|| kinds::kind(VERSION, "Backup", "backups"));
 static STORES: Kind =
     Kind::new(|| kinds::kind("barmancloud.cnpg.io/v1", "ObjectStore", "objectstores"));
 
+static INFO: Info = Info {
+    cluster: Some(ClusterOf {
+        kind: &CLUSTERS,
+        name: |application| format!("postgres-{application}"),
+    }),
+    restores_to_time: true,
+    ..Info::new(
+        &STRATEGIES,
+        strategies::CNPG::crd,
+        &BACKUPS,
+        UPLOADER,
+        StorageIn::Template(|template| Some(destination(template))),
+    )
+};
+
 pub(super) struct Cnpg;
 
 impl Driver for Cnpg {
-    fn strategies(&self) -> &'static ApiResource {
-        &STRATEGIES
+    fn info(&self) -> &Info {
+        &INFO
     }
 
-    fn uploader(&self) -> Uploader {
-        Uploader { name: "the barman sidecar of the database's pods", takes_ca: true }
-    }
-
-    fn storage(&self, template: &Value) -> Option<Storage> {
-        let store = template.at("/barmanObjectStore");
-        let secret = |name: &str, key: &str, usual| {
-            Some(SecretKey::new(store.text(name)?, store.text(key).unwrap_or(usual)))
-        };
-        let keys = "/s3Credentials/secretRef/name";
-        let path = store.text("/destinationPath").and_then(split_uri);
-        Some(Storage {
-            bucket: path.map(|it| it.0.to_owned()),
-            folder: path.map(|it| it.1.to_owned()).filter(|it| !it.is_empty()),
-            access_key: secret(keys, "/s3Credentials/accessKeyIDKey", credentials::ACCESS_KEY),
-            secret_key: secret(keys, "/s3Credentials/secretAccessKeyKey", credentials::SECRET_KEY),
-            ca: secret("/endpointCA/secretRef/name", "/endpointCA/key", credentials::CA),
-            ..Storage::default().at(store.text("/endpointURL"), true)
-        })
-    }
-
-    fn children(&self) -> &'static ApiResource {
-        &BACKUPS
-    }
-
-    fn back_up(&self, run: &Run<'_>, backup: &mut Record) -> Flow<Child> {
-        let (cluster, name, storage) =
-            (cluster(run)?, run.job.child_name(), run.require_storage()?);
-        let own_name = &*cluster.metadata.name;
-        // Another name would split the archive that the cluster already writes.
-        let live = plugin(&cluster).and_then(|it| it.text("/parameters/serverName"));
-        let server = live.or(run.template.text("/serverName")).unwrap_or(own_name);
-        run.folder.join(server)?;
-
-        let mut store = object_store(run, &run.folder)?;
-        store["metadata"] = json!({"ownerReferences": owner(&CLUSTERS, &cluster)});
-        store["spec"]["retentionPolicy"] =
-            run.template.at("/barmanObjectStore/retentionPolicy").clone();
-        run.pass.write_all(keep_store(run, own_name, &store)?);
-        let plugins = with_archiver(&cluster, own_name, server);
-        if *cluster.at("/spec/plugins") != plugins {
-            run.pass.write(patch(
-                &CLUSTERS,
-                &cluster,
-                json!({"spec": {"plugins": plugins}}),
-                "archive WAL",
-            ));
-        }
-        require_sidecars(run.pass, &cluster)?;
-
-        backup.note(CHILD, &name);
-        backup.note(SERVER, server);
-        backup.note(DESTINATION, storage.uri(&run.folder.as_folder())?);
-        backup.note("cnpg.io/cluster-name", own_name);
-        backup.note("cnpg.io/endpoint-url", storage.endpoint().unwrap_or_default());
-        backup.note("cnpg.io/s3-secret-ref", storage.access_key.as_ref().map_or("", |it| &it.name));
+    fn back_up(&self, job: &JobInputs<'_>, backup: &mut Record) -> Result<Child> {
+        let (name, storage) = (job.child_name.clone(), job.require_destination()?);
+        let (own_name, server) = (&*job.cluster.metadata.name, server_name(job)?);
+        backup.set_metadata(CHILD, &name);
+        backup.set_metadata(SERVER, server);
+        backup.set_metadata(DESTINATION, storage.uri(&job.folder.as_folder())?);
+        backup.set_metadata("cnpg.io/cluster-name", own_name);
+        backup.set_metadata("cnpg.io/endpoint-url", storage.endpoint().unwrap_or_default());
+        backup.set_metadata(
+            "cnpg.io/s3-secret-ref",
+            storage.access_key.as_ref().map_or("", |key| &key.name),
+        );
         backup.status.artifact =
             Some(Artifact { uri: format!("cnpg://{server}/{name}"), ..Artifact::default() });
-        let users = without_passwords(run.application.at("/spec/users"));
-        run.save(
+        let users = without_passwords(job.application.at("/spec/users"));
+        job.save(
             backup,
-            &json!({"databases": run.application.at("/spec/databases"), "users": users}),
+            &json!({"databases": job.application.at("/spec/databases"), "users": users}),
         );
 
         let spec = json!({"cluster": {"name": own_name}, "method": "plugin", "pluginConfiguration": {"name": PLUGIN}});
@@ -128,112 +100,144 @@ impl Driver for Cnpg {
         }
     }
 
-    fn record(
-        &self,
-        _: &Pass<'_>,
-        child: &Object,
-        _: &Reader<'_>,
-        backup: &mut Record,
-    ) -> Flow<()> {
+    fn complete(&self, child: &Object, _: &[Report], backup: &mut Record) -> Result<()> {
         backup.spec.taken_at = child.time("/status/stoppedAt").unwrap_or(backup.spec.taken_at);
-        note_position(child, backup);
+        record_position(child, backup);
         Ok(())
     }
 
-    fn place(&self, backup: &Record) -> Flow<Option<Place>> {
+    fn location(&self, backup: &Record) -> Result<Option<Location>> {
         let Some((bucket, _, archive)) = archive(backup)? else { return Ok(None) };
-        let (key, shape) = match backup.noted(ID) {
-            Some(id) => (archive.join(&format!("base/{id}/backup.info"))?, Shape::Marker),
-            None => (archive.join("base")?, Shape::FolderIn("")),
+        let (key, layout) = match backup.metadata(ID) {
+            Some(id) => (archive.join(&format!("base/{id}/backup.info"))?, Layout::Marker),
+            None => (archive.join("base")?, Layout::Folder { root: "" }),
         };
-        Ok(Some(Place { bucket: Some(bucket), key, shape }))
+        Ok(Some(Location { bucket: Some(bucket), key, layout }))
     }
 
-    fn locate(&self, pass: &Pass<'_>, _: &Reader<'_>, backup: &mut Record) -> Flow<()> {
-        let key = Key::new(backup.namespace.clone(), backup.noted(CHILD).unwrap_or_default());
-        if let Some(child) = pass.get(&BACKUPS, &key)? {
-            note_position(&child, backup);
+    fn selection(&self, _: &Object, backup: &Record, options: &RestoreOptions) -> Selection {
+        let is_exact = backup.metadata(ID).is_some() || options.recovery_time.is_some();
+        if is_exact { Selection::Exact } else { Selection::Newest }
+    }
+
+    fn restorer(&self) -> Restorer<'_> {
+        Restorer::Rebuild(self)
+    }
+
+    fn preparer(&self) -> Option<&dyn PrepareBackup> {
+        Some(self)
+    }
+
+    fn finder(&self) -> Option<&dyn FindData> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl PrepareBackup for Cnpg {
+    /// Turns WAL archiving on. The pods restart to get the sidecar, and a backup fails until then.
+    async fn prepare(&self, api: Reader<'_>, job: &JobInputs<'_>) -> Result<Preparation> {
+        let (cluster, server) = (&job.cluster, server_name(job)?);
+        let name = &*cluster.metadata.name;
+        let present = api.get(&STORES, job.namespace(), name).await?;
+        let instances = format!("{CLUSTER_LABEL}={name},cnpg.io/podRole=instance");
+        let pods = api.list(&PODS, job.namespace(), &instances).await?;
+
+        let mut store = object_store(job, &job.folder)?;
+        store["metadata"] = json!({"ownerReferences": owner(&CLUSTERS, &cluster.metadata)});
+        store["spec"]["retentionPolicy"] =
+            job.template.at("/barmanObjectStore/retentionPolicy").clone();
+        let mut writes = Vec::from_iter(update_store(job, name, present.as_ref(), &store));
+        let plugins = with_archiver(cluster, name, server);
+        if *cluster.at("/spec/plugins") != plugins {
+            writes.push(patch(
+                &CLUSTERS,
+                cluster,
+                json!({"spec": {"plugins": plugins}}),
+                "archive WAL",
+            ));
+        }
+        let wait = (!pods.iter().all(has_sidecar)).then(|| {
+            Reason::ApplicationNotReady
+                .because("the database's pods do not all have the barman-cloud sidecar yet")
+        });
+        Ok(Preparation { writes, wait })
+    }
+}
+
+#[async_trait(?Send)]
+impl FindData for Cnpg {
+    /// Cozystack's Backups lack the backup's id, which CloudNativePG's own may still have.
+    async fn before_use(&self, api: Reader<'_>, _: &Bucket, backup: &mut Record) -> Result<()> {
+        let name = backup.metadata(CHILD).unwrap_or_default();
+        if let Some(child) = api.get(&BACKUPS, &backup.namespace, name).await? {
+            record_position(&child, backup);
         }
         Ok(())
     }
+}
 
-    fn restores_only_newest(&self, _: &Object, backup: &Record, options: &Options) -> bool {
-        backup.noted(ID).is_none() && options.recovery_time.is_none()
-    }
-
-    fn restorer(&self) -> Restorer {
-        Restorer::Rebuild(Rebuilder {
-            clusters: &CLUSTERS,
+#[async_trait(?Send)]
+impl RestoreByRebuild for Cnpg {
+    fn cluster_info(&self) -> ClusterInfo {
+        ClusterInfo {
+            kind: &CLUSTERS,
             volume_label: CLUSTER_LABEL,
             deletes_volumes: true,
             restore_field: "/spec/bootstrap/recovery",
-        })
+        }
     }
 
-    fn restore(&self, run: &Run<'_>, reader: &Reader<'_>, backup: &Record) -> Flow<Restoration> {
-        let (Some((_, folder, archive)), Some(source)) = (archive(backup)?, backup.noted(SERVER))
+    async fn rebuild(
+        &self,
+        api: Reader<'_>,
+        bucket: &Bucket,
+        job: &JobInputs<'_>,
+        backup: &Record,
+    ) -> Result<Rebuild> {
+        let (Some((_, folder, archive)), Some(source)) =
+            (archive(backup)?, backup.metadata(SERVER))
         else {
             return Err(Reason::NothingRecorded.fail("the Backup names no archive"));
         };
-        if run
+        if job
             .options
             .recovery_time
-            .is_some_and(|time| time < backup.spec.taken_at || time > run.pass.now)
+            .is_some_and(|time| time < backup.spec.taken_at || time > job.now)
         {
             return Err(Reason::InvalidSpec
                 .fail("spec.options.recoveryTime must lie between the Backup's time and now"));
         }
-        require_wal(run, reader, backup, &archive)?;
+        require_wal(job, bucket, backup, &archive).await?;
 
-        let cluster = cluster(run)?;
+        let cluster = &job.cluster;
         let name = &*cluster.metadata.name;
         // Barman refuses to archive a new cluster's WAL into a folder that holds another's.
-        let server = format!("{name}-{}", &names::hash(&run.job.object.metadata.uid)[..8]);
+        let server = format!("{name}-{}", &names::hash(&job.parent.metadata.uid)[..8]);
         let from = format!("{name}-restore");
-        let mut preparations =
-            Vec::from_iter(keep_store(run, &from, &object_store(run, &folder)?)?);
+        let (present, wanted) =
+            (api.get(&STORES, job.namespace(), &from).await?, object_store(job, &folder)?);
+        let mut preparations = Vec::from_iter(update_store(job, &from, present.as_ref(), &wanted));
 
-        let target = match (run.options.recovery_time, backup.noted(ID)) {
-            (Some(time), id) => json!({"backupID": id, "targetTime": time}),
-            (None, Some(id)) => json!({"backupID": id, "targetImmediate": true}),
-            (None, None) => Value::Null,
-        };
-        let first_start = Some(cluster.at("/spec/bootstrap/initdb")).filter(|it| it.is_object());
-        let first_start = first_start.unwrap_or(cluster.at("/spec/bootstrap/recovery"));
-        let mut recovery = json!({"source": source, "recoveryTarget": target});
-        for field in ["database", "owner", "secret"] {
-            recovery[field] = first_start[field].clone();
-        }
-        let origin =
-            json!({"name": PLUGIN, "parameters": {"barmanObjectName": from, "serverName": source}});
-        let others = cluster
-            .items("/spec/externalClusters")
-            .iter()
-            .filter(|it| it["name"] != source)
-            .cloned();
-        let mut spec = merged(json!({}), cluster.at("/spec"));
-        spec["bootstrap"] = merged(json!({}), &json!({"recovery": recovery}));
-        spec["externalClusters"] =
-            others.chain([json!({"name": source, "plugin": origin})]).collect();
-
-        if let Some(store) = plugin(&cluster).and_then(|it| it.text("/parameters/barmanObjectName"))
+        let mut spec = recovery_spec(job, backup, source, &from);
+        if let Some(store) =
+            plugin(cluster).and_then(|plugin| plugin.text("/parameters/barmanObjectName"))
         {
-            spec["plugins"] = with_archiver(&cluster, store, &server);
+            spec["plugins"] = with_archiver(cluster, store, &server);
             // It would otherwise go with the cluster, and the new one could not start.
-            let present =
-                run.pass.get(&STORES, &Key::new(cluster.metadata.namespace.clone(), store))?;
-            let owned = present.filter(|it| !it.metadata.owner_references.is_empty());
+            let present = api.get(&STORES, job.namespace(), store).await?;
+            let owned = present.filter(|store| !store.metadata.owner_references.is_empty());
             let orphaned = json!({"metadata": {"ownerReferences": null}});
             preparations.extend(
-                owned.map(|it| patch(&STORES, &it, orphaned, "it must outlive the cluster")),
+                owned.map(|store| patch(&STORES, &store, orphaned, "it must outlive the cluster")),
             );
         }
-        let has_chart = run.target.group() == APPLICATION_GROUP;
-        let values = has_chart.then(|| chart_values(run, backup, &folder, &server)).transpose()?;
-        Ok(Restoration::Rebuild(Rebuild { cluster, spec, preparations, values }))
+        let has_chart = job.target.group() == APPLICATION_GROUP;
+        let values = has_chart.then(|| chart_values(job, backup, &folder, &server)).transpose()?;
+        Ok(Rebuild { spec, release: name.to_owned(), preparations, values })
     }
 
-    fn restore_progress(&self, cluster: &Object) -> Progress {
+    fn cluster_progress(&self, cluster: &Object) -> Progress {
         match cluster.text("/status/phase") {
             Some("Cluster in healthy state") => Progress::Done,
             Some(phase) => Progress::Running(format!("says: {phase}")),
@@ -242,12 +246,61 @@ impl Driver for Cnpg {
     }
 }
 
-fn cluster(run: &Run<'_>) -> Flow<Rc<Object>> {
-    run.cluster(&CLUSTERS, &format!("postgres-{}", run.target.name))
+fn destination(template: &Value) -> Destination {
+    let store = template.at("/barmanObjectStore");
+    let secret = |name: &str, key: &str, usual| {
+        Some(SecretKey::new(store.text(name)?, store.text(key).unwrap_or(usual)))
+    };
+    let keys = "/s3Credentials/secretRef/name";
+    let path = store.text("/destinationPath").and_then(split_uri);
+    Destination {
+        bucket: path.map(|(bucket, _)| bucket.to_owned()),
+        folder: path.map(|(_, folder)| folder.to_owned()).filter(|folder| !folder.is_empty()),
+        access_key: secret(keys, "/s3Credentials/accessKeyIDKey", source::ACCESS_KEY),
+        secret_key: secret(keys, "/s3Credentials/secretAccessKeyKey", source::SECRET_KEY),
+        ca: secret("/endpointCA/secretRef/name", "/endpointCA/key", source::CA),
+        ..Destination::default().with_endpoint(store.text("/endpointURL"), true)
+    }
+}
+
+/// The cluster's folder in the archive. Another name would split an archive that it already writes.
+fn server_name<'a>(job: &'a JobInputs<'_>) -> Result<&'a str> {
+    let live = plugin(&job.cluster).and_then(|plugin| plugin.text("/parameters/serverName"));
+    let server = live.or(job.template.text("/serverName")).unwrap_or(&job.cluster.metadata.name);
+    job.folder.join(server).map(|_| server)
+}
+
+/// The cluster's spec, changed to start from the server `source` in the ObjectStore `from`.
+fn recovery_spec(job: &JobInputs<'_>, backup: &Record, source: &str, from: &str) -> Value {
+    let cluster = &job.cluster;
+    let target = match (job.options.recovery_time, backup.metadata(ID)) {
+        (Some(time), id) => json!({"backupID": id, "targetTime": time}),
+        (None, Some(id)) => json!({"backupID": id, "targetImmediate": true}),
+        (None, None) => Value::Null,
+    };
+    let first_start =
+        Some(cluster.at("/spec/bootstrap/initdb")).filter(|initdb| initdb.is_object());
+    let first_start = first_start.unwrap_or(cluster.at("/spec/bootstrap/recovery"));
+    let mut recovery = json!({"source": source, "recoveryTarget": target});
+    for field in ["database", "owner", "secret"] {
+        recovery[field] = first_start[field].clone();
+    }
+    let origin =
+        json!({"name": PLUGIN, "parameters": {"barmanObjectName": from, "serverName": source}});
+    let others = cluster
+        .items("/spec/externalClusters")
+        .iter()
+        .filter(|other| other["name"] != source)
+        .cloned();
+    let mut spec = without_nulls(cluster.at("/spec"));
+    spec["bootstrap"] = without_nulls(&json!({"recovery": recovery}));
+    spec["externalClusters"] = others.chain([json!({"name": source, "plugin": origin})]).collect();
+
+    spec
 }
 
 fn plugin(cluster: &Object) -> Option<&Value> {
-    cluster.items("/spec/plugins").iter().find(|it| it["name"] == PLUGIN)
+    cluster.items("/spec/plugins").iter().find(|plugin| plugin["name"] == PLUGIN)
 }
 
 fn with_archiver(cluster: &Object, store: &str, server: &str) -> Value {
@@ -255,31 +308,21 @@ fn with_archiver(cluster: &Object, store: &str, server: &str) -> Value {
     let archiver =
         json!({"name": PLUGIN, "enabled": true, "isWALArchiver": true, "parameters": parameters});
     let mut plugins = cluster.items("/spec/plugins").to_vec();
-    match plugins.iter_mut().find(|it| it["name"] == PLUGIN) {
+    match plugins.iter_mut().find(|plugin| plugin["name"] == PLUGIN) {
         Some(present) => *present = merged(present.take(), &archiver),
         None => plugins.push(archiver),
     }
     plugins.into()
 }
 
-/// The pods restart to get the sidecar, and a backup that is asked for before then fails.
-fn require_sidecars(pass: &Pass<'_>, cluster: &Object) -> Flow<()> {
-    let selector = format!("{CLUSTER_LABEL}={},cnpg.io/podRole=instance", cluster.metadata.name);
-    let has_sidecar = |pod: &Rc<Object>| {
-        pod.items("/spec/initContainers")
-            .iter()
-            .chain(pod.items("/spec/containers"))
-            .any(|it| it["name"] == SIDECAR)
-    };
-    if pass.list(&PODS, &cluster.metadata.namespace, &selector)?.iter().all(has_sidecar) {
-        return Ok(());
-    }
-    Err(Reason::ApplicationNotReady
-        .wait("the database's pods do not all have the barman-cloud sidecar yet"))
+fn has_sidecar(pod: &Object) -> bool {
+    let mut containers =
+        pod.items("/spec/initContainers").iter().chain(pod.items("/spec/containers"));
+    containers.any(|container| container["name"] == SIDECAR)
 }
 
-fn object_store(run: &Run<'_>, folder: &Confined) -> Flow<Value> {
-    let (storage, written) = (run.require_storage()?, run.template.at("/barmanObjectStore"));
+fn object_store(job: &JobInputs<'_>, folder: &ObjectKey) -> Result<Value> {
+    let (storage, written) = (job.require_destination()?, job.template.at("/barmanObjectStore"));
     let keys = json!({"accessKeyId": storage.access_key, "secretAccessKey": storage.secret_key});
     let configuration = json!({
         "destinationPath": storage.uri(&folder.as_folder())?,
@@ -293,40 +336,39 @@ fn object_store(run: &Run<'_>, folder: &Confined) -> Flow<Value> {
     let env = json!([{"name": "AWS_REQUEST_CHECKSUM_CALCULATION", "value": "when_required"}]);
     let spec =
         json!({"configuration": configuration, "instanceSidecarConfiguration": {"env": env}});
-    Ok(merged(json!({}), &json!({"spec": spec})))
+    Ok(without_nulls(&json!({"spec": spec})))
 }
 
 /// The write, if any, that makes an ObjectStore say this.
-fn keep_store(run: &Run<'_>, name: &str, wanted: &Value) -> Flow<Option<Write>> {
-    let key = Key::new(run.job.key.namespace.clone(), name);
-    let Some(present) = run.pass.get(&STORES, &key)? else {
-        return Ok(Some(create(
-            &STORES,
-            key.clone(),
-            manifest(&STORES, &key, wanted),
-            "the bucket",
-        )));
+fn update_store(
+    job: &JobInputs<'_>,
+    name: &str,
+    present: Option<&Object>,
+    wanted: &Value,
+) -> Option<Write> {
+    let Some(present) = present else {
+        return Some(create(&STORES, &Key::new(job.namespace(), name), wanted, "the bucket"));
     };
     let mut change = wanted.clone();
     change["spec"]["configuration"] =
         replacing(present.at("/spec/configuration"), wanted.at("/spec/configuration"));
     let is_same = merged(present.at("/spec").clone(), &change["spec"]) == *present.at("/spec");
     let is_owned = wanted["metadata"].is_null() || !present.metadata.owner_references.is_empty();
-    Ok((!is_same || !is_owned).then(|| patch(&STORES, &present, change, "the bucket has changed")))
+    (!is_same || !is_owned).then(|| patch(&STORES, present, change, "the bucket has changed"))
 }
 
-fn note_position(child: &Object, backup: &mut Record) {
+fn record_position(child: &Object, backup: &mut Record) {
     for (key, pointer) in [(ID, "/status/backupId"), (END_WAL, "/status/endWal")] {
         if let Some(value) = child.text(pointer) {
-            backup.note(key, value);
+            backup.set_metadata(key, value);
         }
     }
 }
 
 /// The recorded bucket, the destination's folder, and the server's folder in it.
-fn archive(backup: &Record) -> Flow<Option<(String, Confined, Confined)>> {
+fn archive(backup: &Record) -> Result<Option<(String, ObjectKey, ObjectKey)>> {
     let (Some((bucket, folder)), Some(server)) =
-        (backup.noted(DESTINATION).and_then(split_uri), backup.noted(SERVER))
+        (backup.metadata(DESTINATION).and_then(split_uri), backup.metadata(SERVER))
     else {
         return Ok(None);
     };
@@ -336,27 +378,27 @@ fn archive(backup: &Record) -> Flow<Option<(String, Confined, Confined)>> {
 
 /// Recovery needs the WAL up to its target, which may still be only on the volumes that are about
 /// to be deleted.
-fn require_wal(
-    run: &Run<'_>,
-    reader: &Reader<'_>,
+async fn require_wal(
+    job: &JobInputs<'_>,
+    bucket: &Bucket,
     backup: &Record,
-    archive: &Confined,
-) -> Flow<()> {
-    if run.options.skip_verification {
+    archive: &ObjectKey,
+) -> Result<()> {
+    if job.options.skip_verification {
         return Ok(());
     }
-    let (wals, segment) = (archive.join("wals")?, backup.noted(END_WAL));
-    let time = run.options.recovery_time.or(segment.is_none().then_some(backup.spec.taken_at));
+    let (wals, segment) = (archive.join("wals")?, backup.metadata(END_WAL));
+    let time = job.options.recovery_time.or(segment.is_none().then_some(backup.spec.taken_at));
     let message = match (segment, time) {
-        (Some(segment), _) if !has_segment(reader, &wals, segment)? => {
+        (Some(segment), _) if !has_segment(bucket, &wals, segment).await? => {
             format!("the WAL segment {segment}, which the backup needs, is not in the bucket")
         }
-        (_, Some(time)) if last_archived(reader, &wals)? < Some(time) => {
+        (_, Some(time)) if last_archived(bucket, &wals).await? < Some(time) => {
             format!("no WAL has reached the bucket since {time}, so recovery could not get there")
         }
         _ => return Ok(()),
     };
-    let is_early = run.pass.since(run.job.started) < run.options.wal_archive_timeout();
+    let is_early = elapsed(job.started, job.now) < job.options.wal_archive_timeout();
     Err(if is_early {
         Reason::ObjectMissing.wait(message)
     } else {
@@ -364,46 +406,53 @@ fn require_wal(
     })
 }
 
-fn has_segment(reader: &Reader<'_>, wals: &Confined, segment: &str) -> Flow<bool> {
+async fn has_segment(bucket: &Bucket, wals: &ObjectKey, segment: &str) -> Result<bool> {
     let folder = wals.join(segment.get(..WAL_FOLDER_DIGITS).unwrap_or(segment))?;
     // With at most a compression's ending: `<segment>.<offset>.backup` is only a label.
-    let is_it = |name: &String| name.rsplit_once('.').map_or(name.as_str(), |it| it.0) == segment;
-    Ok(reader.names(&folder)?.is_some_and(|names| names.iter().any(is_it)))
+    let is_segment =
+        |name: &String| name.rsplit_once('.').map_or(name.as_str(), |(stem, _)| stem) == segment;
+    Ok(bucket.names(&folder).await.is_some_and(|names| names.iter().any(is_segment)))
 }
 
-fn last_archived(reader: &Reader<'_>, wals: &Confined) -> Flow<Option<Timestamp>> {
+async fn last_archived(bucket: &Bucket, wals: &ObjectKey) -> Result<Option<Timestamp>> {
     // Timelines' history files lie beside the folders.
     let is_folder = |name: &String| {
         name.len() == WAL_FOLDER_DIGITS && name.bytes().all(|b| b.is_ascii_hexdigit())
     };
-    let last = reader.names(wals)?.into_iter().flatten().filter(is_folder).max();
-    last.map_or(Ok(None), |name| reader.last_written(&wals.join(&name)?))
+    let last = bucket.names(wals).await.into_iter().flatten().filter(is_folder).max();
+    let Some(last) = last else { return Ok(None) };
+    Ok(bucket.last_written(&wals.join(&last)?).await)
 }
 
 /// Has Cozystack's chart render the cluster as it is about to be. The chart drops the databases
 /// and users that the application does not list.
-fn chart_values(run: &Run<'_>, backup: &Record, folder: &Confined, server: &str) -> Flow<Value> {
-    let (storage, saved) = (run.require_storage()?, backup.saved());
+fn chart_values(
+    job: &JobInputs<'_>,
+    backup: &Record,
+    folder: &ObjectKey,
+    server: &str,
+) -> Result<Value> {
+    let (storage, saved) = (job.require_destination()?, backup.saved());
     if saved["kind"] != "CNPGBackupSnapshot" {
         return Err(Reason::NothingRecorded
             .fail("the Backup does not list the application's databases and users"));
     }
     let secret = json!({
-        "name": storage.access_key.as_ref().map(|it| &it.name),
-        "accessKeyIDKey": storage.access_key.as_ref().map(|it| &it.key),
-        "secretAccessKeyKey": storage.secret_key.as_ref().map(|it| &it.key),
+        "name": storage.access_key.as_ref().map(|key| &key.name),
+        "accessKeyIDKey": storage.access_key.as_ref().map(|key| &key.key),
+        "secretAccessKeyKey": storage.secret_key.as_ref().map(|key| &key.key),
     });
     // A patch that is silent on passwords keeps today's.
     let [users, saved_users] =
-        [run.application.at("/spec/users"), &saved["users"]].map(without_passwords);
+        [job.application.at("/spec/users"), &saved["users"]].map(without_passwords);
     Ok(json!({
         "bootstrap": {
             "enabled": true,
-            "oldName": backup.noted(SERVER),
-            "serverName": backup.noted(SERVER),
+            "oldName": backup.metadata(SERVER),
+            "serverName": backup.metadata(SERVER),
             "newServerName": server,
-            "backupID": backup.noted(ID),
-            "recoveryTime": run.options.recovery_time,
+            "backupID": backup.metadata(ID),
+            "recoveryTime": job.options.recovery_time,
         },
         "backup": {
             // The chart refuses to bootstrap with it.
@@ -415,7 +464,7 @@ fn chart_values(run: &Run<'_>, backup: &Record, folder: &Confined, server: &str)
             "s3AccessKey": null,
             "s3SecretKey": null,
         },
-        "databases": replacing(run.application.at("/spec/databases"), &saved["databases"]),
+        "databases": replacing(job.application.at("/spec/databases"), &saved["databases"]),
         "users": replacing(&users, &saved_users),
     }))
 }
@@ -423,7 +472,7 @@ fn chart_values(run: &Run<'_>, backup: &Record, folder: &Confined, server: &str)
 /// Tenants' viewers read Backups and RestoreJobs.
 fn without_passwords(users: &Value) -> Value {
     let mut users = users.clone();
-    for user in users.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+    for user in users.as_object_mut().into_iter().flat_map(|users| users.values_mut()) {
         *user = merged(user.take(), &json!({"password": null}));
     }
     users

@@ -2,71 +2,59 @@
 
 use std::time::Duration;
 
-use kube::core::ApiResource;
+use async_trait::async_trait;
+use kube::CustomResourceExt;
 use serde_json::{Value, json};
+use tenantry_agent::Report;
 use tenantry_controller::Object;
 
-use super::{
-    Child, Driver, Progress, Rebuild, Rebuilder, Restoration, Restorer, Storage, Uploader,
+use super::driver::{
+    Child, ClusterInfo, ClusterOf, Driver, Info, Progress, Rebuild, RestoreByRebuild, Restorer,
+    StorageIn, Targets,
 };
-use crate::fields::{Fields, merged};
-use crate::jobs::Run;
-use crate::kinds::{self, Kind};
-use crate::pass::{Flow, Pass};
-use crate::reason::Reason;
-use crate::record::Record;
-use crate::store::{Place, Reader, Shape};
+use super::inputs::JobInputs;
+use crate::api::fields::{Fields, merged, without_nulls};
+use crate::api::kinds::{self, Kind};
+use crate::api::{Reader, Reason, Record, Result, strategies};
+use crate::storage::route::Uploader;
+use crate::storage::{Bucket, Destination, Layout, Location};
 
 const VERSION: &str = "etcd-operator.cozystack.io/v1alpha2";
-/// Cozystack's chart gives every cluster this name.
-const CLUSTER: &str = "etcd";
+const UPLOADER: Uploader = Uploader { name: "etcd-operator's snapshot pod", takes_ca: false };
 
 static STRATEGIES: Kind = Kind::new(|| kinds::strategy("Etcd", "etcds"));
 static CLUSTERS: Kind = Kind::new(|| kinds::kind(VERSION, "EtcdCluster", "etcdclusters"));
 static SNAPSHOTS: Kind = Kind::new(|| kinds::kind(VERSION, "EtcdSnapshot", "etcdsnapshots"));
 
+static INFO: Info = Info {
+    // Cozystack's chart gives every cluster this name.
+    cluster: Some(ClusterOf { kind: &CLUSTERS, name: |_| "etcd".to_owned() }),
+    pods: |child| Some(format!("batch.kubernetes.io/job-name={}-snapshot", child.metadata.name)),
+    timeout: Duration::from_mins(20),
+    restore_targets: Targets::SameApplication,
+    ..Info::new(
+        &STRATEGIES,
+        strategies::Etcd::crd,
+        &SNAPSHOTS,
+        UPLOADER,
+        StorageIn::Template(|template| Some(destination(template))),
+    )
+};
+
 pub(super) struct Etcd;
 
 impl Driver for Etcd {
-    fn strategies(&self) -> &'static ApiResource {
-        &STRATEGIES
+    fn info(&self) -> &Info {
+        &INFO
     }
 
-    fn uploader(&self) -> Uploader {
-        Uploader { name: "etcd-operator's snapshot pod", takes_ca: false }
-    }
-
-    fn pods(&self, child: &Object) -> Option<String> {
-        Some(format!("batch.kubernetes.io/job-name={}-snapshot", child.metadata.name))
-    }
-
-    fn timeout(&self) -> Duration {
-        Duration::from_mins(20)
-    }
-
-    fn storage(&self, template: &Value) -> Option<Storage> {
-        let s3 = template.at("/destination/s3");
-        let field = |pointer| s3.text(pointer).map(str::to_owned);
-        Some(Storage {
-            bucket: field("/bucket"),
-            region: field("/region"),
-            folder: field("/key"),
-            ..Storage::with_keys_in(s3.text("/credentialsSecretRef/name"))
-                .at(s3.text("/endpoint"), true)
-        })
-    }
-
-    fn children(&self) -> &'static ApiResource {
-        &SNAPSHOTS
-    }
-
-    fn back_up(&self, run: &Run<'_>, backup: &mut Record) -> Flow<Child> {
-        let cluster = run.cluster(&CLUSTERS, CLUSTER)?;
-        if cluster.holding("Available").is_none() {
+    fn back_up(&self, job: &JobInputs<'_>, backup: &mut Record) -> Result<Child> {
+        let cluster = &job.cluster;
+        if cluster.true_condition("Available").is_none() {
             return Err(Reason::ApplicationNotReady.wait("the EtcdCluster is not Available"));
         }
-        let (name, s3) = (run.job.child_name(), s3(run, &run.folder.as_folder())?);
-        backup.note("etcd.aenix.io/backup-name", &name);
+        let (name, s3) = (job.child_name.clone(), s3(job, &job.folder.as_folder())?);
+        backup.set_metadata("etcd.aenix.io/backup-name", &name);
         for (key, pointer) in [
             ("bucket", "/bucket"),
             ("endpoint", "/endpoint"),
@@ -75,97 +63,121 @@ impl Driver for Etcd {
             ("credentials-secret-name", "/credentialsSecretRef/name"),
         ] {
             if let Some(value) = s3.text(pointer) {
-                backup.note(&format!("etcd.aenix.io/{key}"), value);
+                backup.set_metadata(&format!("etcd.aenix.io/{key}"), value);
             }
         }
-        backup.note("etcd.aenix.io/force-path-style", (s3["forcePathStyle"] == true).to_string());
+        backup.set_metadata(
+            "etcd.aenix.io/force-path-style",
+            (s3["forcePathStyle"] == true).to_string(),
+        );
         let destination = json!({"s3": s3});
-        run.save(backup, &json!({"destination": destination}));
+        job.save(backup, &json!({"destination": destination}));
         let spec =
             json!({"clusterRef": {"name": cluster.metadata.name}, "destination": destination});
         Ok(Child { name, body: json!({"spec": spec}) })
     }
 
     fn backup_progress(&self, child: &Object) -> Progress {
-        let said = child.condition("Ready").and_then(|it| it.text("/message"));
+        let message = child.condition("Ready").and_then(|ready| ready.text("/message"));
         match child.text("/status/phase") {
             Some("Complete") => Progress::Done,
-            Some("Failed") => Progress::Failed(said.unwrap_or("it gives no cause").to_owned()),
+            Some("Failed") => Progress::Failed(message.unwrap_or("it gives no cause").to_owned()),
             Some(phase) => Progress::Running(format!("is {phase}")),
             None => Progress::Running("has not been taken up by etcd-operator".to_owned()),
         }
     }
 
-    fn record(
-        &self,
-        _: &Pass<'_>,
-        child: &Object,
-        _: &Reader<'_>,
-        backup: &mut Record,
-    ) -> Flow<()> {
+    fn complete(&self, child: &Object, _: &[Report], backup: &mut Record) -> Result<()> {
         let artifact = serde_json::from_value(child.at("/status/artifact").clone());
         backup.status.artifact = Some(artifact.map_err(|_| {
             Reason::NothingStored.fail("the EtcdSnapshot is Complete, but names no object")
         })?);
-        let finished = child.holding("Ready").and_then(|it| it.time("/lastTransitionTime"));
+        let finished =
+            child.true_condition("Ready").and_then(|ready| ready.time("/lastTransitionTime"));
         backup.spec.taken_at = finished.unwrap_or(backup.spec.taken_at);
         Ok(())
     }
 
-    fn place(&self, backup: &Record) -> Flow<Option<Place>> {
+    fn location(&self, backup: &Record) -> Result<Option<Location>> {
         if backup.uri().is_some() {
-            return Place::of_artifact(backup)?.map(Some).ok_or_else(|| {
+            return Location::of_artifact(backup)?.map(Some).ok_or_else(|| {
                 Reason::OutsidePrefix.fail("the Backup names an object that is not in S3")
             });
         }
-        let noted = |key: &str| backup.noted(&format!("etcd.aenix.io/{key}"));
-        let (Some(folder), Some(name)) = (noted("key"), noted("backup-name")) else {
+        let recorded = |key: &str| backup.metadata(&format!("etcd.aenix.io/{key}"));
+        let (Some(folder), Some(name)) = (recorded("key"), recorded("backup-name")) else {
             return Ok(None);
         };
-        Ok(Some(Place {
-            bucket: noted("bucket").map(str::to_owned),
+        Ok(Some(Location {
+            bucket: recorded("bucket").map(str::to_owned),
             key: backup.prefix()?.folder(folder)?.join(&format!("{name}.db"))?,
-            shape: Shape::Whole { size: None, checksum: None },
+            layout: Layout::Object { size: None, checksum: None },
         }))
     }
 
-    fn restorer(&self) -> Restorer {
-        Restorer::Rebuild(Rebuilder {
-            clusters: &CLUSTERS,
+    fn restorer(&self) -> Restorer<'_> {
+        Restorer::Rebuild(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl RestoreByRebuild for Etcd {
+    fn cluster_info(&self) -> ClusterInfo {
+        ClusterInfo {
+            kind: &CLUSTERS,
             volume_label: "app.kubernetes.io/instance",
             deletes_volumes: false,
             restore_field: "/spec/bootstrap/restore",
+        }
+    }
+
+    async fn rebuild(
+        &self,
+        _: Reader<'_>,
+        _: &Bucket,
+        job: &JobInputs<'_>,
+        backup: &Record,
+    ) -> Result<Rebuild> {
+        let location = self.location(backup)?;
+        let location =
+            location.ok_or_else(|| Reason::NothingRecorded.fail("the Backup names no snapshot"))?;
+        let mut spec = without_nulls(job.cluster.at("/spec"));
+        spec["bootstrap"] = json!({"restore": {"source": {"s3": s3(job, location.key.as_str())?}}});
+        Ok(Rebuild {
+            spec,
+            release: job.target.name.clone(),
+            preparations: Vec::new(),
+            values: None,
         })
     }
 
-    fn restore(&self, run: &Run<'_>, _: &Reader<'_>, backup: &Record) -> Flow<Restoration> {
-        if !run.target.is_same(&backup.spec.application_ref) {
-            return Err(Reason::InvalidSpec.fail("etcd is restored in place only"));
-        }
-        let place = self.place(backup)?;
-        let place =
-            place.ok_or_else(|| Reason::NothingRecorded.fail("the Backup names no snapshot"))?;
-        let cluster = run.cluster(&CLUSTERS, CLUSTER)?;
-        let mut spec = merged(json!({}), cluster.at("/spec"));
-        spec["bootstrap"] = json!({"restore": {"source": {"s3": s3(run, place.key.as_str())?}}});
-        Ok(Restoration::Rebuild(Rebuild { cluster, spec, preparations: Vec::new(), values: None }))
-    }
-
-    fn restore_progress(&self, cluster: &Object) -> Progress {
-        match cluster.holding("Available") {
+    fn cluster_progress(&self, cluster: &Object) -> Progress {
+        match cluster.true_condition("Available") {
             Some(_) => Progress::Done,
             None => Progress::Running("is not Available yet".to_owned()),
         }
     }
 }
 
-fn s3(run: &Run<'_>, key: &str) -> Flow<Value> {
-    let storage = run.require_storage()?;
+fn destination(template: &Value) -> Destination {
+    let s3 = template.at("/destination/s3");
+    let field = |pointer| s3.text(pointer).map(str::to_owned);
+    Destination {
+        bucket: field("/bucket"),
+        region: field("/region"),
+        folder: field("/key"),
+        ..Destination::with_keys_in(s3.text("/credentialsSecretRef/name"))
+            .with_endpoint(s3.text("/endpoint"), true)
+    }
+}
+
+fn s3(job: &JobInputs<'_>, key: &str) -> Result<Value> {
+    let storage = job.require_destination()?;
     let chosen = json!({
         "endpoint": storage.endpoint(),
         "bucket": storage.require_bucket()?,
         "region": storage.region,
         "key": key,
     });
-    Ok(merged(run.template.at("/destination/s3").clone(), &chosen))
+    Ok(merged(job.template.at("/destination/s3").clone(), &chosen))
 }

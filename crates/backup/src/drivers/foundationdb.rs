@@ -2,21 +2,26 @@
 
 use std::time::Duration;
 
-use kube::core::ApiResource;
+use async_trait::async_trait;
+use kube::CustomResourceExt;
 use serde_json::{Value, json};
-use tenantry_controller::{Key, Object, Write, names};
+use tenantry_agent::Report;
+use tenantry_controller::{Object, Write, names};
 
-use super::{Child, Driver, Progress, Restoration, Restorer, Storage, Uploader};
-use crate::api::Artifact;
-use crate::credentials::COPY;
-use crate::fields::{Fields, mentions, merged};
-use crate::jobs::Run;
-use crate::kinds::{self, Kind, SECRETS};
-use crate::pass::{Flow, Pass, patch};
-use crate::reason::Reason;
-use crate::record::Record;
-use crate::store::{Place, Reader, Shape};
+use super::driver::{
+    Child, ClusterOf, Driver, Info, Preparation, PrepareBackup, Progress, RestoreByChild, Restorer,
+    StorageIn,
+};
+use super::inputs::JobInputs;
+use crate::api::fields::{Fields, mentions, merged};
+use crate::api::kinds::{self, Kind, SECRETS};
+use crate::api::writes::patch;
+use crate::api::{Artifact, Reader, Reason, Record, Result, strategies};
+use crate::storage::route::Uploader;
+use crate::storage::source::COPY;
+use crate::storage::{Destination, Layout, Location};
 
+const UPLOADER: Uploader = Uploader { name: "FoundationDB's backup agent", takes_ca: false };
 const VERSION: &str = "apps.foundationdb.org/v1beta2";
 const CLUSTER_LABEL: &str = "backups.cozystack.io/foundationdb-cluster";
 const BLOB_NAME: &str = "apps.foundationdb.org/blob-backup-name";
@@ -32,61 +37,43 @@ static BACKUPS: Kind =
 static RESTORES: Kind =
     Kind::new(|| kinds::kind(VERSION, "FoundationDBRestore", "foundationdbrestores"));
 
+static INFO: Info = Info {
+    cluster: Some(ClusterOf {
+        kind: &CLUSTERS,
+        name: |application| format!("foundationdb-{application}"),
+    }),
+    pods: |child| {
+        Some(format!("foundationdb.org/deployment-name={}-backup-agents", child.metadata.name))
+    },
+    timeout: Duration::from_mins(45),
+    stop: Some(stop),
+    ..Info::new(
+        &STRATEGIES,
+        strategies::FoundationDB::crd,
+        &BACKUPS,
+        UPLOADER,
+        StorageIn::Template(|template| Some(destination(template))),
+    )
+};
+
 pub(super) struct FoundationDb;
 
 impl Driver for FoundationDb {
-    fn strategies(&self) -> &'static ApiResource {
-        &STRATEGIES
+    fn info(&self) -> &Info {
+        &INFO
     }
 
-    fn uploader(&self) -> Uploader {
-        Uploader { name: "FoundationDB's backup agent", takes_ca: false }
-    }
-
-    fn pods(&self, child: &Object) -> Option<String> {
-        Some(format!("foundationdb.org/deployment-name={}-backup-agents", child.metadata.name))
-    }
-
-    fn timeout(&self) -> Duration {
-        Duration::from_mins(45)
-    }
-
-    fn storage(&self, template: &Value) -> Option<Storage> {
-        let store = template.at("/blobStoreConfiguration");
-        let parameter = |name| parameters(store).find(|it| it.0 == name).map(|it| it.1.to_owned());
-        let is_secure = parameter("secure_connection").or(parameter("sc")).as_deref() != Some("0");
-        let host = store.text("/accountName").and_then(|it| it.rsplit('@').next());
-        Some(Storage {
-            // The operator's own default.
-            bucket: Some(store.text("/bucket").unwrap_or("fdb-backups").to_owned()),
-            region: parameter("region"),
-            folder: parameter(FOLDER_PARAMETER),
-            ..Storage::with_keys_in(mentions(template, COPY).then_some(COPY)).at(host, is_secure)
-        })
-    }
-
-    fn children(&self) -> &'static ApiResource {
-        &BACKUPS
-    }
-
-    fn back_up(&self, run: &Run<'_>, backup: &mut Record) -> Flow<Child> {
-        let (cluster, name) = (available_cluster(run)?, run.job.child_name());
-        let version = cluster.text("/status/runningVersion").or(cluster.text("/spec/version"));
-        let version = version
-            .ok_or_else(|| Reason::ApplicationNotReady.wait("the cluster has no version"))?;
-        let pod = run.template.at("/backupDeploymentPodTemplateSpec");
-        require_secrets(run, pod)?;
-        retire_earlier(run, &cluster)?;
-
-        // Always a folder of the run's own: two backups in one could not be told apart.
-        let blob = match run.template.text("/blobStoreConfiguration/backupName") {
+    fn back_up(&self, job: &JobInputs<'_>, backup: &mut Record) -> Result<Child> {
+        let (cluster, name) = (&job.cluster, job.child_name.clone());
+        // Always a folder of the job's own: two backups in one could not be told apart.
+        let blob = match job.template.text("/blobStoreConfiguration/backupName") {
             Some(written) => {
-                run.folder.join(written.strip_prefix(&run.folder.as_folder()).unwrap_or(written))?
+                job.folder.join(written.strip_prefix(&job.folder.as_folder()).unwrap_or(written))?
             }
-            None => run.folder.clone(),
+            None => job.folder.clone(),
         };
         let blob = blob.join(&name)?;
-        let store = blob_store(run, blob.as_str())?;
+        let store = blob_store(job, blob.as_str())?;
         let field = |name: &str| store[name].as_str().unwrap_or_default().to_owned();
         let uri = format!(
             "blobstore://{}/{}?bucket={}",
@@ -94,32 +81,32 @@ impl Driver for FoundationDb {
             blob.as_str(),
             field("bucket")
         );
-        backup.note("apps.foundationdb.org/backup-name", &name);
-        backup.note("apps.foundationdb.org/backup-namespace", &*backup.namespace.clone());
-        backup.note("apps.foundationdb.org/account-name", field("accountName"));
-        backup.note("apps.foundationdb.org/storage-uri", &uri);
-        backup.note(BUCKET, field("bucket"));
-        backup.note(BLOB_NAME, blob.as_str());
+        backup.set_metadata("apps.foundationdb.org/backup-name", &name);
+        backup.set_metadata("apps.foundationdb.org/backup-namespace", &*backup.namespace.clone());
+        backup.set_metadata("apps.foundationdb.org/account-name", field("accountName"));
+        backup.set_metadata("apps.foundationdb.org/storage-uri", &uri);
+        backup.set_metadata(BUCKET, field("bucket"));
+        backup.set_metadata(BLOB_NAME, blob.as_str());
         backup.status.artifact = Some(Artifact { uri, ..Artifact::default() });
         let saved = json!({
             "blobStoreConfiguration": store,
-            "customParameters": run.template["customParameters"],
-            "encryptionKeyPath": run.template["encryptionKeyPath"],
+            "customParameters": job.template["customParameters"],
+            "encryptionKeyPath": job.template["encryptionKeyPath"],
         });
-        run.save(backup, &saved);
+        job.save(backup, &saved);
 
         let spec = json!({
             "clusterName": cluster.metadata.name,
-            "version": version,
+            "version": version(cluster)?,
             "imageType": cluster.at("/spec/imageType"),
             "backupState": "Running",
             "blobStoreConfiguration": store,
-            "podTemplateSpec": pod,
+            "podTemplateSpec": job.template["backupDeploymentPodTemplateSpec"],
             "backupDeploymentPodTemplateSpec": null,
         });
         let labels = json!({CLUSTER_LABEL: names::label_value(&cluster.metadata.name)});
         let body =
-            json!({"metadata": {"labels": labels}, "spec": merged(run.template.clone(), &spec)});
+            json!({"metadata": {"labels": labels}, "spec": merged(job.template.clone(), &spec)});
         Ok(Child { name, body })
     }
 
@@ -142,58 +129,63 @@ impl Driver for FoundationDb {
     }
 
     /// A child that Cozystack made writes where Cozystack told it to.
-    fn record(
-        &self,
-        _: &Pass<'_>,
-        child: &Object,
-        _: &Reader<'_>,
-        backup: &mut Record,
-    ) -> Flow<()> {
+    fn complete(&self, child: &Object, _: &[Report], backup: &mut Record) -> Result<()> {
         let written = child.text("/spec/blobStoreConfiguration/backupName");
-        backup.note(BLOB_NAME, written.unwrap_or(&child.metadata.name));
+        backup.set_metadata(BLOB_NAME, written.unwrap_or(&child.metadata.name));
         Ok(())
     }
 
-    /// Left running, it would restore to a later time than the Backup's. The agents stay: a
-    /// restore needs them.
-    fn settle(&self, child: &Object) -> Option<Write> {
-        let stop = json!({"spec": {"backupState": "Stopped"}});
-        (child.at("/spec/backupState") != "Stopped")
-            .then(|| patch(&BACKUPS, child, stop, "it is restorable"))
-    }
-
-    /// Deleting the object would leave the cluster keeping its log for a backup that nobody takes.
-    fn stop(&self, kind: &'static ApiResource, child: &Object) -> Write {
-        if kind.kind == RESTORES.kind {
-            return crate::pass::delete(kind, child, "its job ran out of time");
-        }
-        patch(kind, child, json!({"spec": {"backupState": "Stopped"}}), "its job ran out of time")
-    }
-
-    fn place(&self, backup: &Record) -> Flow<Option<Place>> {
-        let Some(name) = backup.noted(BLOB_NAME) else { return Ok(None) };
-        Ok(Some(Place {
-            bucket: backup.noted(BUCKET).map(str::to_owned),
+    fn location(&self, backup: &Record) -> Result<Option<Location>> {
+        let Some(name) = backup.metadata(BLOB_NAME) else { return Ok(None) };
+        Ok(Some(Location {
+            bucket: backup.metadata(BUCKET).map(str::to_owned),
             key: backup.prefix()?.key(name)?,
-            shape: Shape::FolderIn("data/"),
+            layout: Layout::Folder { root: "data/" },
         }))
     }
 
-    fn restorer(&self) -> Restorer {
-        Restorer::Child(&RESTORES)
+    fn restorer(&self) -> Restorer<'_> {
+        Restorer::Child(self)
     }
 
-    fn restore(&self, run: &Run<'_>, _: &Reader<'_>, backup: &Record) -> Flow<Restoration> {
-        let place = self.place(backup)?;
-        let place =
-            place.ok_or_else(|| Reason::NothingRecorded.fail("the Backup names no blob"))?;
+    fn preparer(&self) -> Option<&dyn PrepareBackup> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl PrepareBackup for FoundationDb {
+    async fn prepare(&self, api: Reader<'_>, job: &JobInputs<'_>) -> Result<Preparation> {
+        version(available_cluster(job)?)?;
+        let volumes = job.template.items("/backupDeploymentPodTemplateSpec/spec/volumes").iter();
+        let required = volumes.filter(|volume| volume.at("/secret/optional") != true);
+        for name in required.filter_map(|volume| volume.text("/secret/secretName")) {
+            if api.get(&SECRETS, job.namespace(), name).await?.is_none() {
+                return Err(Reason::ApplicationNotReady.wait(format!("there is no Secret {name}")));
+            }
+        }
+        let streams = api.list(&BACKUPS, job.namespace(), "").await?;
+        Ok(Preparation { writes: stop_earlier(job, &streams)?, wait: None })
+    }
+}
+
+#[async_trait(?Send)]
+impl RestoreByChild for FoundationDb {
+    fn restore_kind(&self) -> &'static Kind {
+        &RESTORES
+    }
+
+    async fn restore(&self, _: Reader<'_>, job: &JobInputs<'_>, backup: &Record) -> Result<Child> {
+        let location = self.location(backup)?;
+        let location =
+            location.ok_or_else(|| Reason::NothingRecorded.fail("the Backup names no blob"))?;
         let spec = json!({
-            "destinationClusterName": available_cluster(run)?.metadata.name,
-            "blobStoreConfiguration": blob_store(run, place.key.as_str())?,
-            "customParameters": run.template["customParameters"],
-            "encryptionKeyPath": run.template["encryptionKeyPath"],
+            "destinationClusterName": available_cluster(job)?.metadata.name,
+            "blobStoreConfiguration": blob_store(job, location.key.as_str())?,
+            "customParameters": job.template["customParameters"],
+            "encryptionKeyPath": job.template["encryptionKeyPath"],
         });
-        Ok(Restoration::Child(Child { name: run.job.child_name(), body: json!({"spec": spec}) }))
+        Ok(Child { name: job.child_name.clone(), body: json!({"spec": spec}) })
     }
 
     fn restore_progress(&self, child: &Object) -> Progress {
@@ -208,73 +200,89 @@ impl Driver for FoundationDb {
     }
 }
 
-fn available_cluster(run: &Run<'_>) -> Flow<std::rc::Rc<Object>> {
-    let cluster = run.cluster(&CLUSTERS, &format!("foundationdb-{}", run.target.name))?;
-    if cluster.at("/status/health/available") == true {
-        return Ok(cluster);
+fn destination(template: &Value) -> Destination {
+    let store = template.at("/blobStoreConfiguration");
+    let parameter =
+        |name| parameters(store).find(|(key, _)| *key == name).map(|(_, value)| value.to_owned());
+    let is_secure = parameter("secure_connection").or(parameter("sc")).as_deref() != Some("0");
+    let host = store.text("/accountName").and_then(|account| account.rsplit('@').next());
+    Destination {
+        // The operator's own default.
+        bucket: Some(store.text("/bucket").unwrap_or("fdb-backups").to_owned()),
+        region: parameter("region"),
+        folder: parameter(FOLDER_PARAMETER),
+        ..Destination::with_keys_in(mentions(template, COPY).then_some(COPY))
+            .with_endpoint(host, is_secure)
+    }
+}
+
+/// Left running, it would restore to a later time than the Backup's. Deleted, it would leave the
+/// cluster keeping its log for a backup that nobody takes. The agents stay: a restore needs them.
+fn stop(child: &Object) -> Option<Write> {
+    let stopped = json!({"spec": {"backupState": "Stopped"}});
+    (child.at("/spec/backupState") != "Stopped")
+        .then(|| patch(&BACKUPS, child, stopped, "its job has ended"))
+}
+
+fn available_cluster<'a>(job: &'a JobInputs<'_>) -> Result<&'a Object> {
+    if job.cluster.at("/status/health/available") == true {
+        return Ok(&job.cluster);
     }
     Err(Reason::ApplicationNotReady.wait("the FoundationDBCluster is not available"))
 }
 
-fn require_secrets(run: &Run<'_>, pod: &Value) -> Flow<()> {
-    let is_on_its_way = |name: &&str| *name == COPY && run.pass.settings.credentials.is_some();
-    let mounted = pod.items("/spec/volumes").iter().filter(|it| it.at("/secret/optional") != true);
-    for name in
-        mounted.filter_map(|it| it.text("/secret/secretName")).filter(|it| !is_on_its_way(it))
-    {
-        if run.pass.get(&SECRETS, &Key::new(run.job.key.namespace.clone(), name))?.is_none() {
-            return Err(Reason::ApplicationNotReady.wait(format!("there is no Secret {name}")));
-        }
-    }
-    Ok(())
+fn version(cluster: &Object) -> Result<&str> {
+    let version = cluster.text("/status/runningVersion").or(cluster.text("/spec/version"));
+    version.ok_or_else(|| Reason::ApplicationNotReady.wait("the cluster has no version"))
 }
 
 /// A cluster runs one backup at a time, and needs one set of agents.
-fn retire_earlier(run: &Run<'_>, cluster: &Object) -> Flow<()> {
-    let all = run.pass.list(&BACKUPS, &cluster.metadata.namespace, "")?;
-    let of_cluster =
-        all.iter().filter(|it| it.text("/spec/clusterName") == Some(&cluster.metadata.name));
-    let (ours, others): (Vec<_>, Vec<_>) = of_cluster
-        .filter(|it| !run.job.is_parent_of(it))
-        .partition(|it| it.metadata.labels.get(CLUSTER_LABEL).is_some());
-    if let Some(other) = others.iter().find(|it| it.at("/spec/backupState") != "Stopped") {
+fn stop_earlier(job: &JobInputs<'_>, streams: &[Object]) -> Result<Vec<Write>> {
+    let (ours, others): (Vec<_>, Vec<_>) = streams
+        .iter()
+        .filter(|stream| stream.text("/spec/clusterName") == Some(&job.cluster.metadata.name))
+        .filter(|stream| !job.parent.has_made(stream))
+        .partition(|stream| stream.metadata.labels.get(CLUSTER_LABEL).is_some());
+    if let Some(other) = others.iter().find(|stream| stream.at("/spec/backupState") != "Stopped") {
         let name = &other.metadata.name;
         let message = format!("the FoundationDBBackup {name}, which no BackupJob made, is running");
         return Err(Reason::ApplicationNotReady.fail(message));
     }
-    for earlier in ours.into_iter().filter(|it| it.at("/spec/agentCount") != 0) {
-        let retired = json!({"spec": {"backupState": "Stopped", "agentCount": 0}});
-        run.pass.write(patch(&BACKUPS, earlier, retired, "a newer backup takes its place"));
-    }
-    Ok(())
+    let stopped = json!({"spec": {"backupState": "Stopped", "agentCount": 0}});
+    let with_agents = ours.into_iter().filter(|stream| stream.at("/spec/agentCount") != 0);
+    Ok(with_agents
+        .map(|stream| patch(&BACKUPS, stream, stopped.clone(), "a newer backup takes its place"))
+        .collect())
 }
 
 fn parameters(store: &Value) -> impl Iterator<Item = (&str, &str)> {
-    store.items("/urlParameters").iter().filter_map(|it| it.as_str()?.split_once('='))
+    store.items("/urlParameters").iter().filter_map(|parameter| parameter.as_str()?.split_once('='))
 }
 
-fn blob_store(run: &Run<'_>, name: &str) -> Flow<Value> {
-    let (storage, written) = (run.require_storage()?, run.template.at("/blobStoreConfiguration"));
+fn blob_store(job: &JobInputs<'_>, name: &str) -> Result<Value> {
+    let (storage, written) =
+        (job.require_destination()?, job.template.at("/blobStoreConfiguration"));
     let replaced = ["sc", "secure_connection", "region", FOLDER_PARAMETER];
     let mut all = vec![format!("secure_connection={}", u8::from(storage.is_secure()))];
     all.extend(storage.region.iter().map(|region| format!("region={region}")));
     all.extend(
         parameters(written)
-            .filter(|it| !replaced.contains(&it.0))
+            .filter(|(key, _)| !replaced.contains(key))
             .map(|(key, value)| format!("{key}={value}")),
     );
     // They are joined into a URL, where a second `bucket` or a `prefix` would move the data.
-    if all
-        .iter()
-        .any(|it| it.contains('&') || it.starts_with("bucket=") || it.starts_with("prefix="))
-    {
+    if all.iter().any(|parameter| {
+        parameter.contains('&')
+            || parameter.starts_with("bucket=")
+            || parameter.starts_with("prefix=")
+    }) {
         return Err(Reason::OutsidePrefix
             .fail("urlParameters may not name a bucket or a prefix, or hold `&`"));
     }
     let key = written
         .text("/accountName")
-        .and_then(|it| it.rsplit_once('@'))
-        .map(|it| format!("{}@", it.0));
+        .and_then(|account| account.rsplit_once('@'))
+        .map(|(key, _)| format!("{key}@"));
     Ok(json!({
         "accountName": key.unwrap_or_default() + &storage.host().unwrap_or_default(),
         "bucket": storage.require_bucket()?,

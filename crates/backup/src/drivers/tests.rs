@@ -1,7 +1,9 @@
 //! Each status here is one that the operator's own source sets.
 
-use serde_json::json;
+use serde_json::{Value, json};
+use tenantry_controller::Object;
 
+use super::driver::RestoreByChild;
 use super::*;
 use crate::samples::{named, object};
 
@@ -31,11 +33,11 @@ fn mariadb_is_complete_also_when_it_has_failed() {
     .map(|(status, reason, message)| json!({"conditions": [{"type": "Complete", "status": status, "reason": reason, "message": message}]}));
     let expected = "running running running failed done";
     assert_eq!(
-        verdicts(|it| mariadb::MariaDb.backup_progress(it), &json!({}), &statuses),
+        verdicts(|child| mariadb::MariaDb.backup_progress(child), &json!({}), &statuses),
         expected
     );
     assert_eq!(
-        verdicts(|it| mariadb::MariaDb.restore_progress(it), &json!({}), &statuses),
+        verdicts(|child| mariadb::MariaDb.restore_progress(child), &json!({}), &statuses),
         expected
     );
 }
@@ -45,7 +47,7 @@ fn mariadb_is_complete_also_when_it_has_failed() {
 fn etcd_goes_by_its_phase() {
     let statuses =
         ["", "Pending", "Started", "Failed", "Complete"].map(|phase| json!({"phase": phase}));
-    let found = verdicts(|it| etcd::Etcd.backup_progress(it), &json!({}), &statuses);
+    let found = verdicts(|child| etcd::Etcd.backup_progress(child), &json!({}), &statuses);
     assert_eq!(found, "running running running failed done");
 }
 
@@ -63,9 +65,9 @@ fn cnpg_fails_in_three_ways() {
         "completed",
     ];
     let found = verdicts(
-        |it| cnpg::Cnpg.backup_progress(it),
+        |child| cnpg::Cnpg.backup_progress(child),
         &json!({}),
-        &phases.map(|it| json!({"phase": it})),
+        &phases.map(|phase| json!({"phase": phase})),
     );
     assert_eq!(found, "running running running running failed failed failed done");
 }
@@ -90,15 +92,15 @@ fn foundationdb_is_done_only_once_its_own_backup_is_restorable() {
     {
         let spec = json!({"backupState": state, "blobStoreConfiguration": {"backupName": "own"}});
         assert_eq!(
-            verdicts(|it| foundationdb::FoundationDb.backup_progress(it), &spec, &statuses),
+            verdicts(|child| foundationdb::FoundationDb.backup_progress(child), &spec, &statuses),
             expected
         );
     }
     let all = ["uninitialized", "queued", "starting", "running", "Unknown", "aborted", "completed"];
     let found = verdicts(
-        |it| foundationdb::FoundationDb.restore_progress(it),
+        |child| foundationdb::FoundationDb.restore_progress(child),
         &json!({}),
-        &all.map(|it| json!({"state": it})),
+        &all.map(|state| json!({"state": state})),
     );
     assert_eq!(found, "running running running running running failed done");
 }

@@ -11,15 +11,13 @@ use kube::core::ApiResource;
 use serde_json::json;
 use tenantry_controller::{Key, Object};
 
-use crate::api::PlanSpec;
-use crate::drivers::{self, Progress};
-use crate::fields::Fields;
-use crate::jobs::{JOB_UID, OWNER_NAME};
-use crate::kinds::{BACKUP_JOBS, BACKUPS, CLASSES, PLANS};
-use crate::record::Record;
-use crate::schedule::Schedule;
-use crate::template::render_what_can_be;
-use crate::{class, plan};
+use crate::api::fields::Fields;
+use crate::api::job::{JOB_UID, OWNER_NAME};
+use crate::api::kinds::{BACKUP_JOBS, BACKUPS, CLASSES, PLANS};
+use crate::api::schedule::Schedule;
+use crate::api::template::render_partly;
+use crate::api::{PlanSpec, Record, class, plan};
+use crate::drivers::{self, Progress, StorageIn};
 
 /// How long after its slot a Backup may take to appear.
 const GRACE: Duration = Duration::from_hours(1);
@@ -43,17 +41,17 @@ pub fn classes() -> &'static ApiResource {
 }
 
 fn operators_drivers() -> impl Iterator<Item = &'static dyn drivers::Driver> {
-    drivers::ALL.into_iter().filter(|driver| driver.names_its_storage())
+    drivers::ALL.iter().copied().filter(|driver| driver.info().uses_operator())
 }
 
 /// The kinds of strategy that name an endpoint.
 pub fn strategies() -> Vec<&'static ApiResource> {
-    operators_drivers().map(drivers::Driver::strategies).collect()
+    operators_drivers().map(|driver| &**driver.info().strategies).collect()
 }
 
 /// The kinds in which database operators say how a backup went.
 pub fn operators_backups() -> Vec<&'static ApiResource> {
-    operators_drivers().map(drivers::Driver::children).collect()
+    operators_drivers().map(|driver| &**driver.info().children).collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -173,7 +171,7 @@ pub fn comparable(backups: &[Object], children: &[Object]) -> usize {
 fn comparisons(backups: &[Object], children: &[Object]) -> Vec<Option<Problem>> {
     let by_name: HashMap<_, _> = backups.iter().map(|it| (it.metadata.key(), it)).collect();
     let compare = |child: &Object| {
-        let driver = operators_drivers().find(|it| is_of(child, it.children()))?;
+        let driver = operators_drivers().find(|it| is_of(child, it.info().children))?;
         let stored = by_name.get(&Key::new(
             child.metadata.namespace.clone(),
             child.metadata.labels.get(OWNER_NAME)?,
@@ -186,7 +184,7 @@ fn comparisons(backups: &[Object], children: &[Object]) -> Vec<Option<Problem>> 
             .iter()
             .any(|(key, name)| key.ends_with("/backup-name") && *name == *child.metadata.name);
         let is_same_run = stored.metadata.labels.get(JOB_UID) == child.metadata.labels.get(JOB_UID);
-        let (kind, name) = (driver.children(), &child.metadata.name);
+        let (kind, name) = (driver.info().children, &child.metadata.name);
         (names_it && is_same_run).then(|| {
             let Progress::Failed(cause) = driver.backup_progress(child) else { return None };
             let (kind, group) = (&kind.kind, &kind.group);
@@ -215,15 +213,15 @@ pub struct Destination {
 pub fn destinations(class: &Object, strategies: &[Object], namespace: &str) -> Vec<Destination> {
     let destination = |entry: crate::api::Entry| {
         let driver = drivers::of(&entry.strategy_ref).ok()??;
+        let StorageIn::Template(read) = driver.info().storage else { return None };
         let is_it = |it: &&Object| {
-            is_of(it, driver.strategies()) && *it.metadata.name == *entry.strategy_ref.name
+            is_of(it, driver.info().strategies) && *it.metadata.name == *entry.strategy_ref.name
         };
         let values = json!({"Application": {"metadata": {"namespace": namespace}}, "Parameters": entry.parameters});
-        let template =
-            render_what_can_be(strategies.iter().find(is_it)?.at("/spec/template"), &values);
+        let template = render_partly(strategies.iter().find(is_it)?.at("/spec/template"), &values);
         Some(Destination {
             strategy: entry.strategy_ref.to_string(),
-            url: driver.storage(&template)?.endpoint(),
+            url: read(&template)?.endpoint(),
         })
     };
     class::entries(class).into_iter().filter_map(destination).collect()

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use super::*;
-use crate::fields::merged;
+use crate::api::fields::merged;
 use crate::samples::{self, january, named, object};
 
 fn backup(name: &str, time: &str, phase: &str) -> Object {

@@ -28,7 +28,7 @@ pub(crate) enum Args {
         #[arg(long)]
         wait: bool,
         #[command(flatten)]
-        patience: Patience,
+        limit: Timeout,
         #[command(flatten)]
         common: Common,
     },
@@ -40,7 +40,7 @@ pub(crate) enum Args {
         #[arg(value_name = "BACKUP")]
         backups: Vec<String>,
         #[command(flatten)]
-        patience: Patience,
+        limit: Timeout,
         #[command(flatten)]
         common: Common,
     },
@@ -68,13 +68,13 @@ pub(crate) struct Restore {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    patience: Patience,
+    limit: Timeout,
     #[command(flatten)]
     common: Common,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Patience {
+pub(crate) struct Timeout {
     /// How long to wait
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration::parse_positive)]
     timeout: Duration,
@@ -103,23 +103,23 @@ enum Format {
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     let progress = Progress::default();
     let show = |rows: &[Row]| progress.show(rows);
-    let waiting = |patience: &Patience| Wait { timeout: patience.timeout, progress: &show };
+    let waiting = |limit: &Timeout| Wait { timeout: limit.timeout, progress: &show };
     block_on(async {
         match args {
-            Args::Now { applications, class, wait, patience, common } => {
+            Args::Now { applications, class, wait, limit, common } => {
                 let (client, scope) = common.connect().await?;
                 let snapshot = Snapshot { scope: &scope, class, applications };
-                common.conclude(&client.now(&snapshot, wait.then(|| waiting(patience))).await?)
+                common.conclude(&client.now(&snapshot, wait.then(|| waiting(limit))).await?)
             }
             Args::List(common) => {
                 let (client, scope) = common.connect().await?;
                 common.list(&client.list(&scope).await?)
             }
-            Args::Verify { backups, patience, common } => {
+            Args::Verify { backups, limit, common } => {
                 let (client, scope) = common.connect().await?;
-                common.conclude(&client.verify(&scope, backups, waiting(patience)).await?)
+                common.conclude(&client.verify(&scope, backups, waiting(limit)).await?)
             }
-            Args::Restore(restore) => restore.run(waiting(&restore.patience)).await,
+            Args::Restore(restore) => restore.run(waiting(&restore.limit)).await,
         }
     })
 }
@@ -135,7 +135,7 @@ impl Restore {
         };
         let target = client.target_of(&backup, self.to.as_deref()).await?;
         if !self.yes && stdin().is_terminal() {
-            let what = plain(&format!("{target} in {}", backup.namespace));
+            let what = printable(&format!("{target} in {}", backup.namespace));
             write!(stderr(), "Replace the data of {what}? [y/N] ")?;
             let answer = stdin().lines().next().transpose()?.unwrap_or_default();
             ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was restored");
@@ -164,16 +164,18 @@ impl Common {
 
     fn list(&self, backups: &[Listed]) -> anyhow::Result<Outcome> {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-        let cells = |it: &Listed| {
-            let verdict = it.verified.map_or("unknown", |holds| if holds { "yes" } else { "NO" });
+        let cells = |backup: &Listed| {
+            let verdict =
+                backup.verified.map_or("unknown", |holds| if holds { "yes" } else { "NO" });
             [
-                it.namespace.clone(),
-                it.application.clone(),
-                it.name.clone(),
-                or_dash(it.taken_at.map(|time| time.to_string())),
-                or_dash(it.size_bytes.map(|size| HumanBytes(size).to_string())),
-                or_dash(it.phase.clone()),
-                it.reason
+                backup.namespace.clone(),
+                backup.application.clone(),
+                backup.name.clone(),
+                or_dash(backup.taken_at.map(|time| time.to_string())),
+                or_dash(backup.size_bytes.map(|size| HumanBytes(size).to_string())),
+                or_dash(backup.phase.clone()),
+                backup
+                    .reason
                     .as_ref()
                     .map_or(verdict.to_owned(), |reason| format!("{verdict} ({reason})")),
             ]
@@ -190,13 +192,13 @@ impl Common {
     fn conclude(&self, rows: &[Row]) -> anyhow::Result<Outcome> {
         let bad: Vec<_> = rows
             .iter()
-            .filter(|it| matches!(it.state, State::Failed | State::Unverified))
+            .filter(|row| matches!(row.state, State::Failed | State::Unverified))
             .collect();
         if self.format == Format::Json {
             print(format!("{:#}\n", json!({"results": rows})))?;
         } else {
-            let cells = |it: &Row| {
-                [it.namespace.clone(), it.application.clone(), it.name.clone(), verdict(it)]
+            let cells = |row: &Row| {
+                [row.namespace.clone(), row.application.clone(), row.name.clone(), verdict(row)]
             };
             let mut lines =
                 vec![table(["NAMESPACE", "APPLICATION", "NAME", "RESULT"], rows.iter().map(cells))];
@@ -204,8 +206,9 @@ impl Common {
                 (!bad.is_empty())
                     .then(|| format!("\n{} of {} did not pass:\n", bad.len(), rows.len())),
             );
-            let cause = |it: &&Row| {
-                plain(&format!("  {} {}: {}", it.namespace, it.application, it.message)) + "\n"
+            let cause = |row: &&Row| {
+                printable(&format!("  {} {}: {}", row.namespace, row.application, row.message))
+                    + "\n"
             };
             print(lines.into_iter().chain(bad.iter().map(cause)).collect::<String>())?;
         }
@@ -223,15 +226,15 @@ fn verdict(row: &Row) -> String {
     }
 }
 
-/// Tenants write much of what is shown, and must not get to steer the terminal.
-fn plain(text: &str) -> String {
+/// Tenants write much of what is shown, and must not be able to send control codes to the terminal.
+fn printable(text: &str) -> String {
     tenantry_manifests::visible(text).into_owned()
 }
 
 fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = [titles.map(str::to_owned)]
         .into_iter()
-        .chain(rows.map(|row| row.map(|it| plain(&it))))
+        .chain(rows.map(|row| row.map(|cell| printable(&cell))))
         .collect();
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
@@ -253,8 +256,9 @@ struct Progress {
 
 impl Progress {
     fn show(&self, rows: &[Row]) {
-        let describe =
-            |it: &Row| plain(&format!("{} {}: {}", it.namespace, it.application, it.message));
+        let describe = |row: &Row| {
+            printable(&format!("{} {}: {}", row.namespace, row.application, row.message))
+        };
         let before = self.shown.replace(rows.to_vec());
         if !stderr().is_terminal() {
             let changed =
@@ -268,8 +272,8 @@ impl Progress {
             ProgressBar::new(rows.len() as u64)
                 .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
         });
-        bar.set_position(rows.iter().filter(|it| it.state != State::Pending).count() as u64);
-        match rows.iter().find(|it| it.state == State::Pending) {
+        bar.set_position(rows.iter().filter(|row| row.state != State::Pending).count() as u64);
+        match rows.iter().find(|row| row.state == State::Pending) {
             Some(row) => bar.set_message(describe(row)),
             None => bar.finish_and_clear(),
         }

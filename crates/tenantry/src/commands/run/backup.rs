@@ -56,7 +56,7 @@ impl BackupArgs {
             credentials: self.backup_credentials.clone(),
             service: self.backup_service.clone(),
             endpoint,
-            region: self.backup_region.clone().filter(|it| !it.is_empty()),
+            region: self.backup_region.clone().filter(|region| !region.is_empty()),
             force_path_style: self.backup_force_path_style,
             system_namespaces: self.backup_system_namespaces.clone(),
             agent_image: agent_image.map(str::to_owned),

@@ -18,18 +18,18 @@ fn ended(command: Child) -> Result<(Option<i32>, String, String)> {
 fn next_job(bed: &Bed, namespace: &str) -> Result<Value> {
     wait::for_ok(|| {
         let mut all = bed.api.list("Job.batch", namespace)?.into_iter();
-        all.find(|it| it["status"]["startTime"].is_null()).context("no new Job")
+        all.find(|job| job["status"]["startTime"].is_null()).context("no new Job")
     })
 }
 
 /// Each result as `namespace state reason`.
 fn results(json: &str) -> Result<Vec<String>> {
-    let line = |it: &Value| [&it["namespace"], &it["state"], &it["reason"]].map(text).join(" ");
+    let line = |row: &Value| [&row["namespace"], &row["state"], &row["reason"]].map(text).join(" ");
     Ok(items(&serde_json::from_str::<Value>(json)?["results"]).map(line).collect())
 }
 
 pub(super) fn a_safety_snapshot_passes_only_if_every_backup_is_verified(bed: &Bed) -> Result<()> {
-    ["east", "west"].into_iter().try_for_each(|it| bed.tenant(it))?;
+    ["east", "west"].into_iter().try_for_each(|namespace| bed.tenant(namespace))?;
     bed.api.apply(&objects::namespace("empty", &json!({})))?;
     let run = |arguments: &str| ended(bed.command(arguments).spawn()?);
     std::fs::write(bed.folder.join("data"), "worth keeping")?;

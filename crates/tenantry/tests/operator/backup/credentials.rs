@@ -29,7 +29,7 @@ fn each_tenant_gets_its_key_and_an_endpoint_that_works_for_it() -> Result<()> {
 fn copies(bed: &Bed) -> Result<()> {
     ["planned", "sidecar", "bystander", "squatter", "own", "system"]
         .into_iter()
-        .try_for_each(|it| bed.tenant(it))?;
+        .try_for_each(|namespace| bed.tenant(namespace))?;
     let operator = bed.operator(&[
         "--backup-system-namespaces=system",
         "--backup-region=moon",
@@ -49,7 +49,7 @@ fn copies(bed: &Bed) -> Result<()> {
     let host = bed.weed.tls_url.trim_start_matches("https://");
     ["planned", "sidecar", "system"]
         .into_iter()
-        .try_for_each(|it| until_copy(bed, it, "endpoint", host))?;
+        .try_for_each(|namespace| until_copy(bed, namespace, "endpoint", host))?;
     let copy = format!("planned/{COPY}");
     assert_eq!(
         [bed.api.secret_value(&copy, "region")?, bed.api.secret_value(&copy, "forcePathStyle")?],
@@ -125,7 +125,7 @@ fn copies(bed: &Bed) -> Result<()> {
 /// A namespace whose pods may connect to these ports only.
 fn isolated(bed: &Bed, namespace: &str, ports: &[&str]) -> Result<()> {
     bed.tenant(namespace)?;
-    let rule = |url: &&str| json!({"ports": [{"port": url.rsplit(':').next().and_then(|it| it.parse::<u16>().ok())}]});
+    let rule = |url: &&str| json!({"ports": [{"port": url.rsplit(':').next().and_then(|port| port.parse::<u16>().ok())}]});
     let spec = json!({"podSelector": {}, "policyTypes": ["Egress"], "egress": ports.iter().map(rule).collect::<Vec<_>>()});
     bed.api
         .create(&with_spec(
@@ -139,7 +139,7 @@ fn isolated(bed: &Bed, namespace: &str, ports: &[&str]) -> Result<()> {
 
 fn variable<'a>(job: &'a Value, name: &str) -> &'a str {
     let mut env = items(&job["spec"]["template"]["spec"]["containers"][0]["env"]);
-    env.find(|it| it["name"] == name).map_or("", |it| text(&it["value"]))
+    env.find(|variable| variable["name"] == name).map_or("", |variable| text(&variable["value"]))
 }
 
 /// The first endpoint has a private CA, and the second needs none.

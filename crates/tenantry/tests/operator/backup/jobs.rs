@@ -19,8 +19,8 @@ const STRATEGIES: &str = "strategy.backups.cozystack.io/v1alpha1";
 #[test]
 fn our_crds_have_cozystacks_shapes() -> Result<()> {
     let Some(reference) = tenantry_testbed::reference() else { return Ok(()) };
-    CORE_CRDS.iter().try_for_each(|it| {
-        bed::assert_same_shape(&reference, &format!("{it}.backups.cozystack.io"))
+    CORE_CRDS.iter().try_for_each(|plural| {
+        bed::assert_same_shape(&reference, &format!("{plural}.backups.cozystack.io"))
     })
 }
 
@@ -51,7 +51,7 @@ fn a_backup_goes_to_the_bucket_and_back_and_only_real_data_counts() -> Result<()
         operator.metric("tenantry_backup_jobs_total", &[&format!("reason={reason:?}")])
     };
     assert_eq!(
-        [count("NothingStored")?, count("RestoreCompleted")?].map(|it| it.to_string()),
+        [count("NothingStored")?, count("RestoreCompleted")?].map(|count| count.to_string()),
         ["2", "2"]
     );
     assert!(!operator.process.log().contains(SeaweedFs::SECRET_KEY));
@@ -340,7 +340,7 @@ fn without_status(bed: &Bed, plural: &str) -> Result<Operator> {
 
 /// The child is made before the status that tells of it, and here that status is refused.
 #[test]
-fn rivals_wait_for_a_job_that_has_a_child_and_no_status() -> Result<()> {
+fn conflicting_jobs_wait_for_a_job_that_has_a_child_and_no_status() -> Result<()> {
     let bed = Bed::start()?;
     let operator = bed.operator(&[])?;
     for tenant in ["shop", "bank"] {
@@ -410,7 +410,7 @@ fn killed_in_each_phase_it_leaves_one_child_and_one_backup() -> Result<()> {
             .api
             .list(BACKUP, "")?
             .iter()
-            .map(|it| text(&it["metadata"]["uid"]).to_owned())
+            .map(|backup| text(&backup["metadata"]["uid"]).to_owned())
             .collect();
         assert_eq!(uids, [text(&backup["metadata"]["uid"])]);
         assert_eq!(bed.stored()?.len(), 1);
@@ -449,6 +449,9 @@ fn a_failed_read_or_a_refused_write_is_said_and_ends_no_job_early() -> Result<()
         assert!(!message.contains("system:"), "{message}");
     }
     let plan = bed.api.get("Plan", "bank/often")?;
-    assert_eq!(condition(&plan, "Scheduled").map(|it| text(&it["status"])), Some("False"));
+    assert_eq!(
+        condition(&plan, "Scheduled").map(|scheduled| text(&scheduled["status"])),
+        Some("False")
+    );
     Ok(())
 }

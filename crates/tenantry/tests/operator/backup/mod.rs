@@ -7,6 +7,7 @@ mod commands;
 mod credentials;
 mod jobs;
 mod operators;
+mod upgrade;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -27,6 +28,8 @@ const BACKUP: &str = "Backup.backups.cozystack.io";
 const BUCKET: &str = "cozy-backups";
 const COPY: &str = "cozy-backups-creds";
 const OWNER: &str = "backups.cozystack.io/owned-by.BackupJobName";
+const FLAGS: [&str; 3] =
+    ["--enable=backup", "--backup-credentials=platform/bucket", "--agent-image=tenantry"];
 const CORE_CRDS: [&str; 5] = ["backupclasses", "plans", "backupjobs", "backups", "restorejobs"];
 
 /// It backs up the file `data` of the folder that it is run in, with the real agent.
@@ -97,19 +100,17 @@ impl Bed {
 
     fn operator(&self, arguments: &[&str]) -> Result<Operator> {
         let roles = format!("{}\n---\n{}", Operator::role("backup")?, Operator::role("paths")?);
-        let has_paths = arguments.iter().any(|it| it.starts_with("--backup-service"));
+        let has_paths = arguments.iter().any(|argument| argument.starts_with("--backup-service"));
         let account =
             if has_paths { ("both", roles) } else { ("backup", Operator::role("backup")?) };
         self.operator_as(account.0, &account.1, arguments)
     }
 
     fn operator_as(&self, account: &str, roles: &str, arguments: &[&str]) -> Result<Operator> {
-        let usual =
-            ["--enable=backup", "--backup-credentials=platform/bucket", "--agent-image=tenantry"];
         Operator::start(
             bed::binary(),
             &self.plane.account_with(account, roles)?,
-            &[&usual, arguments].concat(),
+            &[&FLAGS, arguments].concat(),
         )
     }
 
@@ -169,7 +170,7 @@ impl Bed {
     fn children(&self, kind: &str, job: &str) -> Result<Vec<Value>> {
         let (namespace, name) = job.split_once('/').context("no namespace")?;
         let mut all = self.api.list(kind, namespace)?;
-        all.retain(|it| it["metadata"]["labels"][OWNER] == name);
+        all.retain(|child| child["metadata"]["labels"][OWNER] == name);
         Ok(all)
     }
 
@@ -177,7 +178,9 @@ impl Bed {
     #[track_caller]
     fn child(&self, kind: &str, job: &str) -> Result<Value> {
         let mut all = wait::for_ok(|| {
-            Some(self.children(kind, job)?).filter(|it| !it.is_empty()).context("no child")
+            Some(self.children(kind, job)?)
+                .filter(|children| !children.is_empty())
+                .context("no child")
         })?;
         ensure!(all.len() == 1, "{job} has {} children", all.len());
         Ok(all.remove(0))
@@ -262,7 +265,7 @@ fn application_crd(kind: &str, plural: &str) -> Value {
 }
 
 fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"]).find(|it| it["type"] == name)
+    items(&object["status"]["conditions"]).find(|condition| condition["type"] == name)
 }
 
 /// A Backup's phase, and the status and reason of its `Verified`.

@@ -1,4 +1,4 @@
-//! Plans, retention, forged Backups, and standing back for Cozystack.
+//! Plans, retention, forged Backups, and staying idle for Cozystack.
 
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::{BACKUP, BUCKET, Bed, VERSION, condition, db, name_of, text, with_spe
 use crate::bed;
 
 #[test]
-fn it_takes_over_from_cozystack_and_keeps_house() -> Result<()> {
+fn it_takes_over_from_cozystack_and_expires_only_its_own_data() -> Result<()> {
     let bed = Bed::start()?;
     bed.tenant("a")?;
     let operator = hand_over(&bed)?;
@@ -85,7 +85,7 @@ fn hand_over(bed: &Bed) -> Result<Operator> {
     let plan = bed.api.get("Plan", "a/daily")?;
     assert!(
         condition(&plan, "MissedSlots")
-            .is_some_and(|it| text(&it["message"]).starts_with("missed 13 "))
+            .is_some_and(|missed| text(&missed["message"]).starts_with("missed 13 "))
     );
     Ok(operator)
 }
@@ -129,7 +129,7 @@ fn retention(bed: &Bed) -> Result<()> {
         (5, "db", "5"),
         (6, "db2", "6"),
         (7, "db2", "7"),
-        // The last to go in a pass, so by then all of `db` that will go has gone.
+        // The last to go in a reconcile, so by then all of `db` that will go has gone.
         (9, "db2", "9"),
     ] {
         bed.api.create(&stored(
@@ -169,7 +169,7 @@ fn forgeries(bed: &Bed) -> Result<()> {
     bed.weed.create_bucket("other")?;
     let victims = [&*format!("{BUCKET}/bank/db/1"), "other/a/db/1", &format!("{BUCKET}/a/db2/9")]
         .map(str::to_owned);
-    victims.iter().try_for_each(|it| bed.weed.write(it, b"not theirs"))?;
+    victims.iter().try_for_each(|victim| bed.weed.write(victim, b"not theirs"))?;
     let uris = victims.iter().cloned().chain([format!("{BUCKET}/a/db/../../bank/db/1")]);
     for (index, uri) in uris.enumerate() {
         let name = format!("forged{index}");
@@ -210,7 +210,7 @@ fn a_slow_or_absent_bucket(bed: &Bed) -> Result<()> {
     let (release, released) = mpsc::channel::<()>();
     let released = Mutex::new(released);
     let slow = StandIn::start(None, move |_| {
-        let _ = released.lock().map(|it| it.recv());
+        let _ = released.lock().map(|receiver| receiver.recv());
         Reply::new(200, "other content")
     })?;
     bed.class("etcd", "Etcd", "etcd", &json!({"endpoint": slow.url()}))?;
@@ -219,7 +219,7 @@ fn a_slow_or_absent_bucket(bed: &Bed) -> Result<()> {
     bed.until("RestoreJob", "a/slow", "Pending Verifying")?;
     drop(release);
     bed.until("RestoreJob", "a/slow", "Failed ChecksumDiffers")?;
-    assert_eq!(slow.requests().len(), 1, "the read outlasts its pass, and is not begun again");
+    assert_eq!(slow.requests().len(), 1, "the read outlasts its reconcile, and is not begun again");
 
     drop(slow);
     bed.ask_restore("a/blind", "lure", &json!({}))?;

@@ -45,7 +45,7 @@ pub(super) fn without_flux(bed: &Bed) -> Result<()> {
     assert!(!is_going("pg/other-1")?);
     let values = wait::for_ok(|| {
         let values = bed.api.get("Postgres", "pg/db")?["spec"].take();
-        Some(values).filter(|it| !it["bootstrap"].is_null()).context("it is not updated")
+        Some(values).filter(|spec| !spec["bootstrap"].is_null()).context("it is not updated")
     })?;
     assert_eq!(
         [&values["databases"], &values["users"]],
@@ -66,7 +66,8 @@ pub(super) fn without_flux(bed: &Bed) -> Result<()> {
 
 fn to_a_time(bed: &Bed) -> Result<()> {
     let (before, archived) = (bed.api.get("Cluster", CLUSTER)?, now());
-    let time = wait::for_ok(|| Some(now()).filter(|it| *it > archived).context("the same second"))?;
+    let time =
+        wait::for_ok(|| Some(now()).filter(|time| *time > archived).context("the same second"))?;
     bed.ask_restore("pg/to-a-time", "good", &json!({"options": {"recoveryTime": time}}))?;
     assert!(bed.until("RestoreJob", "pg/to-a-time", "Pending ObjectMissing")?.contains(&time));
     bed.weed.write(&format!("{BUCKET}/pg/db/pg-db/wals/0000000100000001/next.gz"), b"wal")?;

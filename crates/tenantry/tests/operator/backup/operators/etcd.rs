@@ -86,7 +86,8 @@ fn a_cluster_that_cannot_be_made_again_is_not_deleted(bed: &Bed, cluster: &Value
     bed.api.create(&with_spec(VERSION, "ValidatingAdmissionPolicyBinding", "none", &binding))?;
     let same =
         with_spec(text(&cluster["apiVersion"]), "EtcdCluster", "etcd/etcd", &cluster["spec"]);
-    let is_denied = || Ok(bed.api.create(&same).is_err_and(|it| it.to_string().contains("denied")));
+    let is_denied =
+        || Ok(bed.api.create(&same).is_err_and(|error| error.to_string().contains("denied")));
     wait::for_value(true, is_denied)?;
 
     bed.ask_restore("etcd/denied", "good", &json!({}))?;
@@ -108,7 +109,7 @@ fn back_up(bed: &Bed) -> Result<String> {
     ))?;
     ["failed", "empty", "good"]
         .into_iter()
-        .try_for_each(|it| bed.ask(&format!("etcd/{it}"), "cozy-default", &etcd))?;
+        .try_for_each(|job| bed.ask(&format!("etcd/{job}"), "cozy-default", &etcd))?;
     bed.until("BackupJob", "etcd/good", "Pending ApplicationNotReady")?;
     bed.api.set_status(
         "EtcdCluster",

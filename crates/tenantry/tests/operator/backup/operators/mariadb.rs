@@ -42,7 +42,7 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     let dump = |time: &str| format!("{BUCKET}/maria/db/backup.{time}.gzip.sql");
     ["2020-01-01T00:00:00Z", time, "2099-01-01T00:00:00Z"]
         .into_iter()
-        .try_for_each(|it| bed.weed.write(&dump(it), b"dump"))?;
+        .try_for_each(|time| bed.weed.write(&dump(time), b"dump"))?;
     bed.api.set_status(CHILD, &name_of(&child), &complete())?;
     bed.until("BackupJob", "maria/good", "Succeeded BackupCompleted")?;
     let backup = bed.api.get(BACKUP, "maria/good")?;

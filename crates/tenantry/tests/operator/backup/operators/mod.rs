@@ -46,7 +46,7 @@ const APPLICATIONS: [(&str, &str); 5] = [
 #[test]
 fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> {
     let Some(reference) = tenantry_testbed::reference() else { return Ok(()) };
-    let core = CORE_CRDS.map(|it| format!("{it}.backups.cozystack.io"));
+    let core = CORE_CRDS.map(|plural| format!("{plural}.backups.cozystack.io"));
     let real =
         core.iter().map(String::as_str).chain(CRDS).map(|name| bed::real_crd(&reference, name));
     let others = APPLICATIONS.map(|(kind, plural)| Ok(application_crd(kind, plural)));
@@ -60,7 +60,7 @@ fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> 
     )?)?;
 
     let namespaces = ["etcd", "pg", "maria", "fdb", "house"];
-    namespaces.into_iter().try_for_each(|it| bed.tenant(it))?;
+    namespaces.into_iter().try_for_each(|namespace| bed.tenant(namespace))?;
     let endpoints = json!([{"url": bed.weed.tls_url, "ca": {"namespace": "platform", "name": "bucket"}}, {"url": bed.weed.s3_url}]);
     let spec = json!({"consumers": {"namespaces": namespaces}, "endpoints": endpoints});
     bed.api.create(&with_spec("tenantry.io/v1alpha1", "SharedService", "backups", &spec))?;
@@ -73,9 +73,9 @@ fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> 
             let bed = &bed;
             scope.spawn(move || run(bed))
         });
-        threads
-            .into_iter()
-            .try_for_each(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     })?;
     bed.api.apply(&bed::real_crd(&reference, "helmreleases.helm.toolkit.fluxcd.io")?)?;
     etcd::run(&bed, &mut operator)
@@ -114,7 +114,7 @@ fn remade(bed: &Bed, kind: &str, before: &Value) -> Result<Value> {
     wait::for_ok(|| {
         let found = bed.api.get(kind, &super::name_of(before))?;
         Some(found)
-            .filter(|it| it["metadata"]["uid"] != before["metadata"]["uid"])
+            .filter(|object| object["metadata"]["uid"] != before["metadata"]["uid"])
             .context("it is the old one")
     })
 }

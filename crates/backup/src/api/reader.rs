@@ -1,0 +1,103 @@
+//! Reads from the API server, past any cache. A read that fails is a wait, never "not found".
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use kube::Client;
+use kube::core::ApiResource;
+use kube::discovery::Scope;
+use tenantry_controller::{ApiError, Key, Need, Object, WatchSpec, Writer, list_in, names};
+use tenantry_paths::{Ca, CaError};
+
+use super::reason::{Reason, Result, Stop};
+
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// It cannot write, so drivers and storage may have it.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a>(&'a Writer);
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(writer: &'a Writer) -> Self {
+        Self(writer)
+    }
+
+    /// The namespace of a cluster-scoped object is empty.
+    pub(crate) async fn get(
+        self,
+        kind: &ApiResource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Object>> {
+        // The name may come from a tenant, and goes into a URL.
+        if !names::is_object_name(name) {
+            return Ok(None);
+        }
+        let found = self.0.get(kind, &Key::new(namespace, name)).await;
+        found.map_err(|error| unreadable(&kind.plural, &error))
+    }
+
+    /// The namespace and the label selector may be empty. A kind that is not installed has no objects.
+    pub(crate) async fn list(
+        self,
+        kind: &'static ApiResource,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<Vec<Object>> {
+        let label_selector = (!selector.is_empty()).then(|| selector.to_owned());
+        let spec = WatchSpec { label_selector, ..WatchSpec::all(kind, Need::IfInstalled) };
+        let (namespace, mut objects) = ((!namespace.is_empty()).then_some(namespace), Vec::new());
+        let listed =
+            list_in(self.0.client(), &spec, namespace, |object| objects.push(object)).await;
+        listed.map(|()| objects).map_err(|error| unreadable(&kind.plural, &error.into()))
+    }
+
+    /// The namespaced resource that serves a group and kind.
+    pub(crate) async fn resource(
+        self,
+        group: &str,
+        kind: &str,
+    ) -> Result<Option<&'static ApiResource>> {
+        let served = discover(self.0.client(), group).await;
+        let served = served.map_err(|error| unreadable(group, &error))?;
+        Ok(served.into_iter().find(|resource| resource.kind == kind))
+    }
+
+    pub(crate) async fn ca(self, ca: &Ca) -> Result<String, CaError> {
+        ca.read(self.0).await
+    }
+}
+
+fn unreadable(what: &str, error: &ApiError) -> Stop {
+    Reason::ApiError.wait(match error.code {
+        Some(401 | 403) => format!("the operator is not allowed to read {what}"),
+        _ => format!("the API server does not answer for {what}"),
+    })
+}
+
+/// The namespaced kinds that a group serves.
+pub(crate) async fn discover(
+    client: &Client,
+    group: &str,
+) -> Result<Vec<&'static ApiResource>, ApiError> {
+    /// Watches and writes need a `'static` kind, so each kind is leaked once and then reused.
+    static KNOWN: Mutex<Vec<&'static ApiResource>> = Mutex::new(Vec::new());
+
+    let answer =
+        tokio::time::timeout(DISCOVERY_TIMEOUT, kube::discovery::group(client, group)).await;
+    let served = match answer.map_err(|_| ApiError::timed_out())? {
+        Ok(group) => group.resources_by_stability(),
+        Err(kube::Error::Discovery(_)) => Vec::new(),
+        Err(error) => return Err(error.into()),
+    };
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut intern = |kind: ApiResource| {
+        known.iter().copied().find(|known| **known == kind).unwrap_or_else(|| {
+            let leaked = &*Box::leak(Box::new(kind));
+            known.push(leaked);
+            leaked
+        })
+    };
+    let namespaced = served.into_iter().filter(|(_, served)| served.scope == Scope::Namespaced);
+    Ok(namespaced.map(|(kind, _)| intern(kind)).collect())
+}

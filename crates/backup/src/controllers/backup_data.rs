@@ -1,0 +1,94 @@
+//! From a Backup to its data: joins what its driver knows with the bucket.
+
+use serde_json::json;
+use tenantry_controller::Object;
+
+use super::reconciler::Reconciler;
+use crate::api::class::{self, ClassOptions};
+use crate::api::fields::Fields;
+use crate::api::kinds::CLASSES;
+use crate::api::template::render_partly;
+use crate::api::{Reader, Reason, Record, Result, Stop};
+use crate::drivers::{Driver, StorageIn};
+use crate::storage::{self, Access, Bucket, Depth, Destination, Location, Verification};
+
+pub(super) struct BackupData {
+    pub driver: &'static dyn Driver,
+    pub bucket: Bucket,
+}
+
+impl BackupData {
+    /// The result serves every Backup of the same application, class and strategy.
+    pub(super) async fn open(
+        cx: &Reconciler<'_>,
+        driver: &'static dyn Driver,
+        backup: &Record,
+    ) -> Result<Self> {
+        let access = async {
+            match destination(cx.api, driver, backup).await? {
+                Some(destination) => {
+                    Access::read(cx.platform, &backup.namespace, destination).await
+                }
+                None => Ok(None),
+            }
+        };
+        Ok(Self { driver, bucket: Bucket::new(access.await)? })
+    }
+
+    /// Has the driver fill in what a stored Backup does not record.
+    pub(super) async fn find(&self, api: Reader<'_>, backup: &mut Record) -> Result<()> {
+        match self.driver.finder() {
+            Some(finder) => finder.before_use(api, &self.bucket, backup).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Fails for a Backup that points at what is not its own.
+    pub(super) fn location(&self, backup: &Record) -> Result<Option<Location>> {
+        self.driver.location(backup)?.map(|location| location.within(&self.bucket)).transpose()
+    }
+
+    pub(super) async fn verify(&self, backup: &Record, depth: Depth<'_>) -> Result<Verification> {
+        match self.location(backup) {
+            Ok(location) => storage::verify(&self.bucket, location.as_ref(), depth).await,
+            Err(stop) => Ok(Verification { is_intact: Some(false), cause: stop.into_cause() }),
+        }
+    }
+}
+
+pub(super) async fn strategy(api: Reader<'_>, driver: &dyn Driver, name: &str) -> Result<Object> {
+    let info = driver.info();
+    api.get(info.strategies, "", name).await?.ok_or_else(|| {
+        let message = format!("there is no {} strategy {name:?}", info.strategies.kind);
+        let cause = Reason::StrategyNotReady.because(message);
+        if info.waits_for_strategy { Stop::Wait(cause) } else { Stop::Fail(cause) }
+    })
+}
+
+async fn destination(
+    api: Reader<'_>,
+    driver: &dyn Driver,
+    backup: &Record,
+) -> Result<Option<Destination>> {
+    // The class's parameters as they are now, not those that the Backup claims it had.
+    let classes = api.list(&CLASSES, "", "").await?;
+    let (_, parameters) = class::of_backup(&classes, backup).unwrap_or_default();
+    let StorageIn::Template(read) = driver.info().storage else {
+        return Ok(
+            (!ClassOptions::of(&parameters)?.skips_system_bucket).then(Destination::of_platform)
+        );
+    };
+    let strategy = strategy(api, driver, &backup.spec.strategy_ref.name).await?;
+    let rendered_for = |name: Option<&str>| {
+        let values = json!({
+            "Application": {"metadata": {"namespace": backup.namespace, "name": name}},
+            "Release": {"Namespace": backup.namespace, "Name": name},
+            "Parameters": parameters,
+        });
+        read(&render_partly(strategy.at("/spec/template"), &values))
+    };
+    // A tenant chooses its application's name, so the endpoint is rendered without it.
+    let address = rendered_for(None).and_then(|destination| destination.address);
+    let destination = rendered_for(Some(&backup.spec.application_ref.name));
+    Ok(destination.map(|destination| Destination { address, ..destination }))
+}

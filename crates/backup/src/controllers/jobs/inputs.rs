@@ -1,0 +1,227 @@
+//! Gathers what a driver needs: the application, the rendered strategy, and a way to the bucket.
+
+use kube::core::ApiResource;
+use serde_json::{Value, json};
+use tenantry_controller::{Key, Object};
+
+use super::job::Job;
+use crate::api::class::{ClassOptions, Parameters};
+use crate::api::fields::{Fields, elapsed, merged, to_json};
+use crate::api::job::{Mode, RestoreOptions, child_name};
+use crate::api::keys::{ObjectKey, Prefix};
+use crate::api::kinds::{RESTORE_JOBS, SHARED_SERVICES};
+use crate::api::saved_cluster::SavedCluster;
+use crate::api::{Cause, Reader, Reason, Record, Reference, Result, Stop, template};
+use crate::controllers::credentials;
+use crate::controllers::reconciler::Reconciler;
+use crate::drivers::{Driver, Info, JobInputs, Restorer, StorageIn};
+use crate::storage::endpoint::Address;
+use crate::storage::route::{self, Uploader};
+use crate::storage::{Destination, Layout, Location};
+
+pub(super) struct Request<'a> {
+    pub driver: &'static dyn Driver,
+    pub strategy: Object,
+    pub target: &'a Reference,
+    pub parameters: Parameters,
+    pub options: RestoreOptions,
+    /// The Backup that is being restored.
+    pub backup: Option<&'a Record>,
+    /// The child that Cozystack has already made for the job.
+    pub adopted: Option<&'a Object>,
+}
+
+/// The last step before a job starts its work. It gives the namespace its credentials on the way.
+pub(super) async fn gather<'a>(
+    cx: &Reconciler<'_>,
+    job: &Job<'a>,
+    request: Request<'_>,
+) -> Result<JobInputs<'a>> {
+    let (info, target) = (request.driver.info(), request.target);
+    let prefix = Prefix::of(job.namespace(), &target.name)?;
+    let application = application(cx.api, job, &request).await?;
+    let child_name = match request.adopted {
+        Some(child) => child.metadata.name.to_string(),
+        None => child_name(job.name(), &job.object.metadata.uid),
+    };
+    let (key, checksum) = match request.backup {
+        None => (Some(prefix.root().join(&child_name)?), None),
+        Some(backup) => match Location::of_artifact(backup)? {
+            Some(Location { key, layout: Layout::Object { checksum, .. }, .. }) => {
+                (Some(key), checksum)
+            }
+            _ => (backup.offered_key()?, None),
+        },
+    };
+
+    let mut values = template_values(job, &request, &application);
+    values["Agent"] = json!({"Image": cx.platform.settings.agent_image});
+    let (template, destination, folder) = match info.storage {
+        StorageIn::Template(read) => {
+            let template = render(&request, &values)?;
+            let mut destination = read(&template);
+            let folder = destination.as_ref().and_then(|written| written.folder.as_deref());
+            let folder = folder.map_or(Ok(prefix.root()), |folder| prefix.folder(folder))?;
+            connect(cx, job, info, destination.as_mut()).await?;
+            (template, destination, folder)
+        }
+        StorageIn::Platform => {
+            let uses_bucket = !ClassOptions::of(&request.parameters)?.skips_system_bucket;
+            let mut destination = uses_bucket.then(Destination::of_platform);
+            connect(cx, job, info, destination.as_mut()).await?;
+            let keys = json!({
+                "Prefix": prefix.root().as_folder(),
+                "Key": key.as_ref().map(ObjectKey::as_str),
+                "Checksum": checksum,
+            });
+            values["Storage"] =
+                merged(destination.as_ref().map(Destination::values).unwrap_or_default(), &keys);
+            (render(&request, &values)?, destination, prefix.root())
+        }
+    };
+    if request.adopted.is_none() {
+        job.require_time()?;
+    }
+    Ok(JobInputs {
+        parent: job.as_parent(),
+        child_name,
+        target: target.clone(),
+        cluster: cluster(cx.api, job, &request, &application).await?,
+        application,
+        strategy: request.strategy,
+        template,
+        parameters: request.parameters,
+        options: request.options,
+        destination,
+        folder,
+        key,
+        checksum,
+        timeout: job.state.timeout,
+        started: job.started,
+        now: job.now,
+    })
+}
+
+fn template_values(job: &Job<'_>, request: &Request<'_>, application: &Object) -> Value {
+    let backup_values = |name: &str, source: &Reference| {
+        json!({
+            "Name": name,
+            "Namespace": job.namespace(),
+            "ApplicationRef": {"APIGroup": source.group(), "Kind": source.kind, "Name": source.name},
+        })
+    };
+    json!({
+        "Application": to_json(application),
+        "Parameters": request.parameters,
+        "Release": {"Name": request.target.name, "Namespace": job.namespace()},
+        "Mode": job.mode.name(),
+        "Backup": request.backup.map(|backup| backup_values(&backup.name, &backup.spec.application_ref)),
+        // Cozystack's Altinity script names the Backup in a shell branch that only a restore takes,
+        // while other scripts tell the modes apart with `if .Backup`.
+        template::UNGUARDED: {"Backup": backup_values(job.name(), request.target)},
+        "Run": {"Name": request.backup.map_or(job.name(), |backup| &backup.name)},
+    })
+}
+
+fn render(request: &Request<'_>, values: &Value) -> Result<Value> {
+    let (kind, strategy) = (&request.driver.info().strategies.kind, &request.strategy);
+    template::render(strategy.at("/spec/template"), values).map_err(|error| {
+        Reason::TemplateError
+            .fail(format!("the {kind} strategy {}: {error}", strategy.metadata.name))
+    })
+}
+
+async fn application(api: Reader<'_>, job: &Job<'_>, request: &Request<'_>) -> Result<Object> {
+    let target = request.target;
+    let (group, kind) = (target.group(), &target.kind);
+    let missing = |message: String| Reason::ApplicationNotFound.fail(message);
+    let resource = api.resource(group, kind).await?;
+    let resource =
+        resource.ok_or_else(|| missing(format!("the cluster has no kind {kind}.{group}")))?;
+    let found = find(api, job, request.driver, resource, &target.name).await?;
+    found.ok_or_else(|| missing(format!("the application {target} is not found")))
+}
+
+async fn cluster(
+    api: Reader<'_>,
+    job: &Job<'_>,
+    request: &Request<'_>,
+    application: &Object,
+) -> Result<Object> {
+    let target = request.target;
+    let separate = (request.driver.info().cluster).filter(|cluster| {
+        (target.group(), &target.kind) != (&cluster.kind.group, &cluster.kind.kind)
+    });
+    let Some(cluster) = separate else { return Ok(application.clone()) };
+    let (kind, name) = (cluster.kind, (cluster.name)(&target.name));
+    let found = find(api, job, request.driver, kind, &name).await?;
+    found.filter(|cluster| cluster.metadata.deletion_timestamp.is_none()).ok_or_else(|| {
+        Reason::ApplicationNotReady.wait(format!("there is no {}.{} {name}", kind.kind, kind.group))
+    })
+}
+
+/// An object in the job's namespace. A restore also finds a cluster that a failed one has deleted.
+async fn find(
+    api: Reader<'_>,
+    job: &Job<'_>,
+    driver: &dyn Driver,
+    kind: &ApiResource,
+    name: &str,
+) -> Result<Option<Object>> {
+    let found = api.get(kind, job.namespace(), name).await?;
+    if let (None, Mode::Restore, Restorer::Rebuild(restorer)) =
+        (&found, job.mode, driver.restorer())
+        && let clusters = restorer.cluster_info().kind
+        && (&clusters.group, &clusters.kind) == (&kind.group, &kind.kind)
+    {
+        let jobs = api.list(&RESTORE_JOBS, job.namespace(), "").await?;
+        return Ok(SavedCluster::left_by_failed_job(
+            &jobs,
+            clusters,
+            &Key::new(job.namespace(), name),
+        ));
+    }
+    Ok(found)
+}
+
+/// For the platform's bucket: copies its credentials into the namespace, and sets the endpoint that
+/// works from there.
+async fn connect(
+    cx: &Reconciler<'_>,
+    job: &Job<'_>,
+    info: &Info,
+    destination: Option<&mut Destination>,
+) -> Result<()> {
+    let Some(destination) = destination.filter(|destination| destination.is_platform_bucket())
+    else {
+        return Ok(());
+    };
+    let (settings, namespace, waited) =
+        (cx.platform.settings, job.namespace(), elapsed(job.started, job.now));
+    if settings.service.is_some() {
+        // A namespace that is no consumer must not be given anything.
+        route::paths_for_job(cx.platform, namespace, None, waited)?;
+    }
+    if let Some(source) = credentials::project(cx, namespace).await? {
+        destination.apply_source(&source);
+        let of_source = source.endpoint.map(|url| Address { url, ca: source.ca });
+        destination.address = destination.address.take().or(of_source);
+    }
+    let Some(service) = &settings.service else { return Ok(()) };
+
+    // A database operator can only find a CA in the namespace's copy.
+    let can_be_given_ca = settings.credentials.is_some() || !info.uses_operator();
+    let uploader =
+        Uploader { takes_ca: info.uploader.takes_ca && can_be_given_ca, ..info.uploader };
+    let created = job.object.metadata.creation_timestamp.unwrap_or(job.started);
+    let paths = route::paths_for_job(cx.platform, namespace, Some(created), waited)?;
+    let chosen = route::choose(&paths, uploader, waited);
+    if let Err(Stop::Fail(cause)) = &chosen
+        && let Some(service) = cx.api.get(&SHARED_SERVICES, "", service).await?
+    {
+        let message = route::advice(&paths, uploader, namespace);
+        cx.report(&SHARED_SERVICES, &service, &Cause { reason: cause.reason, message });
+    }
+    destination.set_address(route::address(cx.api, chosen?).await?);
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! A RestoreJob: every check comes first, and only then anything that touches the target.
+
+use serde_json::json;
+use tenantry_controller::Object;
+
+use super::child::Children;
+use super::inputs::{self, Request};
+use super::job::Job;
+use super::{conflicts, rebuild, restore_checks};
+use crate::api::job::{DEFAULT_TIMEOUT, RestoreOptions};
+use crate::api::kinds::BACKUPS;
+use crate::api::record::VERIFIED;
+use crate::api::{Reason, Record, RestoreJobSpec, Result};
+use crate::controllers::backup_data::{self, BackupData};
+use crate::controllers::reconciler::Reconciler;
+use crate::controllers::verification;
+use crate::drivers::{self, Driver, Newest, Restorer, Selection};
+use crate::storage::Depth;
+
+/// Returns the message of a job that has succeeded.
+pub(super) async fn advance(cx: &Reconciler<'_>, job: &mut Job<'_>) -> Result<String> {
+    let given =
+        job.spec::<RestoreJobSpec>().and_then(|spec| Ok((RestoreOptions::of(&spec)?, spec)));
+    job.state.timeout = given.as_ref().map_or(DEFAULT_TIMEOUT, |(options, _)| options.timeout());
+    // Once it has started, an edit to its spec must not leave the target half restored.
+    if let Some(driver) = job.driver() {
+        return follow(cx, job, driver).await;
+    }
+    let (options, spec) = given?;
+
+    let name = &spec.backup_ref.name;
+    let stored = cx.api.get(&BACKUPS, job.namespace(), name).await?;
+    let stored = stored
+        .ok_or_else(|| Reason::BackupNotFound.fail(format!("the Backup {name:?} is not found")))?;
+    let mut backup =
+        Record::of(&stored).map_err(|error| Reason::BackupNotReady.fail(error.to_string()))?;
+    let driver = drivers::of(&backup.spec.strategy_ref)?.ok_or_else(|| {
+        Reason::UnsupportedStrategy.fail("the Backup was taken by a strategy of another API group")
+    })?;
+    let target = restore_checks::target(&spec, &backup, driver.info())?;
+    if let Restorer::Child(restorer) = driver.restorer()
+        && Children::read(cx.api, job, restorer.restore_kind()).await?.own.is_some()
+    {
+        job.claim(&target);
+        return follow(cx, job, driver).await;
+    }
+
+    restore_checks::require_usable(&backup, &options, driver.info())?;
+    conflicts::require_no_restore(cx.api, job, &target).await?;
+    let strategy = backup_data::strategy(cx.api, driver, &backup.spec.strategy_ref.name).await?;
+    let data = BackupData::open(cx, driver, &backup).await?;
+    data.find(cx.api, &mut backup).await?;
+    let selection = driver.selection(&strategy, &backup, &options);
+    if matches!(selection, Selection::Newest | Selection::NewestOfStrategy) {
+        require_newest(cx, &data, &backup, selection).await?;
+    }
+    // No option lets a Backup point at what is not its own.
+    data.location(&backup)?;
+    if !options.skip_verification {
+        verify_once(cx, job, &data, (&stored, &backup), selection).await?;
+    }
+    conflicts::require_no_backup(cx.api, job, &target).await?;
+
+    let parameters = (driver.info().saved_parameters)(&backup);
+    let request = Request {
+        driver,
+        strategy,
+        target: &target,
+        parameters,
+        options,
+        backup: Some(&backup),
+        adopted: None,
+    };
+    let inputs = inputs::gather(cx, job, request).await?;
+    let wait = match driver.restorer() {
+        Restorer::Child(restorer) => {
+            let child = restorer.restore(cx.api, &inputs, &backup).await?;
+            let children = Children::read(cx.api, job, restorer.restore_kind()).await?;
+            children.launch(cx, job, driver, child, &json!({})).await?
+        }
+        Restorer::Rebuild(restorer) => {
+            let plan = restorer.rebuild(cx.api, &data.bucket, &inputs, &backup).await?;
+            rebuild::start(cx, job, driver, restorer.cluster_info(), &inputs, plan).await?
+        }
+    };
+    job.claim(&target);
+    Err(wait)
+}
+
+async fn follow(cx: &Reconciler<'_>, job: &mut Job<'_>, driver: &dyn Driver) -> Result<String> {
+    match driver.restorer() {
+        Restorer::Rebuild(restorer) => rebuild::follow(cx, job, restorer).await?,
+        Restorer::Child(restorer) => {
+            let children = Children::read(cx.api, job, restorer.restore_kind()).await?;
+            let child = children.require_own()?;
+            let reports =
+                children.follow(cx.api, job, driver, restorer.restore_progress(child)).await?;
+            restorer.confirm(child, &reports)?;
+        }
+    }
+    Ok("the Backup was restored".to_owned())
+}
+
+async fn require_newest(
+    cx: &Reconciler<'_>,
+    data: &BackupData,
+    backup: &Record,
+    selection: Selection,
+) -> Result<()> {
+    let in_bucket = match data.driver.finder() {
+        Some(finder) => finder.newest_copy(&data.bucket, backup).await?,
+        None => Newest::Unknown,
+    };
+    let others = cx.api.list(&BACKUPS, &backup.namespace, "").await?;
+    let others: Vec<_> = others.iter().filter_map(|other| Record::of(other).ok()).collect();
+    restore_checks::require_newest(backup, selection, in_bucket, &others)
+}
+
+/// Reads the Backup's data, unless this job has already found this very Backup intact.
+async fn verify_once(
+    cx: &Reconciler<'_>,
+    job: &mut Job<'_>,
+    data: &BackupData,
+    (stored, backup): (&Object, &Record),
+    selection: Selection,
+) -> Result<()> {
+    // The job's spec and the Backup can both be edited while the job waits.
+    let version = Some((stored.metadata.uid.to_string(), stored.metadata.generation));
+    if job.state.verified == version {
+        return Ok(());
+    }
+    let verification = data.verify(backup, Depth::Content(&cx.checksum_read)).await?;
+    cx.try_write(verification::update(stored, &verification, None, cx.now)).await?;
+    job.conditions.set(VERIFIED, verification.is_intact, &verification.cause, cx.now);
+    job.state.verified = version.filter(|_| verification.is_intact == Some(true));
+    restore_checks::require_intact(&verification, data.driver, selection)
+}

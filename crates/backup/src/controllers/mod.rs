@@ -1,0 +1,194 @@
+//! `tenantry run --enable backup`. Watches say which task is due. Each reconcile then reads what it
+//! needs from the API server, decides in functions that do no I/O, and writes.
+
+mod credentials;
+mod helm_release;
+mod jobs;
+mod plan;
+mod retention;
+mod verification;
+
+mod backup_data;
+mod leases;
+mod metrics;
+mod observed;
+mod reconciler;
+mod task;
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures::channel::mpsc;
+use futures::stream::{self, BoxStream, StreamExt};
+use jiff::Timestamp;
+use tenantry_controller::condition::whole_seconds;
+use tenantry_controller::{Context, Controller, Outcome, WorkQueue, every};
+use tenantry_paths::Surveys;
+
+use self::metrics::Gauges;
+use self::observed::Observed;
+use self::reconciler::{Reconciler, Requeue};
+use self::task::{PART, Task};
+use crate::api::kinds::APPLICATION_GROUP;
+use crate::api::reader::discover;
+use crate::api::{Reader, Result, Stop};
+use crate::settings::Settings;
+use crate::storage::{ChecksumRead, Platform};
+
+const METRICS_PERIOD: Duration = Duration::from_secs(1);
+/// How soon a new kind of application is noticed.
+const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
+const REQUEUE_AFTER_WAIT: Duration = Duration::from_secs(10);
+const REQUEUE_AFTER_FAILURE: Duration = Duration::from_mins(5);
+
+/// Runs until it is dropped, which is safe at any point. `surveys` is needed with a SharedService.
+pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>) -> Infallible {
+    let surveys = surveys.filter(|_| settings.service.is_some());
+    let new_surveys = stream::unfold(surveys.clone(), async |mut surveys| {
+        surveys.as_mut()?.changed().await;
+        Some((Input::Surveyed, surveys))
+    });
+    let (new_watches, application_watches) = mpsc::unbounded();
+    let inputs = stream::select_all([
+        stream::once(async { Input::Started }).boxed(),
+        observed::watches(&context.watcher, &settings).map(Input::Observed).boxed(),
+        application_watches.flatten_unordered(None).map(Input::Observed).boxed(),
+        new_surveys.boxed(),
+        every(METRICS_PERIOD).map(|()| Input::Tick).boxed(),
+    ]);
+    let api = Reader::new(&context.writer);
+    let backups = Backups {
+        context: &context,
+        platform: Platform { api, settings: &settings, surveys: surveys.as_ref() },
+        observed: RefCell::new(Observed::new(&settings)),
+        gauges: Gauges::new(&context.metrics),
+        job_locks: jobs::Locks::default(),
+        checksum_reads: RefCell::default(),
+        new_watches,
+    };
+    context.run(&backups, inputs).await
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every input is a watch event")]
+enum Input {
+    Started,
+    Observed(observed::Input),
+    Surveyed,
+    Tick,
+}
+
+struct Backups<'a> {
+    context: &'a Context,
+    platform: Platform<'a>,
+    observed: RefCell<Observed>,
+    gauges: Gauges,
+    job_locks: jobs::Locks,
+    checksum_reads: RefCell<HashMap<Task, ChecksumRead>>,
+    new_watches: mpsc::UnboundedSender<BoxStream<'static, observed::Input>>,
+}
+
+impl Controller for Backups<'_> {
+    const NAME: &'static str = PART;
+    type Key = Task;
+    type Input = Input;
+
+    fn observe(&self, inputs: Vec<Input>, queue: &mut WorkQueue<Task>) {
+        let mut observed = self.observed.borrow_mut();
+        for input in inputs {
+            if self.platform.settings.credentials.is_some()
+                && matches!(input, Input::Started | Input::Observed(observed::Input::Class(_)))
+            {
+                queue.push(Task::Discovery);
+            }
+            match input {
+                Input::Started => queue.extend(observed.copies_to_keep()),
+                Input::Observed(input) => queue.extend(observed.apply(input)),
+                Input::Surveyed => {
+                    queue.extend(
+                        observed.resurvey(|namespace| self.platform.paths(namespace, None)),
+                    );
+                }
+                Input::Tick => self.gauges.show(&mut observed),
+            }
+        }
+        observed.leases.update(Timestamp::now(), &self.context.events);
+    }
+
+    fn is_paused(&self) -> bool {
+        !self.observed.borrow().leases.is_clear()
+    }
+
+    async fn reconcile(&self, task: &Task) -> Outcome {
+        let _lock = match task {
+            Task::Job(mode, key) => Some(self.job_locks.lock(*mode, &key.namespace).await),
+            _ => None,
+        };
+        let reconciler = Reconciler {
+            api: self.platform.api,
+            platform: self.platform,
+            context: self.context,
+            now: whole_seconds(Timestamp::now()),
+            checksum_read: self.checksum_reads.borrow_mut().remove(task).unwrap_or_default(),
+        };
+        let result = self.dispatch(&reconciler, task).await;
+        if reconciler.checksum_read.is_running() && result != Ok(None) {
+            self.checksum_reads.borrow_mut().insert(task.clone(), reconciler.checksum_read);
+        }
+        Outcome::DONE.requeue_after(match result {
+            Ok(requeue) => requeue,
+            Err(Stop::Write(error)) => return Outcome::failed(error.retry),
+            Err(Stop::Busy(_)) => Some(Duration::ZERO),
+            Err(Stop::Wait(cause)) => {
+                tracing::debug!(?task, reason = cause.reason.name(), "{}", cause.message);
+                Some(REQUEUE_AFTER_WAIT)
+            }
+            Err(Stop::Fail(cause)) => {
+                tracing::warn!(?task, reason = cause.reason.name(), "{}", cause.message);
+                Some(REQUEUE_AFTER_FAILURE)
+            }
+        })
+    }
+}
+
+impl Backups<'_> {
+    /// Each arm is boxed, so that a reconcile takes only the memory of its own task.
+    async fn dispatch(&self, cx: &Reconciler<'_>, task: &Task) -> Result<Requeue> {
+        match task {
+            Task::Job(mode, key) => Box::pin(jobs::reconcile(cx, &self.gauges, *mode, key)).await,
+            Task::Plan(key) => Box::pin(plan::reconcile(cx, key)).await,
+            Task::HelmRelease(key) => Box::pin(helm_release::reconcile(cx, key)).await,
+            Task::Credentials(namespace) => {
+                let needed_by = self.observed.borrow().needing_copy(namespace);
+                Box::pin(credentials::reconcile(cx, namespace, needed_by)).await
+            }
+            Task::Verification(key) => Box::pin(verification::reconcile(cx, key)).await,
+            Task::Retention(namespace) => Box::pin(retention::reconcile(cx, namespace)).await,
+            Task::Discovery => {
+                Box::pin(self.watch_applications()).await;
+                Ok(Some(DISCOVERY_PERIOD))
+            }
+        }
+    }
+
+    /// Watches the kinds that may have `spec.backup.useSystemBucket`: all of Cozystack's
+    /// applications, and the custom kinds that a class names.
+    async fn watch_applications(&self) {
+        let named = self.observed.borrow().kinds_in_classes();
+        let custom = named.iter().map(|(group, _)| &**group).filter(|group| group.contains('.'));
+        for group in custom.chain([APPLICATION_GROUP]).collect::<BTreeSet<_>>() {
+            // A group that fails is asked for again in a few seconds.
+            let mut kinds = discover(self.context.writer.client(), group).await.unwrap_or_default();
+            kinds.retain(|kind| {
+                group == APPLICATION_GROUP
+                    || named.contains(&(kind.group.clone(), kind.kind.clone()))
+            });
+            for watch in self.observed.borrow_mut().watch_applications(&self.context.watcher, kinds)
+            {
+                // The receiver is dropped only with this controller.
+                let _ = self.new_watches.unbounded_send(watch);
+            }
+        }
+    }
+}

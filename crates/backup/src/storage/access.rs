@@ -1,0 +1,84 @@
+//! The endpoints and the key with which the operator itself reaches a tenant's backups.
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::destination::{Destination, SecretKey};
+use super::endpoint::Address;
+use super::platform::Platform;
+use super::route;
+use super::source::Source;
+use crate::api::kinds::SECRETS;
+use crate::api::{Reader, Reason, Result};
+
+#[derive(Clone, Debug)]
+#[expect(clippy::struct_field_names, reason = "it is what S3 calls that key")]
+pub(crate) struct Access {
+    /// Each is tried only if those before it do not answer.
+    pub addresses: Vec<Address>,
+    pub bucket: String,
+    pub region: Option<String>,
+    pub access_key: SecretString,
+    pub secret_key: SecretString,
+}
+
+impl PartialEq for Access {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.addresses, &self.bucket, self.access_key.expose_secret())
+            == (&other.addresses, &other.bucket, other.access_key.expose_secret())
+    }
+}
+
+impl Access {
+    /// `None` if the endpoint, the bucket or the key is not known.
+    pub(crate) async fn read(
+        platform: Platform<'_>,
+        namespace: &str,
+        mut destination: Destination,
+    ) -> Result<Option<Self>> {
+        let (source, mut addresses) = if destination.is_platform_bucket() {
+            (Source::read(platform, namespace).await?, route::all(platform).await?)
+        } else {
+            (None, Vec::new())
+        };
+        let written = destination.address.take();
+        let keys = if let Some(source) = source {
+            if addresses.is_empty() {
+                let urls =
+                    source.endpoint.clone().into_iter().chain(written.map(|address| address.url));
+                addresses.extend(urls.map(|url| Address { url, ca: source.ca.clone() }));
+            }
+            destination.apply_source(&source);
+            Some((source.access_key, source.secret_key))
+        } else {
+            // This is the key that the tenant's own pod uses, so it opens nothing new to the tenant.
+            let read = |key| secret_text(platform.api, namespace, key);
+            if addresses.is_empty() {
+                let ca = read(destination.ca.as_ref()).await?;
+                addresses.extend(written.map(|address| Address { ca, ..address }));
+            }
+            let access_key = read(destination.access_key.as_ref()).await?;
+            let secret_key = read(destination.secret_key.as_ref()).await?;
+            access_key.map(SecretString::from).zip(secret_key.map(SecretString::from))
+        };
+        let known = keys.zip(destination.bucket).filter(|_| !addresses.is_empty());
+        Ok(known.map(|((access_key, secret_key), bucket)| Self {
+            addresses,
+            bucket,
+            region: destination.region,
+            access_key,
+            secret_key,
+        }))
+    }
+}
+
+async fn secret_text(
+    api: Reader<'_>,
+    namespace: &str,
+    reference: Option<&SecretKey>,
+) -> Result<Option<String>> {
+    let Some(SecretKey { name, key }) = reference else { return Ok(None) };
+    let Some(secret) = api.get(&SECRETS, namespace, name).await? else { return Ok(None) };
+    secret.secret_text(key).map_err(|error| {
+        Reason::StoreNotConfigured.fail(format!("cannot read {key} of the Secret {name}: {error}"))
+    })
+}
