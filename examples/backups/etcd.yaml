@@ -1,5 +1,5 @@
 # Backups of an etcd that runs as a plain StatefulSet. The operator needs --agent-image.
-# docs/backups.md has the annotations that the StatefulSet may carry.
+# docs/backups/databases.md has the annotations that the StatefulSet may carry.
 apiVersion: backups.cozystack.io/v1alpha1
 kind: BackupClass
 metadata: {name: etcd}

@@ -4,7 +4,7 @@ use tenantry_controller::{ApiError, Retry, Write};
 
 const MAX_MESSAGE_BYTES: usize = 1000;
 
-/// docs/backups.md must list each one.
+/// Each must be named in a page of docs/backups/.
 #[derive(
     Clone,
     Copy,
@@ -205,7 +205,10 @@ mod tests {
 
     #[test]
     fn the_manual_has_every_reason() {
-        let manual = include_str!("../../../../docs/backups.md");
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/backups"));
+        let manual: String = (pages.unwrap())
+            .map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap())
+            .collect();
         let mut missing = Reason::VARIANTS.to_vec();
         missing.retain(|name| !manual.contains(&format!("`{name}`")));
         assert_eq!(missing, [""; 0]);
