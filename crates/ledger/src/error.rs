@@ -21,14 +21,8 @@ pub enum Error {
     Behind,
     #[error("it is damaged: {0}")]
     Damaged(String),
-    #[error("it has no tenant `{0}`")]
-    NoSuchTenant(String),
-    #[error("its tenant `{tenant}` is rolled up into `{into}`, and so has no statement of its own")]
-    RolledUp { tenant: String, into: String },
     #[error("{0}")]
     Database(String),
-    #[error(transparent)]
-    Output(#[from] std::io::Error),
 }
 
 impl From<rusqlite::Error> for Error {

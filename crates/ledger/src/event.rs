@@ -3,32 +3,33 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Error;
+use strum::{EnumString, IntoStaticStr};
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    Sighted(Box<Sighting>),
-    /// The object with this UID is no more, or is no longer to be recorded.
-    Gone(Arc<str>),
+    Applied(Box<ObjectState>),
+    /// The object with this UID was deleted, or is no longer to be recorded.
+    Deleted(Arc<str>),
     /// Every object of a source, after a time in which they were not watched.
-    Census {
+    Listed {
         source: Source,
-        after: Blindness,
-        objects: Vec<Sighting>,
+        after: GapReason,
+        objects: Vec<ObjectState>,
     },
     /// These sources are being watched: what has not been reported gone still exists.
     Watching(Vec<Source>),
     /// The tenants that a tenant is part of, in any order.
-    Lineage {
+    Ancestry {
         tenant: Arc<str>,
         ancestors: Vec<String>,
     },
-    /// What raw samples say of a stretch, or `None` if they could not be had.
-    Samples(Box<Backfill>, Option<Vec<Piece>>),
+    /// What raw samples say of a range, or `None` if they could not be had.
+    Samples(Box<Backfill>, Option<Vec<SizeSpan>>),
 }
 
-/// The kinds of object that are recorded. Each is watched, and can be lost sight of, by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// The kinds of object that are recorded. Each has its own watch, and so its own gaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Source {
     Pods,
     Volumes,
@@ -41,61 +42,32 @@ impl Source {
 
     /// As it is stored and reported.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Pods => "pods",
-            Self::Volumes => "volumes",
-            Self::Addresses => "addresses",
-            Self::Buckets => "buckets",
-        }
-    }
-
-    pub(crate) fn parse(name: &str) -> Result<Self, Error> {
-        let found = Self::ALL.into_iter().find(|source| source.name() == name);
-        found.ok_or_else(|| Error::Damaged(format!("{name:?} is no source")))
+        self.into()
     }
 }
 
 /// Why changes went unrecorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blindness {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+pub enum GapReason {
     OperatorDown,
     OperatorStalled,
     WatchLost,
     DatabaseAway,
 }
 
-impl Blindness {
+impl GapReason {
     pub const ALL: [Self; 4] =
         [Self::OperatorDown, Self::OperatorStalled, Self::WatchLost, Self::DatabaseAway];
 
     /// As it is stored and reported.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::OperatorDown => "OperatorDown",
-            Self::OperatorStalled => "OperatorStalled",
-            Self::WatchLost => "WatchLost",
-            Self::DatabaseAway => "DatabaseAway",
-        }
-    }
-
-    pub(crate) fn meaning(self) -> &'static str {
-        match self {
-            Self::OperatorDown => "the operator was not running, or could not write",
-            Self::OperatorStalled => "the operator was paused",
-            Self::WatchLost => "the cluster could not be watched",
-            Self::DatabaseAway => "the ledger could not be written",
-        }
-    }
-
-    pub(crate) fn parse(name: &str) -> Result<Self, Error> {
-        let found = Self::ALL.into_iter().find(|reason| reason.name() == name);
-        found.ok_or_else(|| Error::Damaged(format!("{name:?} is no reason for a gap")))
+        self.into()
     }
 }
 
 /// One object, as it is now.
 #[derive(Clone, Debug, Hash)]
-pub struct Sighting {
+pub struct ObjectState {
     pub source: Source,
     pub uid: Arc<str>,
     pub tenant: Arc<str>,
@@ -135,13 +107,13 @@ pub enum Reading {
     Measured(i128),
     Held(i128),
     Unknown,
-    /// The meter has learnt nothing since it started: the ledger holds what it last recorded.
+    /// The meter has had no answer since it started: the ledger holds what it last recorded.
     NoAnswer,
     /// A 0 that is believed only if the ledger has nothing greater to hold.
     EarlyZero,
 }
 
-/// A stretch in which a bucket's size was held or unknown, and for which samples may exist.
+/// A range in which a bucket's size was held or unknown, and for which samples may exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Backfill {
     pub(crate) object: i64,
@@ -154,9 +126,9 @@ pub struct Backfill {
     pub held_data: bool,
 }
 
-/// A size that samples vouch for. Those of one answer are in order, and do not overlap.
+/// A size that samples cover. Those of one answer are in order, and do not overlap.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Piece {
+pub struct SizeSpan {
     pub during: Range<i64>,
     pub bytes: u64,
 }

@@ -1,38 +1,23 @@
-//! The ledger's unit of record: an amount of one resource, for a stretch of time.
+//! The ledger's unit of record: an amount of one resource, for a range of time.
 
 use std::ops::Range;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use num_bigint::BigUint;
-
-use crate::Error;
+use strum::{EnumString, IntoStaticStr};
 
 pub(crate) const BILLION: u32 = 1_000_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Provenance {
+/// How far an interval's amount can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Provenance {
     Measured,
+    /// The last known amount, which could not be confirmed.
     Held,
     /// There is no amount. The interval records that there should have been one.
     Unknown,
-}
-
-impl Provenance {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Measured => "measured",
-            Self::Held => "held",
-            Self::Unknown => "unknown",
-        }
-    }
-
-    pub(crate) fn parse(name: &str) -> Result<Self, Error> {
-        let found =
-            [Self::Measured, Self::Held, Self::Unknown].into_iter().find(|it| it.name() == name);
-        found.ok_or_else(|| Error::Damaged(format!("{name:?} is no provenance")))
-    }
 }
 
 /// Whole units and billionths, as two columns: no database's integer holds their product.
@@ -83,7 +68,7 @@ pub(crate) struct Interval {
 /// Amounts times seconds, and the seconds themselves. It would take 2^27 intervals of the greatest
 /// amount, each lasting 8,000 years, to overflow it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Sum {
+pub struct Sum {
     pub units: u128,
     pub nanos: u128,
     pub seconds: u64,
@@ -100,15 +85,10 @@ impl Sum {
     }
 
     #[inline]
-    pub(crate) fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self) {
         self.units += other.units;
         self.nanos += other.nanos;
         self.seconds += other.seconds;
-    }
-
-    /// In billionths of a unit-second.
-    pub(crate) fn billionths(self) -> BigUint {
-        BigUint::from(self.units) * BILLION + self.nanos
     }
 }
 
@@ -119,7 +99,7 @@ pub(crate) fn month_of(second: i64) -> i64 {
 }
 
 /// The moment, or the nearest one that can be written.
-pub(crate) fn timestamp(second: i64) -> Timestamp {
+pub fn timestamp(second: i64) -> Timestamp {
     Timestamp::from_second(second.max(0)).unwrap_or(Timestamp::MAX)
 }
 
@@ -128,7 +108,7 @@ fn start_of(month: i64) -> Option<i64> {
     Some(Offset::UTC.to_timestamp(date.ok()?.into()).ok()?.as_second())
 }
 
-/// A stretch cut at the UTC months' ends, which lets a statement read only its own months.
+/// A range cut at the UTC months' ends, which lets a statement read only its own months.
 pub(crate) fn by_month(during: Range<i64>) -> impl Iterator<Item = (i64, Range<i64>)> {
     let mut rest = during;
     std::iter::from_fn(move || {

@@ -1,34 +1,34 @@
-//! The meter's memory: who held what, from when to when, and statements of it.
+//! Stores who held what from when to when, in SQLite or PostgreSQL.
 //!
 //! ```text
-//! meter ─▶ Event ─▶ Recorder ─▶ Writer ─▶ SQLite or PostgreSQL ─▶ Statement ─▶ render
-//!                   queues      account::settle (pure)            Period, Prices
+//! meter ─▶ Event ─▶ Recorder ─▶ Writer ─▶ database ─▶ Snapshot ─▶ billing
+//!                   a queue     transactions          read-only sums
 //! ```
 //!
-//! Times are whole seconds since 1970, and a stretch includes its start and not its end.
+//! The meter reports each object's current state as an [`Event`]. The [`Writer`] turns those into
+//! intervals: an amount of one resource for a range of time. The rules for that are in `timeline`,
+//! which does no I/O. Time in which nobody watched is recorded as a gap.
+//!
+//! Times are whole seconds since 1970, and a range includes its start and not its end.
 
-mod account;
-mod decimal;
 mod error;
 mod event;
 mod interval;
-mod period;
-mod prices;
 mod recorder;
-mod render;
-mod resource;
-mod statement;
+mod snapshot;
 mod store;
+mod timeline;
 mod write;
 
 #[cfg(test)]
 mod tests;
 
 pub use error::Error;
-pub use event::{Backfill, Blindness, Description, End, Event, Piece, Reading, Sighting, Source};
-pub use period::{Period, PeriodOptions};
-pub use prices::Prices;
+pub use event::{
+    Backfill, Description, End, Event, GapReason, ObjectState, Reading, SizeSpan, Source,
+};
+pub use interval::{Provenance, Sum, timestamp};
 pub use recorder::{Recorder, Status};
-pub use statement::{Format, Grouping, Request, Statement};
+pub use snapshot::{Series, Snapshot, Total, Workload};
 pub use store::Location;
 pub use write::{Entry, Writer};

@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::{Backfill, Blindness, Entry, Error, Event, Source, Writer};
+use crate::{Backfill, Entry, Error, Event, GapReason, Source, Writer};
 
 const ENTRIES_PER_TRANSACTION: usize = 500;
 const RETRY: Duration = Duration::from_secs(1);
@@ -13,7 +13,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const FLUSH: Duration = Duration::from_secs(3);
 
 /// Writes on a thread of its own. While the database is away events wait, up to a limit. Past it
-/// they are dropped, and a census is asked for when the database is back, which records the gap.
+/// they are dropped, and a full list is asked for when the database is back, which records the gap.
 pub struct Recorder {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
@@ -25,8 +25,8 @@ pub struct Status {
     pub is_up: bool,
     pub waiting: usize,
     pub dropped: u64,
-    /// Those recorded, by [`Blindness::ALL`].
-    pub gaps: [u64; Blindness::ALL.len()],
+    /// Those recorded, by [`GapReason::ALL`].
+    pub gaps: [u64; GapReason::ALL.len()],
 }
 
 struct Shared {
@@ -41,12 +41,12 @@ struct State {
     load: usize,
     limit: usize,
     numbered: i64,
-    /// The number of each source's latest census, and of the latest samples.
-    censuses: [i64; Source::ALL.len()],
+    /// The number of each source's latest full list, and of the latest samples.
+    lists: [i64; Source::ALL.len()],
     samples: i64,
     /// The entries up to this number are written, or given up.
     done: i64,
-    /// Events were lost, so later ones would tell a wrong story. They are dropped until a census.
+    /// Events were lost, so later ones would give wrong intervals. They are dropped until a full list.
     is_dropping: bool,
     is_closed: bool,
     backfills: Vec<Backfill>,
@@ -54,7 +54,7 @@ struct State {
 }
 
 impl Recorder {
-    /// At most `limit` changes wait, besides one census of each source.
+    /// At most `limit` changes wait, besides one full list of each source.
     pub fn start(writer: Writer, limit: usize) -> Self {
         let state = Mutex::new(State { limit, ..State::default() });
         let shared = Arc::new(Shared { state, changed: Condvar::new() });
@@ -67,15 +67,15 @@ impl Recorder {
         self.shared.changed.notify_all();
     }
 
-    /// If this is true, the caller must go on with a census of every source.
-    pub fn needs_census(&self) -> bool {
+    /// If this is true, the caller must go on with a full list of every source.
+    pub fn needs_relist(&self) -> bool {
         let mut state = self.shared.state();
         let is_needed = state.is_dropping && state.status.is_up && state.queue.is_empty();
         state.is_dropping &= !is_needed;
         is_needed
     }
 
-    /// The stretches for which samples should be asked.
+    /// The ranges for which samples should be asked.
     pub fn take_backfills(&self) -> Vec<Backfill> {
         let mut state = self.shared.state();
         if state.samples > state.done { Vec::new() } else { std::mem::take(&mut state.backfills) }
@@ -83,7 +83,9 @@ impl Recorder {
 
     /// Passes on a panic of the writer's thread: a restart is better than a ledger that has stopped.
     pub fn status(&mut self) -> Status {
-        if let Some(Err(panic)) = self.thread.take_if(|it| it.is_finished()).map(JoinHandle::join) {
+        if let Some(Err(panic)) =
+            self.thread.take_if(|thread| thread.is_finished()).map(JoinHandle::join)
+        {
             std::panic::resume_unwind(panic);
         }
         let state = self.shared.state();
@@ -112,25 +114,24 @@ impl State {
         }
         self.numbered += 1;
         let weight = match &event {
-            Event::Census { source, objects, .. } => {
-                let before = std::mem::replace(&mut self.censuses[*source as usize], self.numbered);
+            Event::Listed { source, objects, .. } => {
+                let before = std::mem::replace(&mut self.lists[*source as usize], self.numbered);
                 if before > self.done { objects.len() + 1 } else { 0 }
             }
             // So there is at most one between two changes.
             Event::Watching(now) => {
-                let is_same =
-                    |it: &Entry| matches!(&it.event, Event::Watching(before) if before == now);
+                let is_same = |entry: &Entry| matches!(&entry.event, Event::Watching(before) if before == now);
                 self.queue.pop_back_if(|(last, _)| is_same(last));
                 0
             }
-            // All are sent with a census.
-            Event::Lineage { .. } => 0,
+            // All are sent with a full list.
+            Event::Ancestry { .. } => 0,
             // No more are asked for until these are written.
             Event::Samples(..) => {
                 self.samples = self.numbered;
                 0
             }
-            Event::Sighted(_) | Event::Gone(_) => 1,
+            Event::Applied(_) | Event::Deleted(_) => 1,
         };
         self.load += weight;
         self.queue.push_back((Entry { number: self.numbered, at, event }, weight));
@@ -143,7 +144,7 @@ impl State {
         batch
     }
 
-    /// What waits follows from a past that the ledger does not have.
+    /// The waiting events build on earlier ones that the ledger has lost.
     fn give_up(&mut self) {
         self.status.dropped += self.load as u64;
         (self.queue, self.load) = Default::default();
@@ -160,9 +161,9 @@ impl Shared {
         let ledger = writer.location.to_string();
         // The first is empty: it takes the ledger over at once, before the cluster is listed.
         let mut batch: Vec<Entry> = Vec::new();
-        let mut complaint = None;
+        let mut last_error = None;
         loop {
-            let (number, at) = batch.last().map_or((0, 0), |it| (it.number, it.at));
+            let (number, at) = batch.last().map_or((0, 0), |entry| (entry.number, entry.at));
             let result = writer.write(&batch).and_then(|()| writer.backfills(at));
             let mut state = self.state();
             state.status.gaps = writer.gaps;
@@ -171,10 +172,10 @@ impl Shared {
                     if !std::mem::replace(&mut state.status.is_up, true) {
                         tracing::info!(ledger, "recording usage");
                     }
-                    (state.backfills, state.done, complaint) =
+                    (state.backfills, state.done, last_error) =
                         (backfills, number.max(state.done), None);
                     batch.clear();
-                    let is_idle = |it: &mut State| it.queue.is_empty() && !it.is_closed;
+                    let is_idle = |state: &mut State| state.queue.is_empty() && !state.is_closed;
                     state = self
                         .changed
                         .wait_while(state, is_idle)
@@ -186,7 +187,7 @@ impl Shared {
                 }
                 Err(error) => {
                     state.status.is_up = false;
-                    if complaint.replace(error.to_string()) != complaint {
+                    if last_error.replace(error.to_string()) != last_error {
                         tracing::error!(ledger, %error, "cannot record usage");
                     }
                     if matches!(error, Error::Fenced | Error::Behind) {

@@ -14,9 +14,9 @@ use tenantry_controller::{
 
 use crate::api;
 use crate::decide::{decide, refusal};
-use crate::journal::{Journal, LedgerConfig, News};
+use crate::journal::{Journal, LedgerConfig, LedgerInput};
 use crate::observed::{self, Observed, Task};
-use crate::sizes::{Endpoints, Patience, Pollers};
+use crate::sizes::{Endpoints, Pollers, Timeouts};
 use crate::source::{SourceKind, Watched};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -25,20 +25,21 @@ pub struct Config {
     /// Off while another controller writes the Workloads: the meter then only watches and measures.
     pub write_workloads: bool,
     pub endpoints: Endpoints,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     pub ledger: Option<LedgerConfig>,
 }
 
 /// Runs until it is dropped. Every write is one request, so that is safe at any point.
 pub async fn run(context: Context, config: Config) -> Infallible {
     let watches = watches(&context, &config);
-    let observed = Observed::new(config.endpoints.routing(), config.patience);
-    let (pollers, polls) = Pollers::new(config.endpoints, config.patience, &context.metrics);
-    let (journal, news) = config.ledger.map(|ledger| Journal::start(&context, ledger)).unzip();
+    let observed = Observed::new(config.endpoints.routing(), config.timeouts);
+    let (pollers, polls) = Pollers::new(config.endpoints, config.timeouts, &context.metrics);
+    let (journal, ledger_input) =
+        config.ledger.map(|ledger| Journal::start(&context, ledger)).unzip();
     let inputs = stream::select_all([
         watches.map(Input::Observed).boxed(),
         polls.map(|poll| Input::Observed(observed::Input::Poll(poll))).boxed(),
-        stream::iter(news).flatten().map(Input::Ledger).boxed(),
+        stream::iter(ledger_input).flatten().map(Input::Ledger).boxed(),
         every(TICK).map(|()| Input::Tick).boxed(),
         every(EventRecorder::RENEWAL).map(|()| Input::Resync).boxed(),
     ]);
@@ -62,7 +63,7 @@ pub async fn run(context: Context, config: Config) -> Infallible {
 #[expect(clippy::large_enum_variant, reason = "nearly every input is a watch event")]
 enum Input {
     Observed(observed::Input),
-    Ledger(News),
+    Ledger(LedgerInput),
     Tick,
     Resync,
 }
@@ -102,9 +103,9 @@ impl Controller for Meter<'_> {
                     touched.seen.into_iter().for_each(|task| queue.observed(task));
                     queue.extend(touched.affected);
                 }
-                Input::Ledger(news) => {
+                Input::Ledger(ledger_input) => {
                     if let Some(journal) = journal {
-                        journal.apply(observed, news);
+                        journal.apply(observed, ledger_input);
                     }
                 }
                 Input::Tick => {

@@ -1,4 +1,5 @@
-//! The meter: what a WorkloadMonitor selects becomes Workloads, which billing reads.
+//! Watches pods, volume claims, load balancers and buckets, and records what each holds: now, as a
+//! Workload for each object that a WorkloadMonitor selects, and over time, in the ledger.
 //!
 //! ```text
 //! Pod, PVC, Service, BucketClaim ─┐
@@ -23,9 +24,9 @@ mod source;
 mod workload;
 
 #[cfg(test)]
-mod samples;
+mod fixtures;
 
 pub use api::{WORKLOADS, crds};
 pub use controller::{Config, run};
 pub use journal::{LedgerConfig, Selector};
-pub use sizes::{BucketSize, EndpointOptions, Endpoints, Patience};
+pub use sizes::{BucketSize, EndpointOptions, Endpoints, Timeouts};

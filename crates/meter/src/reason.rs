@@ -1,5 +1,5 @@
 /// Why the meter records an Event. All are warnings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub(crate) enum Reason {
     BucketMetricsUnavailable,
     BucketSeriesMissing,
@@ -14,16 +14,6 @@ pub(crate) enum Reason {
 
 impl tenantry_controller::Reason for Reason {
     fn name(&self) -> &'static str {
-        match self {
-            Self::BucketMetricsUnavailable => "BucketMetricsUnavailable",
-            Self::BucketSeriesMissing => "BucketSeriesMissing",
-            Self::BucketSizeFellToZero => "BucketSizeFellToZero",
-            Self::BucketGatewaysDisagree => "BucketGatewaysDisagree",
-            Self::InvalidObject => "InvalidObject",
-            Self::InvalidResourcesAnnotation => "InvalidResourcesAnnotation",
-            Self::MonitorsOverlap => "MonitorsOverlap",
-            Self::NameShortened => "NameShortened",
-            Self::WorkloadRefused => "WorkloadRefused",
-        }
+        self.into()
     }
 }

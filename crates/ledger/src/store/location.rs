@@ -45,7 +45,7 @@ impl Location {
         {
             return Err(Error::Location("its folder does not exist".to_owned()));
         }
-        let version = |it: Box<dyn Database>| schema::version(&*it, schema::MIGRATIONS);
+        let version = |database: Box<dyn Database>| schema::version(&*database, schema::MIGRATIONS);
         match self.connect(Access::Read).and_then(version) {
             Ok(_) | Err(Error::Missing | Error::Database(_)) => Ok(()),
             Err(error) => Err(error),
@@ -55,7 +55,7 @@ impl Location {
     /// Changes if the file is deleted or replaced, after which SQLite would write into nothing.
     pub(crate) fn inode(&self) -> Option<u64> {
         let Place::File(path) = &self.0 else { return None };
-        path.metadata().ok().map(|it| it.ino())
+        path.metadata().ok().map(|file| file.ino())
     }
 
     pub(crate) fn connect(&self, access: Access) -> Result<Box<dyn Database>, Error> {

@@ -11,15 +11,15 @@ use std::ops::Range;
 pub use location::Location;
 
 use crate::Error;
-use crate::interval::{Amount, Level, Provenance, Sum};
+use crate::interval::{Amount, Level, Sum};
 
 /// Longer than any resource key that Kubernetes allows, and short enough for an index.
-const LONGEST_TEXT: usize = 320;
+const MAX_TEXT_CHARS: usize = 320;
 
 /// PostgreSQL refuses a NUL and a long key, so one tenant's annotation could stop the ledger for all.
 pub(crate) fn storable(text: &str) -> String {
     let without_nul = |c| if c == '\0' { char::REPLACEMENT_CHARACTER } else { c };
-    text.chars().take(LONGEST_TEXT).map(without_nul).collect()
+    text.chars().take(MAX_TEXT_CHARS).map(without_nul).collect()
 }
 
 /// Every column is one of these, and none is ever null.
@@ -48,9 +48,15 @@ pub(crate) trait Row {
     fn sum(&self, column: usize) -> Result<Sum, Error>;
 }
 
-/// Values that take several columns, by their first.
+/// A value that takes several columns is named by its first.
 impl dyn Row + '_ {
-    pub(crate) fn stretch(&self, column: usize) -> Result<Range<i64>, Error> {
+    /// An enum that is stored by name.
+    pub(crate) fn variant<T: std::str::FromStr>(&self, column: usize) -> Result<T, Error> {
+        let name = self.text(column)?;
+        name.parse().map_err(|_| Error::Damaged(format!("it holds the unknown name {name:?}")))
+    }
+
+    pub(crate) fn range(&self, column: usize) -> Result<Range<i64>, Error> {
         Ok(self.integer(column)?..self.integer(column + 1)?)
     }
 
@@ -59,10 +65,7 @@ impl dyn Row + '_ {
     }
 
     pub(crate) fn level(&self, column: usize) -> Result<Level, Error> {
-        Ok(Level {
-            provenance: Provenance::parse(self.text(column)?)?,
-            amount: self.amount(column + 1)?,
-        })
+        Ok(Level { provenance: self.variant(column)?, amount: self.amount(column + 1)? })
     }
 }
 
@@ -111,7 +114,7 @@ impl dyn Database + '_ {
         mut read: impl FnMut(&dyn Row) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
         let mut rows = Vec::new();
-        self.query(sql, parameters, &mut |row| read(row).map(|it| rows.push(it)))?;
+        self.query(sql, parameters, &mut |row| read(row).map(|value| rows.push(value)))?;
         Ok(rows)
     }
 

@@ -62,7 +62,8 @@ impl Address {
     }
 
     pub(super) fn connect(&self, access: Access) -> Result<Connection, Error> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::Database(error.to_string()))?;
         let connecting = within(CONNECT_DEADLINE, self.config.connect(self.tls.connector()?));
         let (client, connection) = runtime.block_on(connecting)?;
         // In any other, a name that cannot be converted would stop every write.

@@ -61,11 +61,13 @@ fn is_ledger(path: &Path) -> Result<bool, Error> {
 /// archive, no operator has it open, and it is read without them.
 fn open_to_read(path: &Path) -> Result<Connection, Error> {
     let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let refusal =
-        connection.table_exists(None, "intervals").err().and_then(|it| it.sqlite_error_code());
+    let refusal = connection
+        .table_exists(None, "intervals")
+        .err()
+        .and_then(|error| error.sqlite_error_code());
     let has_log = ["-wal", "-journal"]
         .iter()
-        .any(|it| Path::new(&format!("{}{it}", path.display())).exists());
+        .any(|suffix| Path::new(&format!("{}{suffix}", path.display())).exists());
     if has_log || !matches!(refusal, Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)) {
         return Ok(connection);
     }

@@ -117,9 +117,8 @@ impl Tls {
 }
 
 fn pem(parameter: &str, file: &str) -> Result<Vec<u8>, Error> {
-    let bytes =
-        std::fs::read(file).map_err(|error| bad_file(parameter, file, &error.to_string()))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    let text = tenantry_text::read(file);
+    Ok(text.map_err(|error| bad_file(parameter, file, &error.to_string()))?.into_bytes())
 }
 
 fn certificates(parameter: &str, file: &str) -> Result<Vec<CertificateDer<'static>>, Error> {

@@ -2,44 +2,14 @@
 
 use std::path::Path;
 
-use tenantry_testbed::workspace_root;
-
 use super::*;
 use crate::Error;
 use crate::store::{Access, schema};
 
 on_both!(
-    a_ledger_of_version_1_keeps_its_totals,
     a_migration_happens_whole_and_makes_the_ledger_too_new,
     a_foreign_database_is_refused_untouched,
 );
-
-/// A copy of the example. Neither of its files may ever be made anew: they stand for the ledgers
-/// that users have.
-pub(super) fn version_1(store: Store) -> Result<Ledger> {
-    let place = store.empty()?;
-    let location = Location::parse(&place)?;
-    match store {
-        Store::Sqlite => {
-            std::fs::copy(workspace_root().join("examples/usage/march.db"), &place)?;
-        }
-        Store::Postgres => location.connect(Access::Write)?.batch(include_str!("version-1.sql"))?,
-    }
-    Ok(Ledger::at(&location))
-}
-
-fn a_ledger_of_version_1_keeps_its_totals(store: Store) -> Result<()> {
-    let mut ledger = version_1(store)?;
-    let totals = |ledger: &Ledger| -> Result<String> {
-        let rows = ledger
-            .rows(0..31 * DAY, &["tenant", "resource", "exact", "held", "unknown_seconds"])?;
-        Ok([rows, ledger.gaps(0..31 * DAY)?].concat().join("\n") + "\n")
-    };
-    assert_eq!(totals(&ledger)?, include_str!("version-1.txt"));
-    ledger.census(40 * DAY, &[pod("new", 35 * DAY, 1)])?;
-    assert_eq!(totals(&ledger)?, include_str!("version-1.txt"), "once it has been written to");
-    Ok(())
-}
 
 /// A file's folder, or a database's tables.
 fn contents(store: Store, place: &str) -> Result<Vec<(String, Vec<u8>)>> {
@@ -62,12 +32,9 @@ fn contents(store: Store, place: &str) -> Result<Vec<(String, Vec<u8>)>> {
 
 fn assert_refused(store: Store, place: &str, is_right: fn(&Error) -> bool) -> Result<()> {
     let (before, location) = (contents(store, place)?, Location::parse(place)?);
-    let errors = [
-        location.check(),
-        Ledger::at(&location).census(0, &[]),
-        Statement::read(&location, request(0..1)).map(drop),
-    ];
-    assert!(errors.iter().all(|it| it.as_ref().is_err_and(is_right)), "{errors:?}");
+    let errors =
+        [location.check(), Ledger::at(place).list(0, &[]), Snapshot::open(&location).map(drop)];
+    assert!(errors.iter().all(|result| result.as_ref().is_err_and(is_right)), "{errors:?}");
     assert!(!before.is_empty() && contents(store, place)? == before);
     Ok(())
 }
@@ -75,8 +42,8 @@ fn assert_refused(store: Store, place: &str, is_right: fn(&Error) -> bool) -> Re
 fn a_migration_happens_whole_and_makes_the_ledger_too_new(store: Store) -> Result<()> {
     let place = store.empty()?;
     let location = Location::parse(&place)?;
-    assert!(matches!(Statement::read(&location, request(0..1)), Err(Error::Missing)));
-    Ledger::at(&location).census(0, &[])?;
+    assert!(matches!(Snapshot::open(&location), Err(Error::Missing)));
+    Ledger::at(&place).list(0, &[])?;
 
     let database = location.connect(Access::Write)?;
     let migrate = |more: &[&str]| {

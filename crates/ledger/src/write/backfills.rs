@@ -1,17 +1,17 @@
-//! The stretches that wait for samples. The list is in the ledger, so it outlasts a restart.
+//! The ranges that wait for samples. The list is in the ledger, so it outlasts a restart.
 
 use super::intervals::{Intervals, Owner};
 use crate::interval::{BILLION, Interval, Level, Provenance};
 use crate::store::{Database, Value};
-use crate::{Backfill, Error, Piece, Source};
+use crate::{Backfill, Error, SizeSpan, Source};
 
 /// Seconds, times 4 with each attempt.
 const FIRST_WAIT: i64 = 2;
-const LONGEST_WAIT: i64 = 6 * 3600;
+const MAX_WAIT: i64 = 6 * 3600;
 /// A scraper that was cut off delivers late, so an answer with holes is asked again for 3 hours.
-const MOST_ANSWERS: i64 = 7;
+const MAX_ANSWERS: i64 = 7;
 /// A store that does not answer is asked for 3 days.
-const MOST_ATTEMPTS: i64 = 19;
+const MAX_ATTEMPTS: i64 = 19;
 
 pub(super) fn request(
     database: &dyn Database,
@@ -37,46 +37,45 @@ pub(super) fn due(database: &dyn Database, now: i64) -> Result<Vec<Backfill>, Er
             tenant: row.text(2)?.to_owned(),
             bucket: row.text(3)?.to_owned(),
             resource: row.text(4)?.to_owned(),
-            during: row.stretch(5)?,
+            during: row.range(5)?,
             held_data: row.integer(7)? != 0,
         })
     })
 }
 
-/// Replaces what the pieces cover, and leaves the rest of the stretch as it was.
+/// Replaces what the spans cover, and leaves the rest of the range as it was.
 pub(super) fn answer(
     database: &dyn Database,
     intervals: &mut Intervals<'_>,
-    stretch: &Backfill,
-    pieces: Option<&[Piece]>,
+    range: &Backfill,
+    spans: Option<&[SizeSpan]>,
     now: i64,
 ) -> Result<(), Error> {
-    let Backfill { object, attempts, ref resource, ref during, .. } = *stretch;
+    let Backfill { object, attempts, ref resource, ref during, .. } = *range;
     let key = [object.into(), Value::Text(resource), during.start.into(), attempts.into()];
     let row = "object = $1 AND resource = $2 AND started = $3 AND attempts = $4";
     if database.integer(&format!("SELECT object FROM backfills WHERE {row}"), &key)?.is_none() {
         return Ok(());
     }
 
-    let owner = Owner { object, source: Source::Buckets, tenant: stretch.tenant.clone() };
+    let owner = Owner { object, source: Source::Buckets, tenant: range.tenant.clone() };
     let mut unfilled = during.end - during.start;
     let within = |start: i64, end: i64| start.max(during.start)..end.min(during.end);
-    for run in pieces.unwrap_or_default().chunk_by(|a, b| a.during.end == b.during.start) {
+    for run in spans.unwrap_or_default().chunk_by(|a, b| a.during.end == b.during.start) {
         let covered = within(run[0].during.start, run[run.len() - 1].during.end);
         unfilled -= (covered.end - covered.start).max(0);
         intervals.erase(&owner, Some(resource), &covered)?;
-        for Piece { during, bytes } in run {
+        for SizeSpan { during, bytes } in run {
             let level = Level::new(Provenance::Measured, i128::from(*bytes) * i128::from(BILLION));
             let during = within(during.start, during.end);
             intervals.add(&owner, &Interval { resource: resource.clone(), level, during })?;
         }
     }
 
-    if unfilled <= 0 || attempts + 1 >= if pieces.is_some() { MOST_ANSWERS } else { MOST_ATTEMPTS }
-    {
+    if unfilled <= 0 || attempts + 1 >= if spans.is_some() { MAX_ANSWERS } else { MAX_ATTEMPTS } {
         return database.execute(&format!("DELETE FROM backfills WHERE {row}"), &key);
     }
-    let due = now + (FIRST_WAIT << (2 * (attempts + 1))).min(LONGEST_WAIT);
+    let due = now + (FIRST_WAIT << (2 * (attempts + 1))).min(MAX_WAIT);
     let later = format!("UPDATE backfills SET attempts = attempts + 1, due = $5 WHERE {row}");
     database.execute(&later, &[&key[..], &[due.into()]].concat())
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::account::Open;
 use crate::interval::{Amount, Interval, Provenance, by_month};
 use crate::store::{Database, Value};
+use crate::timeline::Open;
 use crate::{Error, Source};
 
 pub(super) struct Owner {
@@ -50,7 +50,7 @@ impl<'a> Intervals<'a> {
         self.insert(series, owner.object, interval.during.clone(), interval.level.amount)
     }
 
-    /// Takes a stretch out of an object's closed intervals: those of one resource, or of all.
+    /// Takes a range out of an object's closed intervals: those of one resource, or of all.
     pub(super) fn erase(
         &self,
         owner: &Owner,
@@ -66,9 +66,8 @@ impl<'a> Intervals<'a> {
         for series in self.database.all(of_owner, &key, |row| row.integer(0))? {
             for (month, cut) in by_month(during.clone()) {
                 let place = [month, series, owner.object, cut.end, cut.start].map(Value::Integer);
-                let removed = self
-                    .database
-                    .all(delete, &place, |row| Ok((row.stretch(0)?, row.amount(2)?)))?;
+                let removed =
+                    self.database.all(delete, &place, |row| Ok((row.range(0)?, row.amount(2)?)))?;
                 for (was, amount) in removed {
                     self.insert(series, owner.object, was.start..cut.start, amount)?;
                     self.insert(series, owner.object, cut.end..was.end, amount)?;
@@ -98,7 +97,7 @@ impl<'a> Intervals<'a> {
         resource: &str,
         provenance: Provenance,
     ) -> Result<i64, Error> {
-        let names = [&owner.tenant, resource, owner.source.name(), provenance.name()];
+        let names = [&owner.tenant, resource, owner.source.name(), provenance.into()];
         let (key, values) = (names.map(str::to_owned), names.map(Value::Text));
         if let Some(&id) = self.series.get(&key) {
             return Ok(id);

@@ -1,19 +1,19 @@
 //! Entries to transactions. The database holds all state, so a failed write needs no undoing.
 
 mod backfills;
-mod books;
 mod intervals;
+mod transaction;
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use self::books::Books;
+use self::transaction::Transaction;
 use crate::store::{Access, Database, schema};
-use crate::{Backfill, Blindness, Error, Event, Location};
+use crate::{Backfill, Error, Event, GapReason, Location};
 
 /// An operator writes every second, so one that has been silent for this long has gone.
-const RIVAL_SILENCE: Duration = Duration::from_secs(30);
+const TAKEOVER_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -31,15 +31,15 @@ pub struct Writer {
     inode: Option<u64>,
     may_write: Box<dyn Fn() -> bool + Send>,
     /// What a successor had last written, and since when that has been so.
-    rival: Option<(Head, Instant)>,
-    pub(crate) rival_silence: Duration,
+    successor: Option<(Head, Instant)>,
+    pub(crate) takeover_delay: Duration,
     /// In microseconds. It tells this writer from others, and who came later.
     started: i64,
     pub(crate) database: Option<Box<dyn Database>>,
     epoch: Option<i64>,
     confirmed: i64,
-    /// Those recorded so far, by [`Blindness::ALL`].
-    pub(crate) gaps: [u64; Blindness::ALL.len()],
+    /// Those recorded so far, by [`GapReason::ALL`].
+    pub(crate) gaps: [u64; GapReason::ALL.len()],
 }
 
 /// The row of `tenantry_ledger`.
@@ -58,8 +58,8 @@ impl Writer {
             location,
             inode: None,
             may_write: Box::new(may_write),
-            rival: None,
-            rival_silence: RIVAL_SILENCE,
+            successor: None,
+            takeover_delay: TAKEOVER_DELAY,
             started: Timestamp::now().as_microsecond(),
             database: None,
             epoch: None,
@@ -86,16 +86,16 @@ impl Writer {
             if head.applied < self.confirmed {
                 return Err(Error::Behind);
             }
-            let mut books = Books::open(&*database)?;
+            let mut transaction = Transaction::open(&*database)?;
             let mut applied = head.applied;
             for entry in entries {
                 if entry.number > applied {
-                    books.apply(entry)?;
+                    transaction.apply(entry)?;
                     applied = entry.number;
                 }
             }
             database.execute("UPDATE tenantry_ledger SET applied = $1", &[applied.into()])?;
-            self.ensure_leading().map(|()| (applied, books.gaps))
+            self.ensure_leading().map(|()| (applied, transaction.gaps))
         });
         if matches!(result, Err(Error::Behind | Error::Fenced)) {
             self.confirmed = 0;
@@ -109,7 +109,7 @@ impl Writer {
         Ok(())
     }
 
-    /// The stretches for which samples should be asked now.
+    /// The ranges for which samples should be asked now.
     pub fn backfills(&self, now: i64) -> Result<Vec<Backfill>, Error> {
         self.database.as_deref().map_or(Ok(Vec::new()), |database| backfills::due(database, now))
     }
@@ -118,9 +118,9 @@ impl Writer {
         if (self.may_write)() { Ok(()) } else { Err(Error::NotLeading) }
     }
 
-    fn has_gone(&mut self, rival: Head) -> bool {
-        self.rival.take_if(|(seen, _)| *seen != rival);
-        self.rival.get_or_insert((rival, Instant::now())).1.elapsed() >= self.rival_silence
+    fn has_gone(&mut self, successor: Head) -> bool {
+        self.successor.take_if(|(seen, _)| *seen != successor);
+        self.successor.get_or_insert((successor, Instant::now())).1.elapsed() >= self.takeover_delay
     }
 
     fn open(&mut self) -> Result<Box<dyn Database>, Error> {

@@ -9,9 +9,9 @@ use tenantry_controller::{Action, Change, Key, Object, Reduce};
 use tenantry_testbed::objects::{self, merged};
 
 use super::decide;
+use crate::fixtures::{TIMEOUTS, minute};
 use crate::monitor::Monitor;
 use crate::observed::{Input, Observed, Task};
-use crate::samples::{PATIENCE, minute};
 use crate::sizes::Routing;
 use crate::source::{Source, SourceKind};
 use crate::workload::Stored;
@@ -27,7 +27,7 @@ struct Cluster {
 impl Cluster {
     fn new() -> Self {
         let routing = Routing::discovered("http://{namespace}".to_owned());
-        let observed = Observed::new(routing, PATIENCE);
+        let observed = Observed::new(routing, TIMEOUTS);
         let mut cluster = Self { observed, objects: BTreeMap::new(), tasks: Vec::new() };
         let sources = SourceKind::ALL.map(|kind| Input::Source(kind, Change::Synced));
         let own = [Input::Monitor(Change::Synced), Input::Workload(Change::Synced)];
@@ -41,7 +41,7 @@ impl Cluster {
     }
 
     fn change(&mut self, kind: &str, change: Change<Object>) {
-        let source = SourceKind::ALL.into_iter().find(|it| it.resource().kind == kind);
+        let source = SourceKind::ALL.into_iter().find(|source| source.resource().kind == kind);
         self.observe(match source {
             Some(kind) => Input::Source(kind, change.map(|object| Source::of(kind, object))),
             None if kind == "Workload" => Input::Workload(change.map(Stored::reduce)),
@@ -156,19 +156,20 @@ fn a_workload_that_no_meter_made_is_left_alone() {
 fn change() -> impl Strategy<Value = (Value, bool)> {
     let apps = prop::sample::select(&["a", "b"]);
     (0..5, 0..3u8, apps, 0..3i64, prop::bool::weighted(0.25)).prop_map(
-        |(kind, n, app, life, gone)| {
+        |(kind, n, app, lifetime, gone)| {
             let name = format!("ns/o{n}");
             let object = match kind {
-                0 => objects::ready_pod(&name, app, &json!({"cpu": life})),
+                0 => objects::ready_pod(&name, app, &json!({"cpu": lifetime})),
                 1 => objects::bound_volume(&name, app, None, "1Gi"),
-                2 => objects::load_balancer(&name, app, &[&format!("192.0.2.{}", life % 2)]),
+                2 => objects::load_balancer(&name, app, &[&format!("192.0.2.{}", lifetime % 2)]),
                 3 => objects::monitor(&name, app),
                 _ => merged(
                     objects::monitor(&name, app),
                     &json!({"spec": {"selector": {"app": null}}}),
                 ),
             };
-            let identity = json!({"uid": format!("{n}-{life}"), "creationTimestamp": minute(life)});
+            let identity =
+                json!({"uid": format!("{n}-{lifetime}"), "creationTimestamp": minute(lifetime)});
             (with_metadata(object, &identity), gone)
         },
     )

@@ -65,8 +65,7 @@ pub(super) fn decide(
         report(Reason::InvalidResourcesAnnotation, format!("The requests are metered. {fault}"));
     }
     let sizes = observed.buckets.get(key);
-    for (reason, message) in sizes.iter().flat_map(|sizes| observed.buckets.complaints(sizes, now))
-    {
+    for (reason, message) in sizes.iter().flat_map(|sizes| observed.buckets.warnings(sizes, now)) {
         notices.push(Event::new(monitor.subject(), &reason, message));
     }
 
@@ -105,7 +104,9 @@ fn delete(key: &Key, stored: &Stored, why: &str) -> Option<Write> {
 /// A monitor that cannot be read may still select the source, for all that anyone can tell.
 fn names_unreadable_monitor(tenant: &Tenant, stored: &Stored) -> bool {
     let mut unreadable = tenant.monitors.iter().filter(|monitor| monitor.rules.is_err());
-    unreadable.any(|it| stored.monitor_label.as_deref() == Some(&names::label_value(&it.key.name)))
+    unreadable.any(|monitor| {
+        stored.monitor_label.as_deref() == Some(&names::label_value(&monitor.key.name))
+    })
 }
 
 /// The message names no object, so that a thousand shared pods make one Event on each monitor.

@@ -1,8 +1,8 @@
-//! The meter's side of the ledger. `witness` decides what it is told; this does the I/O.
+//! The meter's side of the ledger. `tracker` decides what is sent; this does the I/O.
 
+mod object_state;
 mod selector;
-mod sighting;
-mod witness;
+mod tracker;
 
 #[cfg(test)]
 mod tests;
@@ -10,16 +10,16 @@ mod tests;
 use futures::stream::{self, Stream, StreamExt};
 use jiff::Timestamp;
 use tenantry_controller::{Background, Change, Context, Counter, Counters, Gauge, Need, WatchSpec};
-use tenantry_ledger::{Blindness, Event, Location, Recorder, Writer};
+use tenantry_ledger::{Event, GapReason, Location, Recorder, Writer};
 
 pub use self::selector::Selector;
-use self::witness::{Namespace, Witness};
+use self::tracker::{Namespace, Tracker};
 use crate::api;
 use crate::observed::{Observed, Task};
 use crate::sizes::{Filled, Pollers};
 
 /// About 12 MiB.
-const MOST_WAITING_CHANGES: usize = 20_000;
+const MAX_WAITING_CHANGES: usize = 20_000;
 
 pub struct LedgerConfig {
     pub location: Location,
@@ -27,15 +27,15 @@ pub struct LedgerConfig {
     pub namespaces: Option<Selector>,
 }
 
-pub(crate) enum News {
+pub(crate) enum LedgerInput {
     Namespace(Change<Namespace>),
     Samples(Vec<Filled>),
     /// Whether the API server answered.
-    Pulse(bool),
+    Ping(bool),
 }
 
 pub(crate) struct Journal {
-    witness: Witness,
+    tracker: Tracker,
     recorder: Recorder,
     backfills: Background<Vec<Filled>>,
     running_backfills: usize,
@@ -50,23 +50,23 @@ impl Journal {
     pub(crate) fn start(
         context: &Context,
         config: LedgerConfig,
-    ) -> (Self, impl Stream<Item = News> + use<>) {
+    ) -> (Self, impl Stream<Item = LedgerInput> + use<>) {
         let Context { watcher, metrics, fence, .. } = context.clone();
         let need = if config.namespaces.is_some() { Need::Required } else { Need::BestEffort };
         let writer = Writer::new(config.location, move || fence.is_open());
         let now = Timestamp::now().as_second();
         let (backfills, filled) = Background::new();
-        let news = stream::select_all([
+        let ledger_input = stream::select_all([
             watcher
                 .watch("ledger", WatchSpec::all(&api::NAMESPACES, need))
-                .map(News::Namespace)
+                .map(LedgerInput::Namespace)
                 .boxed(),
-            watcher.pings().map(News::Pulse).boxed(),
-            filled.map(News::Samples).boxed(),
+            watcher.pings().map(LedgerInput::Ping).boxed(),
+            filled.map(LedgerInput::Samples).boxed(),
         ]);
         let journal = Self {
-            witness: Witness::new(config.namespaces, now),
-            recorder: Recorder::start(writer, MOST_WAITING_CHANGES),
+            tracker: Tracker::new(config.namespaces, now),
+            recorder: Recorder::start(writer, MAX_WAITING_CHANGES),
             backfills,
             running_backfills: 0,
             now,
@@ -79,51 +79,51 @@ impl Journal {
                 "Gaps recorded, one for each of the four kinds of object",
             ),
         };
-        (journal, news)
+        (journal, ledger_input)
     }
 
     /// To be called first, whenever the meter wakes.
     pub(crate) fn set_time(&mut self, now: Timestamp) {
         self.now = now.as_second();
-        self.witness.turn(self.now);
+        self.tracker.set_time(self.now);
         self.record();
     }
 
-    pub(crate) fn apply(&mut self, observed: &Observed, news: News) {
-        match news {
-            News::Namespace(change) => self.witness.see_namespace(observed, change),
-            News::Samples(filled) => {
+    pub(crate) fn apply(&mut self, observed: &Observed, ledger_input: LedgerInput) {
+        match ledger_input {
+            LedgerInput::Namespace(change) => self.tracker.see_namespace(observed, change),
+            LedgerInput::Samples(filled) => {
                 self.running_backfills -= 1;
-                let event = |(stretch, pieces)| Event::Samples(Box::new(stretch), pieces);
-                self.witness.events.extend(filled.into_iter().map(event));
+                let event = |(range, spans)| Event::Samples(Box::new(range), spans);
+                self.tracker.events.extend(filled.into_iter().map(event));
             }
-            News::Pulse(answered) => self.witness.feel_pulse(answered),
+            LedgerInput::Ping(answered) => self.tracker.record_ping(answered),
         }
         self.record();
     }
 
     pub(crate) fn see(&mut self, observed: &Observed, touched: &[Task]) {
-        self.witness.see(observed, touched);
+        self.tracker.see(observed, touched);
         self.record();
     }
 
     /// To be called every second.
     pub(crate) fn tick(&mut self, observed: &Observed, pollers: &Pollers) {
-        if self.recorder.needs_census() {
-            self.witness.start_over();
+        if self.recorder.needs_relist() {
+            self.tracker.resend_all();
         }
         if self.running_backfills == 0 {
             let routed = self
                 .recorder
                 .take_backfills()
                 .into_iter()
-                .map(|it| (observed.route(&it.tenant), it));
+                .map(|job| (observed.route(&job.tenant), job));
             for backfill in pollers.backfill(routed) {
                 self.running_backfills += 1;
                 self.backfills.start(backfill);
             }
         }
-        self.witness.tick(observed);
+        self.tracker.tick(observed);
         self.record();
 
         let status = self.recorder.status();
@@ -131,12 +131,12 @@ impl Journal {
         self.up.set(status.is_up.into());
         self.waiting.set(status.waiting.try_into().unwrap_or(i64::MAX));
         raise(&self.dropped, status.dropped);
-        for (reason, count) in Blindness::ALL.into_iter().zip(status.gaps) {
+        for (reason, count) in GapReason::ALL.into_iter().zip(status.gaps) {
             raise(&self.gaps.of([reason.name()]), count);
         }
     }
 
     fn record(&mut self) {
-        self.witness.events.drain(..).for_each(|event| self.recorder.record(self.now, event));
+        self.tracker.events.drain(..).for_each(|event| self.recorder.record(self.now, event));
     }
 }

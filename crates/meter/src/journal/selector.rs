@@ -21,7 +21,7 @@ impl Selector {
         self.0.iter().all(|Requirement { key, values, is_negated }| {
             let is_met = labels
                 .get(key)
-                .is_some_and(|own| values.as_ref().is_none_or(|it| it.contains(own)));
+                .is_some_and(|own| values.as_ref().is_none_or(|values| values.contains(own)));
             is_met != *is_negated
         })
     }
@@ -48,7 +48,7 @@ impl FromStr for Selector {
 fn requirement(text: &str) -> Option<Requirement> {
     let (key, values, is_negated) = if let Some((head, list)) = text.split_once('(') {
         let (key, operator) =
-            head.trim().rsplit_once(' ').filter(|(_, it)| ["in", "notin"].contains(it))?;
+            head.trim().rsplit_once(' ').filter(|(_, word)| ["in", "notin"].contains(word))?;
         (key, Some(list.strip_suffix(')')?), operator == "notin")
     } else if let Some((key, value)) = text.split_once("!=") {
         (key, Some(value), true)
@@ -59,11 +59,11 @@ fn requirement(text: &str) -> Option<Requirement> {
     };
     let key = key.trim();
     let values: Option<BTreeSet<_>> =
-        values.map(|list| list.split(',').map(|it| it.trim().to_owned()).collect());
+        values.map(|list| list.split(',').map(|value| value.trim().to_owned()).collect());
     let is_value = |text: &str| names::label_value(text) == text;
     let (domain, name) = key.split_once('/').unwrap_or(("none", key));
     let is_key = names::is_object_name(domain) && !name.is_empty() && is_value(name);
-    (is_key && values.iter().flatten().all(|it| is_value(it))).then(|| Requirement {
+    (is_key && values.iter().flatten().all(|value| is_value(value))).then(|| Requirement {
         key: key.to_owned(),
         values,
         is_negated,
@@ -77,7 +77,8 @@ mod tests {
     #[test]
     fn it_reads_what_kubectl_reads() {
         let labels = [("a.io/plan", "gold"), ("root", "")].into_iter().collect();
-        let matches = |text: &str| text.parse::<Selector>().map(|it| it.matches(&labels));
+        let matches =
+            |text: &str| text.parse::<Selector>().map(|selector| selector.matches(&labels));
         for text in [
             "",
             "root",

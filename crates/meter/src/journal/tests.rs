@@ -6,19 +6,19 @@ use tenantry_controller::{Change, Key, Object, Reduce};
 use tenantry_ledger::Event;
 use tenantry_testbed::objects::{self, merged};
 
-use super::witness::{Namespace, Witness};
+use super::tracker::{Namespace, Tracker};
+use crate::fixtures::{TIMEOUTS, minute};
 use crate::observed::{Input, Observed};
-use crate::samples::{PATIENCE, minute};
 use crate::sizes::Routing;
 use crate::source::{Source, SourceKind};
 
-struct Meter(Observed, Witness);
+struct Meter(Observed, Tracker);
 
 impl Meter {
     /// With nothing but its pods and monitors listed.
     fn new(selector: Option<&str>) -> Self {
-        let observed = Observed::new(Routing::discovered(String::new()), PATIENCE);
-        let mut meter = Self(observed, Witness::new(selector.map(|it| it.parse().unwrap()), 0));
+        let observed = Observed::new(Routing::discovered(String::new()), TIMEOUTS);
+        let mut meter = Self(observed, Tracker::new(selector.map(|text| text.parse().unwrap()), 0));
         meter.observe(Input::Monitor(Change::Synced));
         meter.pods(Change::Synced);
         meter
@@ -49,17 +49,17 @@ impl Meter {
     }
 
     fn tick(&mut self, now: i64) {
-        self.1.turn(now);
+        self.1.set_time(now);
         self.1.tick(&self.0);
     }
 
     fn told(&mut self) -> Vec<String> {
         let brief = |event| match event {
-            Event::Sighted(it) => format!("sighted {}", it.uid),
-            Event::Gone(uid) => format!("gone {uid}"),
-            Event::Census { after, objects, .. } => format!("{} after {after:?}", objects.len()),
+            Event::Applied(object) => format!("applied {}", object.uid),
+            Event::Deleted(uid) => format!("deleted {uid}"),
+            Event::Listed { after, objects, .. } => format!("{} after {after:?}", objects.len()),
             Event::Watching(sources) => format!("watching {sources:?}"),
-            Event::Lineage { ancestors, .. } => format!("under {}", ancestors.join(" ")),
+            Event::Ancestry { ancestors, .. } => format!("under {}", ancestors.join(" ")),
             Event::Samples(..) => unreachable!(),
         };
         self.1.events.drain(..).map(brief).collect()
@@ -78,11 +78,11 @@ fn only_a_change_in_what_is_held_is_told() {
     );
     meter.put_pod("b", &json!({}));
     meter.pods(Change::Deleted(Key::new("ns", "p")));
-    assert_eq!(meter.told(), ["sighted a", "gone a", "sighted b", "gone b"]);
+    assert_eq!(meter.told(), ["applied a", "deleted a", "applied b", "deleted b"]);
 }
 
 #[test]
-fn time_that_was_not_watched_is_never_vouched_for() {
+fn time_that_was_not_watched_is_a_gap() {
     let mut meter = Meter::new(None);
     meter.pods(Change::Stale);
     meter.put_pod("a", &json!({}));
@@ -108,14 +108,14 @@ fn a_namespace_is_recorded_while_it_is_selected() {
         &json!({"billed": "", "tenant.cozystack.io/ns": "", "tenant.cozystack.io/root": ""}),
     );
     meter.label_namespace(&json!({"org.tree.hnc.x-k8s.io/depth": "1"}));
-    assert_eq!(meter.told(), ["under root", "sighted a", "under org", "gone a"]);
+    assert_eq!(meter.told(), ["under root", "applied a", "under org", "deleted a"]);
 }
 
 #[test]
 fn a_silent_api_server_is_not_an_idle_cluster() {
     let mut meter = Meter::new(None);
     for (now, answered) in [(1, false), (2, true), (4, true)] {
-        meter.1.feel_pulse(answered);
+        meter.1.record_ping(answered);
         meter.tick(now);
     }
     assert_eq!(

@@ -11,7 +11,7 @@ use tenantry_controller::{Change, Key, QueueKey};
 
 pub(crate) use self::tenant::{Slot, Tenant};
 use crate::monitor::Monitor;
-use crate::sizes::{Buckets, Claim, Patience, Poll, Route, Routing, Stacks, Wanted};
+use crate::sizes::{Buckets, Claim, Poll, Route, Routing, Stacks, Timeouts, Wanted};
 use crate::source::{Holding, Source, SourceKind, Usage};
 use crate::workload::Stored;
 
@@ -38,7 +38,7 @@ pub(crate) enum Input {
 }
 
 #[derive(Default)]
-pub(crate) struct Touched {
+pub(crate) struct Affected {
     /// The task whose own object the change was to.
     pub seen: Option<Task>,
     /// The tasks whose decisions read what changed.
@@ -64,14 +64,14 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
-    pub(crate) fn new(routing: Routing, patience: Patience) -> Self {
+    pub(crate) fn new(routing: Routing, timeouts: Timeouts) -> Self {
         Self {
             tenants: HashMap::new(),
             current: Current::default(),
             bucket_claims: BTreeSet::new(),
             routing,
             claims_changed: false,
-            buckets: Buckets::new(patience),
+            buckets: Buckets::new(timeouts),
         }
     }
 
@@ -100,8 +100,9 @@ impl Observed {
     pub(crate) fn workloads_of(&self, kind: SourceKind) -> impl Iterator<Item = Key> {
         self.tenants.iter().flat_map(move |(namespace, tenant)| {
             let slots = tenant.slots.iter();
-            let of_kind = slots
-                .filter(move |(_, slot)| slot.source.as_ref().is_some_and(|it| it.kind == kind));
+            let of_kind = slots.filter(move |(_, slot)| {
+                slot.source.as_ref().is_some_and(|source| source.kind == kind)
+            });
             of_kind.map(|(name, _)| Key::new(namespace.clone(), name.clone()))
         })
     }
@@ -110,8 +111,8 @@ impl Observed {
         self.tenants.values().flat_map(Tenant::tasks)
     }
 
-    pub(crate) fn apply(&mut self, input: Input, now: Timestamp) -> Touched {
-        let mut touched = Touched::default();
+    pub(crate) fn apply(&mut self, input: Input, now: Timestamp) -> Affected {
+        let mut touched = Affected::default();
         let affected = &mut touched.affected;
         let current_before = SourceKind::ALL.map(|kind| self.is_current(kind));
         match input {
@@ -162,8 +163,10 @@ impl Observed {
                 return None;
             };
             // A Workload left by an earlier claim of this name says nothing about this one.
-            let stored =
-                slot.stored.as_ref().filter(|it| it.source_uid.as_deref() == Some(&source.uid));
+            let stored = slot
+                .stored
+                .as_ref()
+                .filter(|stored| stored.source_uid.as_deref() == Some(&source.uid));
             Some(Claim {
                 key,
                 uid: &source.uid,

@@ -69,7 +69,10 @@ impl Tenant {
             let selecting = self.monitors.selecting(source);
             let monitors: Vec<_> = selecting.iter().map(|monitor| monitor.key.clone()).collect();
             for key in monitors {
-                self.monitors.get_mut(&key.name).into_iter().for_each(|it| it.count(source, sign));
+                self.monitors
+                    .get_mut(&key.name)
+                    .into_iter()
+                    .for_each(|entry| entry.count(source, sign));
                 touched.push(Task::Monitor(key));
             }
             for address in source.addresses() {
@@ -105,9 +108,12 @@ impl Tenant {
         let old = self.monitors.remove(name);
         // An unreadable monitor's Workloads were left alone, whichever they are.
         let was_unreadable = old.as_ref().is_some_and(|old| old.rules.is_err());
-        let selects = |source: &Source| old.iter().chain(&new).any(|it| it.selects(source));
+        let selects =
+            |source: &Source| old.iter().chain(&new).any(|monitor| monitor.selects(source));
         for (name, slot) in &self.slots {
-            if let Some(source) = slot.source.as_ref().filter(|it| was_unreadable || selects(it)) {
+            if let Some(source) =
+                slot.source.as_ref().filter(|source| was_unreadable || selects(source))
+            {
                 self.touch(name, source, touched);
             }
         }

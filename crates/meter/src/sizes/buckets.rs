@@ -1,25 +1,22 @@
 //! Every claimed bucket's sizes. This, not the Workload, is what counts while the meter runs, so a
 //! Workload that is edited or deleted during an outage gets its held size back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use strum::IntoEnumIterator;
 use tenantry_controller::{Gauges, Key, Quantity};
 use tenantry_ledger::Reading;
-use tenantry_net::BaseUrl;
 
+use super::restart::SinceRestart;
 use super::routing::Route;
-use super::size::{Cause, Doubt, Patience, Size};
-use super::standing::Standing;
-use super::{Measure, Poll, Recorded, record};
+use super::size::{Cause, Size, Timeouts, Unconfirmed};
+use super::{Measure, Poll, Recorded, Wanted, record};
 use crate::reason::Reason;
 
 /// SeaweedFS takes a minute or two to report a new bucket, which is no cause for an Event.
 const POLLS_BEFORE_A_NEW_BUCKET_IS_MISSED: u32 = 3;
-
-/// The bucket names to ask each endpoint for.
-pub(crate) type Wanted = BTreeMap<BaseUrl, BTreeSet<Arc<str>>>;
 
 pub(crate) struct Claim<'a> {
     /// Its Workload's key.
@@ -36,7 +33,7 @@ pub(crate) struct Bucket {
     name: Option<Arc<str>>,
     route: Route,
     sizes: [Size; 2],
-    standings: [Standing; 2],
+    since_restart: [SinceRestart; 2],
     gateways_disagree: bool,
     /// Whether `sizes` is more than what the last run recorded, whose trouble may be long over.
     answered: bool,
@@ -54,12 +51,15 @@ impl Bucket {
     fn new(claim: &Claim<'_>, now: Timestamp) -> Self {
         let cause =
             if claim.bucket.is_some() { Cause::NotYetMeasured } else { Cause::NotProvisioned };
-        let fresh = Doubt::new(cause, now);
-        let resumed =
-            claim.recorded.and_then(|it| it.resume(claim.bucket.map(|name| &**name), fresh));
+        let fresh = Unconfirmed::new(cause, now);
+        let resumed = claim
+            .recorded
+            .and_then(|recorded| recorded.resume(claim.bucket.map(|name| &**name), fresh));
         let mut sizes = resumed.unwrap_or([Size::Unknown(fresh); 2]);
         for size in &mut sizes {
-            if size.doubt().is_some_and(|doubt| doubt.cause == Cause::NotProvisioned)
+            if size
+                .unconfirmed()
+                .is_some_and(|unconfirmed| unconfirmed.cause == Cause::NotProvisioned)
                 && claim.bucket.is_some()
             {
                 *size = Size::Unknown(fresh);
@@ -70,7 +70,7 @@ impl Bucket {
             name: claim.bucket.cloned(),
             route: Route::Undecided,
             sizes,
-            standings: [Standing::Blank; 2],
+            since_restart: [SinceRestart::NoAnswer; 2],
             gateways_disagree: false,
             answered: false,
         }
@@ -79,12 +79,12 @@ impl Bucket {
 
 pub(crate) struct Buckets {
     by_workload: BTreeMap<Key, Bucket>,
-    patience: Patience,
+    timeouts: Timeouts,
 }
 
 impl Buckets {
-    pub(crate) fn new(patience: Patience) -> Self {
-        Self { by_workload: BTreeMap::new(), patience }
+    pub(crate) fn new(timeouts: Timeouts) -> Self {
+        Self { by_workload: BTreeMap::new(), timeouts }
     }
 
     pub(crate) fn get(&self, workload: &Key) -> Option<&Bucket> {
@@ -98,13 +98,17 @@ impl Buckets {
         claim_uid: &str,
         name: &str,
     ) -> Vec<(String, Reading)> {
-        let bucket = self
-            .get(workload)
-            .filter(|it| &*it.claim_uid == claim_uid && it.name.as_deref() == Some(name));
+        let bucket = self.get(workload).filter(|bucket| {
+            &*bucket.claim_uid == claim_uid && bucket.name.as_deref() == Some(name)
+        });
         let reading = |index: usize| {
-            bucket.map_or(Reading::NoAnswer, |it| it.standings[index].reading(it.sizes[index]))
+            bucket.map_or(Reading::NoAnswer, |bucket| {
+                bucket.since_restart[index].reading(bucket.sizes[index])
+            })
         };
-        Measure::ALL.map(|it| (it.resource_key().to_owned(), reading(it as usize))).into()
+        Measure::ALL
+            .map(|measure| (measure.resource_key().to_owned(), reading(measure as usize)))
+            .into()
     }
 
     /// Takes all claims that exist. Returns the Workloads whose buckets changed.
@@ -116,13 +120,15 @@ impl Buckets {
         let mut before = std::mem::take(&mut self.by_workload);
         let mut changed = Vec::new();
         for claim in claims {
-            let known = (before.remove(claim.key))
-                .filter(|it| it.claim_uid == *claim.uid && it.name.as_ref() == claim.bucket);
+            let known = (before.remove(claim.key)).filter(|bucket| {
+                bucket.claim_uid == *claim.uid && bucket.name.as_ref() == claim.bucket
+            });
             let mut bucket = known.clone().unwrap_or_else(|| Bucket::new(&claim, now));
             if let (Route::Nowhere(cause), Some(_)) = (&claim.route, &bucket.name) {
-                bucket.sizes = bucket.sizes.map(|size| size.after(Err(*cause), now, self.patience));
-                bucket.standings = [0, 1]
-                    .map(|it| bucket.standings[it].after(bucket.sizes[it], now, self.patience));
+                bucket.sizes = bucket.sizes.map(|size| size.after(Err(*cause), now, self.timeouts));
+                bucket.since_restart = [0, 1].map(|index| {
+                    bucket.since_restart[index].after(bucket.sizes[index], now, self.timeouts)
+                });
                 bucket.gateways_disagree = false;
                 bucket.answered = true;
             }
@@ -153,11 +159,11 @@ impl Buckets {
                 matches!(&bucket.route, Route::To(endpoint) if *endpoint == poll.endpoint);
             let name = bucket.name.as_ref().filter(|_| asked_here);
             let Some(verdicts) = name.and_then(|name| poll.verdicts.get(name)) else { continue };
-            for ((size, standing), verdict) in
-                bucket.sizes.iter_mut().zip(&mut bucket.standings).zip(verdicts)
+            for ((size, restart), verdict) in
+                bucket.sizes.iter_mut().zip(&mut bucket.since_restart).zip(verdicts)
             {
-                *size = size.after(verdict.answer, now, self.patience);
-                *standing = standing.after(*size, now, self.patience);
+                *size = size.after(verdict.answer, now, self.timeouts);
+                *restart = restart.after(*size, now, self.timeouts);
             }
             bucket.gateways_disagree = verdicts.iter().any(|verdict| verdict.disputed);
             bucket.answered = true;
@@ -168,13 +174,13 @@ impl Buckets {
 
     /// What to tell the bucket's monitor. No message names the bucket, so that a monitor with a
     /// thousand gets one Event.
-    pub(crate) fn complaints(&self, bucket: &Bucket, now: Timestamp) -> Vec<(Reason, String)> {
-        let grace = self.patience.poll_interval * POLLS_BEFORE_A_NEW_BUCKET_IS_MISSED;
-        let complaint = |size: &Size| {
-            let doubt = size.doubt().filter(|_| bucket.answered)?;
-            let is_new =
-                size.bytes().is_none() && now.duration_since(doubt.since).unsigned_abs() < grace;
-            Some(match doubt.cause {
+    pub(crate) fn warnings(&self, bucket: &Bucket, now: Timestamp) -> Vec<(Reason, String)> {
+        let grace = self.timeouts.poll_interval * POLLS_BEFORE_A_NEW_BUCKET_IS_MISSED;
+        let warning = |size: &Size| {
+            let unconfirmed = size.unconfirmed().filter(|_| bucket.answered)?;
+            let is_new = size.bytes().is_none()
+                && now.duration_since(unconfirmed.since).unsigned_abs() < grace;
+            Some(match unconfirmed.cause {
                 Cause::NotProvisioned | Cause::NotYetMeasured | Cause::GatewaysDisagree => return None,
                 Cause::SeriesMissing if is_new => return None,
                 Cause::SeriesMissing => (
@@ -191,27 +197,27 @@ impl Buckets {
                 ),
             })
         };
-        let mut complaints: Vec<_> = bucket.sizes.iter().filter_map(complaint).collect();
-        complaints.dedup();
+        let mut warnings: Vec<_> = bucket.sizes.iter().filter_map(warning).collect();
+        warnings.dedup();
         if bucket.gateways_disagree {
             let message = "Gateways report different sizes for a bucket. The one that is being \
                            refreshed is followed; if that cannot be told, the last size is held.";
-            complaints.push((Reason::BucketGatewaysDisagree, message.to_owned()));
+            warnings.push((Reason::BucketGatewaysDisagree, message.to_owned()));
         }
-        complaints
+        warnings
     }
 
     /// Counts each bucket once, by the worse of its two sizes.
     pub(crate) fn report(&self, gauges: &Gauges<2>) {
         let mut counts = BTreeMap::from([(("measured", ""), 0)]);
-        for (_, reason) in Cause::NAMES {
+        for reason in Cause::iter().map(Cause::name) {
             counts.extend([(("held", reason), 0), (("unknown", reason), 0)]);
         }
         for Bucket { sizes, .. } in self.by_workload.values() {
-            let badness = |size: &&Size| (size.bytes().is_none(), size.doubt().is_some());
+            let badness = |size: &&Size| (size.bytes().is_none(), size.unconfirmed().is_some());
             let worse =
                 sizes.iter().max_by_key(badness).unwrap_or(&sizes[Measure::Logical as usize]);
-            let reason = worse.doubt().map_or("", |doubt| doubt.cause.name());
+            let reason = worse.unconfirmed().map_or("", |unconfirmed| unconfirmed.cause.name());
             *counts.entry((worse.state(), reason)).or_default() += 1;
         }
         for ((state, reason), count) in counts {

@@ -60,14 +60,18 @@ impl Stale {
     }
 
     /// The verdict, or `None` if it takes history.
-    pub(super) fn judge(&mut self, readings: &[Reading]) -> Option<Verdict> {
+    pub(super) fn decide(&mut self, readings: &[Reading]) -> Option<Verdict> {
         // A gateway that is merely absent stays known: it may come back with the same figure.
-        self.0.retain(|stale| readings.iter().all(|it| it.gateway != stale.gateway || it == stale));
+        self.0.retain(|stale| {
+            readings.iter().all(|reading| reading.gateway != stale.gateway || reading == stale)
+        });
         if readings.iter().any(|reading| reading.bytes.is_none()) {
             return Some(Verdict::without_size(Cause::ImpossibleValue));
         }
-        let mut current =
-            readings.iter().filter(|it| !self.0.contains(it)).filter_map(|it| it.bytes);
+        let mut current = readings
+            .iter()
+            .filter(|reading| !self.0.contains(reading))
+            .filter_map(|reading| reading.bytes);
         let Some(bytes) = current.next() else {
             return Some(Verdict::without_size(Cause::SeriesMissing));
         };
@@ -94,22 +98,27 @@ fn refreshed(readings: &[Reading], histories: &BTreeMap<String, History>) -> Opt
         .flat_map(|history| history.fine.windows(2).map(|pair| pair[1].at - pair[0].at))
         .collect();
     gaps.sort_by(f64::total_cmp);
-    let scrapes = Scrapes {
+    let scrapes = ScrapeTiming {
         interval: gaps.get(gaps.len() / 2).copied().unwrap_or(USUAL_SCRAPE_INTERVAL),
-        first: histories.values().filter_map(|it| Some(it.fine.first()?.at)).reduce(f64::min)?,
+        first: histories
+            .values()
+            .filter_map(|history| Some(history.fine.first()?.at))
+            .reduce(f64::min)?,
     };
     let evidence = |reading: &Reading| {
         Some((reading.bytes?, last_refresh(histories.get(&reading.gateway)?, scrapes)?))
     };
     let evidence: Vec<_> = readings.iter().map(evidence).collect::<Option<_>>()?;
-    let beats_all = |&&(bytes, refresh): &&(u64, Between)| {
-        evidence.iter().all(|(other, rival)| *other == bytes || refresh.after > rival.by)
+    let beats_all = |&&(bytes, refresh): &&(u64, TimeBounds)| {
+        evidence
+            .iter()
+            .all(|(other, other_writer)| *other == bytes || refresh.after > other_writer.by)
     };
     evidence.iter().find(beats_all).map(|&(bytes, _)| bytes)
 }
 
 #[derive(Clone, Copy)]
-struct Scrapes {
+struct ScrapeTiming {
     interval: f64,
     /// The earliest fine sample of any gateway.
     first: f64,
@@ -117,24 +126,24 @@ struct Scrapes {
 
 /// When something happened, as closely as samples can tell.
 #[derive(Clone, Copy)]
-struct Between {
+struct TimeBounds {
     after: f64,
     by: f64,
 }
 
 /// The series' last change, or else its appearance. Coming back from a gap with the same figure
 /// is neither: that is what a paused gateway does.
-fn last_refresh(history: &History, scrapes: Scrapes) -> Option<Between> {
+fn last_refresh(history: &History, scrapes: ScrapeTiming) -> Option<TimeBounds> {
     let fine_from = history.fine.first().map_or(f64::INFINITY, |sample| sample.at);
     let older = history.coarse.iter().filter(|sample| sample.at < fine_from);
     let samples: Vec<_> = older.chain(&history.fine).collect();
     if let Some(pair) = samples.windows(2).rfind(|pair| pair[0].bytes != pair[1].bytes) {
-        return Some(Between { after: pair[0].at, by: pair[1].at });
+        return Some(TimeBounds { after: pair[0].at, by: pair[1].at });
     }
     // Targets are scraped at different moments, so series that begin together look a scrape apart.
     let first = samples.first()?.at;
     let seen_appearing = first > scrapes.first + 2.0 * scrapes.interval;
-    Some(Between {
+    Some(TimeBounds {
         after: first - if seen_appearing { scrapes.interval } else { COARSE_STEP },
         by: first,
     })
@@ -161,12 +170,12 @@ mod tests {
             if !timeline.ends_with(' ') {
                 readings.push(Reading {
                     gateway: n.to_string(),
-                    bytes: history.fine.last().map(|it| it.bytes),
+                    bytes: history.fine.last().map(|sample| sample.bytes),
                 });
             }
             histories.insert(n.to_string(), history);
         }
-        stale.judge(&readings).unwrap_or_else(|| stale.settle(&readings, &histories))
+        stale.decide(&readings).unwrap_or_else(|| stale.settle(&readings, &histories))
     }
 
     fn answer(timelines: &[&str], coarse: &[&str]) -> Answer {

@@ -13,21 +13,21 @@ mod gateways;
 mod poller;
 mod query;
 mod record;
+mod restart;
 mod routing;
 mod size;
-mod standing;
 
 #[cfg(test)]
 mod real_servers;
 
 pub(crate) use backfill::Filled;
-pub(crate) use buckets::{Bucket, Buckets, Claim, Wanted};
+pub(crate) use buckets::{Bucket, Buckets, Claim};
 pub use endpoints::{EndpointOptions, Endpoints};
-pub(crate) use poller::{Poll, Pollers};
+pub(crate) use poller::{Poll, Pollers, Wanted};
 pub use record::BucketSize;
 pub(crate) use record::Recorded;
 pub(crate) use routing::{Route, Routing, Stacks};
-pub use size::Patience;
+pub use size::Timeouts;
 
 /// One of the two sizes that SeaweedFS reports for a bucket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -15,16 +15,19 @@ use tokio::time::Instant;
 use super::gateways::{Reading, Stale, Verdict};
 use super::query::{Failure, Store, batches};
 use super::size::Cause;
-use super::{Endpoints, Filled, Measure, Patience, Route, Wanted, backfill};
+use super::{Endpoints, Filled, Measure, Route, Timeouts, backfill};
 
 const BUCKETS_PER_QUERY: usize = 250;
 const BUCKETS_PER_HISTORY_QUERY: usize = 25;
 /// The wait after failed polls grows to this many intervals.
-const LONGEST_WAIT_IN_INTERVALS: u32 = 4;
+const MAX_WAIT_IN_INTERVALS: u32 = 4;
 /// New claims come in bursts, and are asked for together.
 const GATHER_NEW_BUCKETS: Duration = Duration::from_millis(500);
 
 type Names = BTreeSet<Arc<str>>;
+
+/// The bucket names to ask each endpoint for.
+pub(crate) type Wanted = BTreeMap<BaseUrl, Names>;
 
 /// What one endpoint had to say about each bucket that it was asked for.
 pub(crate) struct Poll {
@@ -34,7 +37,7 @@ pub(crate) struct Poll {
 
 pub(crate) struct Pollers {
     endpoints: Endpoints,
-    patience: Patience,
+    timeouts: Timeouts,
     /// A poller ends when its sender is dropped.
     names: BTreeMap<BaseUrl, watch::Sender<Names>>,
     sender: mpsc::Sender<Poll>,
@@ -44,7 +47,7 @@ pub(crate) struct Pollers {
 impl Pollers {
     pub(crate) fn new(
         endpoints: Endpoints,
-        patience: Patience,
+        timeouts: Timeouts,
         metrics: &Metrics,
     ) -> (Self, impl Stream<Item = Poll> + use<>) {
         let (sender, mut polls) = mpsc::channel(16);
@@ -53,7 +56,7 @@ impl Pollers {
             ["result"],
             "Polls of metrics endpoints: ok, or why not",
         );
-        let pollers = Self { endpoints, patience, names: BTreeMap::new(), sender, results };
+        let pollers = Self { endpoints, timeouts, names: BTreeMap::new(), sender, results };
         (pollers, futures::stream::poll_fn(move |context| polls.poll_recv(context)))
     }
 
@@ -68,7 +71,7 @@ impl Pollers {
             let poller = Poller::new(self.endpoints.store(&endpoint));
             tokio::spawn(poller.run(
                 names,
-                self.patience.poll_interval,
+                self.timeouts.poll_interval,
                 self.sender.clone(),
                 self.results.clone(),
             ));
@@ -76,19 +79,19 @@ impl Pollers {
         }
     }
 
-    /// A future for each endpoint, which asks for its stretches in turn.
+    /// A future for each endpoint, which asks for its ranges in turn.
     pub(crate) fn backfill(
         &self,
-        stretches: impl Iterator<Item = (Route, Backfill)>,
+        ranges: impl Iterator<Item = (Route, Backfill)>,
     ) -> impl Iterator<Item = BoxFuture<'static, Vec<Filled>>> {
         let mut by_endpoint = BTreeMap::<_, Vec<_>>::new();
-        for (route, stretch) in stretches {
+        for (route, range) in ranges {
             let endpoint = if let Route::To(endpoint) = route { Some(endpoint) } else { None };
-            by_endpoint.entry(endpoint).or_default().push(stretch);
+            by_endpoint.entry(endpoint).or_default().push(range);
         }
-        by_endpoint.into_iter().map(|(endpoint, stretches)| {
+        by_endpoint.into_iter().map(|(endpoint, ranges)| {
             let store = endpoint.map(|url| self.endpoints.store(&url));
-            backfill::fill(store, stretches, self.patience.zero_wait).boxed()
+            backfill::fill(store, ranges, self.timeouts.zero_wait).boxed()
         })
     }
 }
@@ -98,7 +101,7 @@ pub(super) struct Poller {
     stale: HashMap<(Arc<str>, Measure), Stale>,
 }
 
-pub(super) struct Round {
+pub(super) struct PollResult {
     pub verdicts: HashMap<Arc<str>, [Verdict; 2]>,
     pub failure: Option<Failure>,
 }
@@ -117,13 +120,13 @@ impl Poller {
         polls: mpsc::Sender<Poll>,
         results: Counters<1>,
     ) {
-        let backoff = Backoff { first: interval, cap: interval * LONGEST_WAIT_IN_INTERVALS };
+        let backoff = Backoff { first: interval, cap: interval * MAX_WAIT_IN_INTERVALS };
         let endpoint = self.store.client.url().clone();
         let mut failures = 0;
         let mut asked = Names::new();
         let mut due = Instant::now();
         loop {
-            // Between polls, only buckets that are new are asked for, and only of a working endpoint.
+            // TimeBounds polls, only buckets that are new are asked for, and only of a working endpoint.
             let is_due = tokio::select! {
                 () = tokio::time::sleep_until(due) => true,
                 changed = wanted.changed() => match changed {
@@ -145,7 +148,7 @@ impl Poller {
                 continue;
             }
 
-            let Round { verdicts, failure } = self.poll(&names).await;
+            let PollResult { verdicts, failure } = self.poll(&names).await;
             let result = failure.as_ref().map_or("ok", |failure| failure.cause.name());
             results.of([result]).inc();
             if let Some(Failure { detail, .. }) = &failure {
@@ -164,11 +167,11 @@ impl Poller {
     }
 
     /// Gives a verdict for every name, whatever fails.
-    pub(super) async fn poll(&mut self, names: &[Arc<str>]) -> Round {
-        let mut round = Round { verdicts: HashMap::new(), failure: None };
+    pub(super) async fn poll(&mut self, names: &[Arc<str>]) -> PollResult {
+        let mut round = PollResult { verdicts: HashMap::new(), failure: None };
         let mut disputes: [Vec<Dispute>; 2] = Default::default();
         for batch in batches(names, BUCKETS_PER_QUERY) {
-            let mut readings = match round.unless_dead(self.store.readings(batch)).await {
+            let mut readings = match round.unless_down(self.store.readings(batch)).await {
                 Ok(readings) => readings,
                 Err(cause) => {
                     let failed = [Verdict::without_size(cause); 2];
@@ -180,7 +183,7 @@ impl Poller {
                 let verdicts = Measure::ALL.map(|measure| {
                     let readings =
                         readings.remove(&(name.to_string(), measure)).unwrap_or_default();
-                    self.stale(name, measure).judge(&readings).unwrap_or_else(|| {
+                    self.stale(name, measure).decide(&readings).unwrap_or_else(|| {
                         disputes[measure as usize].push((name.clone(), readings));
                         Verdict::without_size(Cause::GatewaysDisagree)
                     })
@@ -198,11 +201,11 @@ impl Poller {
         &mut self,
         measure: Measure,
         disputes: BTreeMap<Arc<str>, Vec<Reading>>,
-        round: &mut Round,
+        round: &mut PollResult,
     ) {
         let names: Vec<_> = disputes.keys().cloned().collect();
         for batch in batches(&names, BUCKETS_PER_HISTORY_QUERY) {
-            let mut histories = round.unless_dead(self.store.histories(measure, batch)).await;
+            let mut histories = round.unless_down(self.store.histories(measure, batch)).await;
             for name in batch {
                 let readings = &disputes[name];
                 let verdict = match &mut histories {
@@ -227,9 +230,9 @@ impl Poller {
     }
 }
 
-impl Round {
+impl PollResult {
     /// Runs a query, unless an earlier one got no answer at all: each would wait out its time-out.
-    async fn unless_dead<T>(
+    async fn unless_down<T>(
         &mut self,
         query: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Cause> {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use tenantry_net::prometheus::{self, Client, ErrorKind, Matchers, Series, any_of, quote};
 
 use super::Measure;
-use super::backfill::Samples;
 use super::gateways::{COARSE_STEP, History, Reading, Sample};
 use super::size::Cause;
 
@@ -16,6 +15,9 @@ const NAME_BYTES_PER_QUERY: usize = 12_000;
 /// Longer than a coarse step, so that the two overlap.
 const FINE_WINDOW: &str = "20m";
 const COARSE_WINDOW: &str = "24h";
+
+/// One gateway's sizes by their second. `None` is a stale marker, or an impossible value.
+pub(super) type Samples = BTreeMap<i64, Option<u64>>;
 
 #[derive(Clone)]
 pub(super) struct Store {
@@ -31,13 +33,13 @@ pub(super) struct Failure {
     pub detail: String,
 }
 
-/// Splits names into batches of at most `most`, each short enough for one query.
-pub(super) fn batches(names: &[Arc<str>], most: usize) -> Vec<&[Arc<str>]> {
+/// Splits names into batches of at most `max`, each short enough for one query.
+pub(super) fn batches(names: &[Arc<str>], max: usize) -> Vec<&[Arc<str>]> {
     let mut batches = Vec::new();
     let (mut start, mut bytes) = (0, 0);
     for (index, name) in names.iter().enumerate() {
         let length = quote(&any_of([&**name])).len();
-        if index > start && (index - start == most || bytes + length > NAME_BYTES_PER_QUERY) {
+        if index > start && (index - start == max || bytes + length > NAME_BYTES_PER_QUERY) {
             batches.push(&names[start..index]);
             (start, bytes) = (index, 0);
         }
@@ -84,8 +86,8 @@ impl Store {
             .await?;
 
         let mut histories: HashMap<_, BTreeMap<_, History>> = HashMap::new();
-        for (is_fine, series) in
-            (fine.iter().map(|it| (true, it))).chain(coarse.iter().map(|it| (false, it)))
+        for (is_fine, series) in (fine.iter().map(|series| (true, series)))
+            .chain(coarse.iter().map(|series| (false, series)))
         {
             let Some((bucket, gateway)) = identity(series) else { continue };
             let history = histories.entry(bucket).or_default().entry(gateway).or_default();

@@ -122,7 +122,7 @@ fn exercise(start: impl FnOnce(&[SocketAddr]) -> Result<MetricsStore>) -> Result
             .block_on(endpoints.store(&url).samples(Measure::Logical, "clock", during))
             .unwrap();
         let mut sizes: Vec<_> =
-            gateways.into_iter().flat_map(|(_, it)| it.into_values().flatten()).collect();
+            gateways.into_iter().flat_map(|(_, samples)| samples.into_values().flatten()).collect();
         sizes.dedup();
         assert_eq!(sizes, expected);
     }
@@ -160,7 +160,7 @@ fn a_private_ca_a_rotated_token_and_headers_reach_the_endpoint() -> Result<()> {
     let requests = server.requests();
     let sent: Vec<_> = requests
         .iter()
-        .map(|it| ["authorization", "x-scope-orgid"].map(|name| it.header(name).unwrap()))
+        .map(|request| ["authorization", "x-scope-orgid"].map(|name| request.header(name).unwrap()))
         .collect();
     assert_eq!(sent, [["Bearer first", "platform"], ["Bearer second", "platform"]]);
     Ok(())

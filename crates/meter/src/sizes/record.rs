@@ -12,7 +12,7 @@ use serde_json::Value;
 use tenantry_controller::{Object, Quantity};
 
 use super::Measure;
-use super::size::{Cause, Doubt, Size};
+use super::size::{Size, Unconfirmed};
 use crate::source::SourceKind;
 
 const BUCKET_ANNOTATION: &str = "tenantry.io/bucket";
@@ -35,10 +35,10 @@ pub(super) fn write(
         resources.extend(size.bytes().map(|bytes| (key, Quantity::bytes(bytes))));
         let mut set = |field, value| annotations.insert(annotation(measure, field), value);
         set("state", size.state().to_owned());
-        if let Some(doubt) = size.doubt() {
-            set("reason", doubt.cause.name().to_owned());
-            set("since", format!("{:.0}", doubt.since));
-            if let Some(start) = doubt.waiting_since {
+        if let Some(unconfirmed) = size.unconfirmed() {
+            set("reason", unconfirmed.cause.name().to_owned());
+            set("since", format!("{:.0}", unconfirmed.since));
+            if let Some(start) = unconfirmed.waiting_since {
                 set("waiting-since", format!("{start:.3}"));
             }
         }
@@ -56,7 +56,7 @@ pub(crate) struct Recorded {
 struct RecordedSize {
     bytes: Option<u64>,
     is_measured: bool,
-    doubt: Option<Doubt>,
+    unconfirmed: Option<Unconfirmed>,
 }
 
 impl Recorded {
@@ -64,12 +64,12 @@ impl Recorded {
         let read = |measure: Measure| {
             let get = |field| annotations.get(&annotation(measure, field)).map(String::as_str);
             let time = |field| get(field)?.parse::<Timestamp>().ok();
-            let cause = Cause::NAMES.iter().find(|&&(_, name)| Some(name) == get("reason"));
+            let cause = get("reason").and_then(|name| name.parse().ok());
             let quantity = Quantity::deserialize(&resources[measure.resource_key()]).ok();
             RecordedSize {
                 bytes: quantity.and_then(Quantity::to_u64),
                 is_measured: get("state") == Some("measured"),
-                doubt: cause.zip(time("since")).map(|(&(cause, _), since)| Doubt {
+                unconfirmed: cause.zip(time("since")).map(|(cause, since)| Unconfirmed {
                     cause,
                     since,
                     waiting_since: time("waiting-since"),
@@ -81,12 +81,12 @@ impl Recorded {
 
     /// The sizes to go on from, unless they are another bucket's. A size that says nothing of its
     /// state is Cozystack's: it is held, for the cause in `fresh`, until it has been measured.
-    pub(super) fn resume(&self, bucket: Option<&str>, fresh: Doubt) -> Option<[Size; 2]> {
+    pub(super) fn resume(&self, bucket: Option<&str>, fresh: Unconfirmed) -> Option<[Size; 2]> {
         let is_same = self.bucket.is_none() || self.bucket.as_deref() == bucket;
         is_same.then_some(self.sizes.map(|size| match size.bytes {
             Some(bytes) if size.is_measured => Size::Measured(bytes),
-            Some(bytes) => Size::Held(bytes, size.doubt.unwrap_or(fresh)),
-            None => Size::Unknown(size.doubt.unwrap_or(fresh)),
+            Some(bytes) => Size::Held(bytes, size.unconfirmed.unwrap_or(fresh)),
+            None => Size::Unknown(size.unconfirmed.unwrap_or(fresh)),
         }))
     }
 }
@@ -109,17 +109,21 @@ pub enum BucketSize {
 impl BucketSize {
     /// `None` for a Workload of anything but a bucket.
     pub fn on(workload: &Object) -> Option<Self> {
-        SourceKind::of_workload(&workload.metadata.name).filter(|&it| it == SourceKind::Bucket)?;
-        let resources = workload.fields.get("status").map_or(&Value::Null, |it| &it["resources"]);
+        SourceKind::of_workload(&workload.metadata.name)
+            .filter(|&kind| kind == SourceKind::Bucket)?;
+        let resources =
+            workload.fields.get("status").map_or(&Value::Null, |status| &status["resources"]);
         let recorded = Recorded::read(&workload.metadata.annotations, resources);
         let mut sizes = Measure::ALL.into_iter().zip(recorded.sizes);
         Some(match sizes.find(|(_, size)| !size.is_measured || size.bytes.is_none()) {
             None => Self::Measured,
-            Some((_, RecordedSize { bytes: Some(_), doubt: None, .. })) => Self::Unstated,
+            Some((_, RecordedSize { bytes: Some(_), unconfirmed: None, .. })) => Self::Unstated,
             Some((measure, size)) => Self::InDoubt {
                 resource: measure.resource_key(),
                 held: size.bytes.map(Quantity::bytes),
-                why: size.doubt.map(|doubt| (doubt.cause.name(), doubt.since)),
+                why: size
+                    .unconfirmed
+                    .map(|unconfirmed| (unconfirmed.cause.name(), unconfirmed.since)),
             },
         })
     }
@@ -130,16 +134,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::samples::minute;
+    use crate::fixtures::minute;
+    use crate::sizes::size::Cause;
 
     #[test]
     fn every_state_is_read_back_as_it_was_written() {
-        let waiting =
-            Doubt { cause: Cause::FellToZero, since: minute(1), waiting_since: Some(minute(2)) };
-        let fresh = Doubt::new(Cause::NotYetMeasured, minute(9));
+        let waiting = Unconfirmed {
+            cause: Cause::FellToZero,
+            since: minute(1),
+            waiting_since: Some(minute(2)),
+        };
+        let fresh = Unconfirmed::new(Cause::NotYetMeasured, minute(9));
         for sizes in [
             [Size::Measured(0), Size::Held(2000, waiting)],
-            [Size::Unknown(Doubt::new(Cause::Timeout, minute(3))), Size::Measured(5 << 30)],
+            [Size::Unknown(Unconfirmed::new(Cause::Timeout, minute(3))), Size::Measured(5 << 30)],
         ] {
             let (mut annotations, mut resources) = Default::default();
             write(Some("b"), sizes, &mut annotations, &mut resources);
@@ -151,7 +159,7 @@ mod tests {
 
     #[test]
     fn a_size_that_cozystack_wrote_is_held_until_it_is_measured() {
-        let fresh = Doubt::new(Cause::NotYetMeasured, minute(9));
+        let fresh = Unconfirmed::new(Cause::NotYetMeasured, minute(9));
         let recorded = Recorded::read(&Annotations::new(), &json!({"s3-storage-bytes": "1Ki"}));
         assert_eq!(
             recorded.resume(Some("b"), fresh),

@@ -28,7 +28,8 @@ pub(crate) struct Stacks {
 impl Reduce for Stacks {
     fn reduce(namespace: Object) -> Self {
         // A label value may hold dots, and would then name some other host in the URL.
-        let label = |key| namespace.metadata.labels.get(key).filter(|it| names::is_dns_label(it));
+        let label =
+            |key| namespace.metadata.labels.get(key).filter(|value| names::is_dns_label(value));
         Self {
             monitoring: label("namespace.cozystack.io/monitoring").map(str::to_owned),
             seaweedfs: label("namespace.cozystack.io/seaweedfs").map(str::to_owned),

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use strum::{EnumIter, EnumString, IntoStaticStr};
 
 /// How long the meter waits for things.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Timeouts {
     pub poll_interval: Duration,
     /// How long a size is held while good answers lack it.
     pub missing_hold: Duration,
@@ -14,16 +15,17 @@ pub struct Patience {
     pub zero_wait: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Size {
     Measured(u64),
     /// The last measured size, which the latest poll did not confirm.
-    Held(u64, Doubt),
-    Unknown(Doubt),
+    Held(u64, Unconfirmed),
+    Unknown(Unconfirmed),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Doubt {
+pub(crate) struct Unconfirmed {
     pub cause: Cause,
     /// When the size became held, or unknown.
     pub since: Timestamp,
@@ -32,7 +34,7 @@ pub(crate) struct Doubt {
 }
 
 /// Why a size is not measured. Tenants read the names, so they say nothing of the platform.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, EnumString, IntoStaticStr)]
 pub(crate) enum Cause {
     NotProvisioned,
     NotYetMeasured,
@@ -51,25 +53,8 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    pub(crate) const NAMES: [(Self, &str); 14] = [
-        (Self::NotProvisioned, "NotProvisioned"),
-        (Self::NotYetMeasured, "NotYetMeasured"),
-        (Self::NoEndpoint, "NoEndpoint"),
-        (Self::NamespaceUnreadable, "NamespaceUnreadable"),
-        (Self::Timeout, "Timeout"),
-        (Self::Unreachable, "Unreachable"),
-        (Self::Unauthorized, "Unauthorized"),
-        (Self::QueryFailed, "QueryFailed"),
-        (Self::BadAnswer, "BadAnswer"),
-        (Self::PartialAnswer, "PartialAnswer"),
-        (Self::ImpossibleValue, "ImpossibleValue"),
-        (Self::SeriesMissing, "SeriesMissing"),
-        (Self::GatewaysDisagree, "GatewaysDisagree"),
-        (Self::FellToZero, "FellToZero"),
-    ];
-
     pub(crate) fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+        self.into()
     }
 
     /// The store answered well, and the answer has no size. The bucket may be gone, so such a hold
@@ -82,7 +67,7 @@ impl Cause {
 /// What one poll says of one size.
 pub(crate) type Answer = Result<u64, Cause>;
 
-impl Doubt {
+impl Unconfirmed {
     pub(crate) fn new(cause: Cause, now: Timestamp) -> Self {
         Self { cause, since: now, waiting_since: None }
     }
@@ -96,32 +81,28 @@ impl Size {
         }
     }
 
-    pub(crate) fn doubt(self) -> Option<Doubt> {
+    pub(crate) fn unconfirmed(self) -> Option<Unconfirmed> {
         match self {
             Self::Measured(_) => None,
-            Self::Held(_, doubt) | Self::Unknown(doubt) => Some(doubt),
+            Self::Held(_, unconfirmed) | Self::Unknown(unconfirmed) => Some(unconfirmed),
         }
     }
 
     pub(crate) fn state(self) -> &'static str {
-        match self {
-            Self::Measured(_) => "measured",
-            Self::Held(..) => "held",
-            Self::Unknown(_) => "unknown",
-        }
+        self.into()
     }
 
-    pub(crate) fn after(self, answer: Answer, now: Timestamp, patience: Patience) -> Self {
+    pub(crate) fn after(self, answer: Answer, now: Timestamp, timeouts: Timeouts) -> Self {
         let cause = match (answer, self.bytes()) {
             // SeaweedFS reports 0 for a bucket whose volume server is down.
             (Ok(0), Some(1..)) => Cause::FellToZero,
             (Ok(bytes), _) => return Self::Measured(bytes),
             (Err(cause), _) => cause,
         };
-        let before = self.doubt();
-        let since = before.map_or(now, |doubt| doubt.since);
+        let before = self.unconfirmed();
+        let since = before.map_or(now, |unconfirmed| unconfirmed.since);
         let Some(bytes) = self.bytes() else {
-            return Self::Unknown(Doubt { cause, since, waiting_since: None });
+            return Self::Unknown(Unconfirmed { cause, since, waiting_since: None });
         };
 
         // A 0 must be seen without a break. A missing series' wait runs on through failures, or
@@ -135,12 +116,12 @@ impl Size {
                 now.duration_since(start).try_into().is_ok_and(|waited: Duration| waited >= limit)
             })
         };
-        if is_zero && has_waited(patience.zero_wait) {
+        if is_zero && has_waited(timeouts.zero_wait) {
             Self::Measured(0)
-        } else if cause.ends_hold() && has_waited(patience.missing_hold) {
-            Self::Unknown(Doubt::new(cause, now))
+        } else if cause.ends_hold() && has_waited(timeouts.missing_hold) {
+            Self::Unknown(Unconfirmed::new(cause, now))
         } else {
-            Self::Held(bytes, Doubt { cause, since, waiting_since })
+            Self::Held(bytes, Unconfirmed { cause, since, waiting_since })
         }
     }
 }
@@ -149,27 +130,20 @@ impl Size {
 mod tests {
     use super::Cause::{FellToZero, SeriesMissing, Timeout};
     use super::*;
-    use crate::samples::{PATIENCE, minute};
+    use crate::fixtures::{TIMEOUTS, minute};
 
     /// The size after each `(minute, answer)`, starting from one that was never measured.
     fn follow(polls: &[(i64, Answer)]) -> Vec<String> {
-        let mut size = Size::Unknown(Doubt::new(Cause::NotYetMeasured, minute(0)));
+        let mut size = Size::Unknown(Unconfirmed::new(Cause::NotYetMeasured, minute(0)));
         let step = |&(at, answer)| {
-            size = size.after(answer, minute(at), PATIENCE);
+            size = size.after(answer, minute(at), TIMEOUTS);
             let bytes = size.bytes().map_or("-".to_owned(), |bytes| bytes.to_string());
-            let doubt = size
-                .doubt()
-                .map(|it| format!(" {:?} since {}", it.cause, it.since.as_second() / 60));
-            format!("{} {bytes}{}", size.state(), doubt.unwrap_or_default())
+            let unconfirmed = size.unconfirmed().map(|unconfirmed| {
+                format!(" {:?} since {}", unconfirmed.cause, unconfirmed.since.as_second() / 60)
+            });
+            format!("{} {bytes}{}", size.state(), unconfirmed.unwrap_or_default())
         };
         polls.iter().map(step).collect()
-    }
-
-    #[test]
-    fn names_are_in_the_order_of_the_variants() {
-        for (cause, name) in Cause::NAMES {
-            assert_eq!([cause.name(), &format!("{cause:?}")], [name, name]);
-        }
     }
 
     #[test]
@@ -232,7 +206,7 @@ mod tests {
 
     #[test]
     fn waits_of_zero_mean_no_wait() {
-        let none = Patience { missing_hold: Duration::ZERO, zero_wait: Duration::ZERO, ..PATIENCE };
+        let none = Timeouts { missing_hold: Duration::ZERO, zero_wait: Duration::ZERO, ..TIMEOUTS };
         assert_eq!(Size::Measured(7).after(Ok(0), minute(1), none), Size::Measured(0));
         assert_eq!(Size::Measured(7).after(Err(SeriesMissing), minute(1), none).bytes(), None);
     }

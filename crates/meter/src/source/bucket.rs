@@ -8,7 +8,7 @@ use tenantry_controller::{DecodeError, Object};
 use super::{Holding, Usage};
 
 /// S3 allows 63. The limit keeps one name from making a whole batch's query too long.
-const LONGEST_NAME: usize = 255;
+const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,7 +22,7 @@ pub(super) fn usage(claim: &Object) -> Result<Usage, DecodeError> {
     let name = status.bucket_name.filter(|name| !name.is_empty());
     if name
         .as_ref()
-        .is_some_and(|name| name.len() > LONGEST_NAME || name.contains(char::is_control))
+        .is_some_and(|name| name.len() > MAX_NAME_BYTES || name.contains(char::is_control))
     {
         return Err(DecodeError("status.bucketName: not a possible bucket name".into()));
     }

@@ -1,7 +1,7 @@
 //! The objects that are metered, reduced to what they hold.
 
 mod bucket;
-mod life;
+mod lifetime;
 mod pod;
 mod requests;
 mod service;

@@ -4,14 +4,14 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tenantry_controller::{DecodeError, Metadata, Object, Quantity, names};
 
-use super::life::{self, Life};
+use super::lifetime::{self, Lifetime};
 use super::requests::{self, Amounts, Spec, Status};
 use super::{Holding, Resources, Usage};
 
 const RESOURCES_ANNOTATION: &str = "workload.cozystack.io/resources";
-const MOST_ANNOTATED_RESOURCES: usize = 64;
+const MAX_ANNOTATED_RESOURCES: usize = 64;
 /// A qualified name: a domain, a slash and a name.
-const LONGEST_RESOURCE_KEY: usize = 253 + 1 + 63;
+const MAX_RESOURCE_KEY_BYTES: usize = 253 + 1 + 63;
 
 /// Labels, and the KubeVirt annotations that each is taken from, the first that is there.
 const VM_LABELS: [(&str, &[&str]); 2] = [
@@ -30,7 +30,7 @@ const VM_LABELS: [(&str, &[&str]); 2] = [
 pub(crate) struct PodUsage {
     /// Also of one that has finished, which the ledger may not have seen before.
     pub resources: Resources,
-    pub life: Life,
+    pub lifetime: Lifetime,
     pub vm_labels: Box<[(&'static str, String)]>,
     /// What was ignored in the resources annotation, and why.
     pub annotation_fault: Option<Box<str>>,
@@ -38,14 +38,14 @@ pub(crate) struct PodUsage {
 
 impl PodUsage {
     pub(crate) fn held(&self) -> &[(String, Quantity)] {
-        if self.life.end.is_some() { &[] } else { &self.resources }
+        if self.lifetime.end.is_some() { &[] } else { &self.resources }
     }
 }
 
 pub(super) fn usage(pod: &Object) -> Result<Usage, DecodeError> {
     let status: Status = pod.decode("status")?;
-    let life = life::of(pod)?;
-    let finished = life.end.is_some();
+    let lifetime = lifetime::of(pod)?;
+    let finished = lifetime.end.is_some();
     let mut annotation_fault = None;
     let mut amounts = requests::effective(&pod.decode::<Spec>("spec")?, &status)
         .map_err(|error| DecodeError(format!("spec: the requests' sum is {error}").into()))?;
@@ -60,7 +60,7 @@ pub(super) fn usage(pod: &Object) -> Result<Usage, DecodeError> {
         operational: status.is_ready() && !finished,
         holding: Holding::Pod(PodUsage {
             resources: amounts.into_iter().collect(),
-            life,
+            lifetime,
             vm_labels: vm_labels(&pod.metadata),
             annotation_fault,
         }),
@@ -77,8 +77,8 @@ fn read_annotation(text: &str) -> (Amounts, Option<String>) {
             return (amounts, Some(format!("ignored, as it is not a JSON object ({place})")));
         }
     };
-    if entries.len() > MOST_ANNOTATED_RESOURCES {
-        let fault = format!("ignored, as it has more than {MOST_ANNOTATED_RESOURCES} entries");
+    if entries.len() > MAX_ANNOTATED_RESOURCES {
+        let fault = format!("ignored, as it has more than {MAX_ANNOTATED_RESOURCES} entries");
         return (amounts, Some(fault));
     }
     let mut first_fault = None;
@@ -98,7 +98,7 @@ fn read_annotation(text: &str) -> (Amounts, Option<String>) {
 }
 
 fn is_resource_key(key: &str) -> bool {
-    (1..=LONGEST_RESOURCE_KEY).contains(&key.len())
+    (1..=MAX_RESOURCE_KEY_BYTES).contains(&key.len())
         && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
 }
 

@@ -72,8 +72,9 @@ impl Status {
         else {
             return container.resources.requests.clone();
         };
-        let infeasible =
-            self.condition("PodResizePending").is_some_and(|it| it.reason == "Infeasible");
+        let infeasible = self
+            .condition("PodResizePending")
+            .is_some_and(|condition| condition.reason == "Infeasible");
         let mut amounts =
             if infeasible { Amounts::new() } else { container.resources.requests.clone() };
         raise(&mut amounts, &in_force.requests);

@@ -49,7 +49,8 @@ pub(super) fn usage(service: &Object) -> Result<Option<Usage>, DecodeError> {
         return Ok(None);
     }
     let ingress = service.decode::<Status>("status")?.load_balancer.ingress;
-    let ips: BTreeSet<_> = ingress.iter().filter_map(|it| Some(it.ip?.to_canonical())).collect();
+    let ips: BTreeSet<_> =
+        ingress.iter().filter_map(|entry| Some(entry.ip?.to_canonical())).collect();
     let pool = POOL_ANNOTATIONS.iter().find_map(|key| service.metadata.annotation(key));
     let pool = pool.unwrap_or("default");
     Ok(Some(Usage {

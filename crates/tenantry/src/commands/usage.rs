@@ -5,21 +5,13 @@ use std::time::SystemTime;
 use anyhow::{Context, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use secrecy::{ExposeSecret, SecretString};
-use tenantry_ledger::{
-    Error, Format, Grouping, Location, Period, PeriodOptions, Prices, Request, Statement,
+use strum::VariantNames;
+use tenantry_billing::{
+    Error, Format, Grouping, Period, PeriodOptions, Prices, Request, Statement,
 };
+use tenantry_ledger::Location;
 
 use crate::outcome::{Outcome, tell};
-
-const GROUPINGS: [(&str, Grouping); 2] =
-    [("tenant", Grouping::Tenant), ("workload", Grouping::Workload)];
-const FORMATS: [(&str, Format); 5] = [
-    ("table", Format::Table),
-    ("json", Format::Json),
-    ("csv", Format::Csv),
-    ("focus", Format::Focus),
-    ("html", Format::Html),
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -47,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long, visible_alias = "timezone", default_value = "UTC", allow_hyphen_values = true)]
     zone: String,
     /// What gets a row for each of its resources
-    #[arg(long, default_value = "tenant", value_parser = one_of(&GROUPINGS))]
+    #[arg(long, default_value = "tenant", value_parser = PossibleValuesParser::new(Grouping::VARIANTS).try_map(|name| name.parse::<Grouping>()))]
     by: Grouping,
     /// Only these tenants
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -62,16 +54,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(0..=18))]
     decimals: u32,
     /// focus is CSV in the columns of FOCUS 1.2, and needs --prices
-    #[arg(long, default_value = "table", value_parser = one_of(&FORMATS))]
+    #[arg(long, default_value = "table", value_parser = PossibleValuesParser::new(Format::VARIANTS).try_map(|name| name.parse::<Format>()))]
     format: Format,
-}
-
-fn one_of<T: Copy + Send + Sync>(
-    choices: &'static [(&'static str, T)],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).try_map(|text| {
-        choices.iter().find(|(name, _)| *name == text).map(|(_, it)| *it).ok_or("no such choice")
-    })
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
@@ -83,11 +67,16 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     let [month, from, to] = [&args.month, &args.from, &args.to].map(Option::as_deref);
     let request = Request {
         period: Period::new(PeriodOptions { month, from, to, zone: Some(&args.zone) }, now)
-            .map_err(|it| anyhow!(it))?,
+            .map_err(|error| anyhow!(error))?,
         grouping: args.by,
         tenants: args.tenant.clone(),
         roll_up: args.roll_up.clone(),
-        prices: args.prices.as_deref().map(Prices::read).transpose().map_err(|it| anyhow!(it))?,
+        prices: args
+            .prices
+            .as_deref()
+            .map(Prices::read)
+            .transpose()
+            .map_err(|error| anyhow!(error))?,
         decimals: args.decimals,
         format: args.format,
         now,

@@ -13,7 +13,8 @@ fn usage(arguments: &str) -> String {
         .current_dir(workspace_root().join("examples/usage"))
         .output()
         .expect("tenantry starts");
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     format!("{}\n{stdout}{stderr}", output.status)
 }
 
@@ -25,8 +26,8 @@ fn a_month_as_a_table() {
 #[test]
 fn a_day_for_programs() {
     let day = "--from 2026-03-19 --to 2026-03-20 --zone +01:00 --tenant tenant-acme-dev --prices prices.yaml";
-    let formats =
-        ["json --by workload", "csv", "focus"].map(|it| usage(&format!("{day} --format {it}")));
+    let formats = ["json --by workload", "csv", "focus"]
+        .map(|format| usage(&format!("{day} --format {format}")));
     insta::assert_snapshot!(formats.join("\n"));
 }
 

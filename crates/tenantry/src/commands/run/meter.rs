@@ -6,7 +6,7 @@ use clap::builder::BoolishValueParser;
 use secrecy::{ExposeSecret, SecretString};
 use tenantry_controller::{Quantity, duration};
 use tenantry_ledger::Location;
-use tenantry_meter::{Config, EndpointOptions, Endpoints, LedgerConfig, Patience, Selector};
+use tenantry_meter::{Config, EndpointOptions, Endpoints, LedgerConfig, Selector, Timeouts};
 use tenantry_net::prometheus::{self, Matchers};
 
 // Flags that may hold a secret are checked after parsing, because clap quotes a value that it
@@ -111,7 +111,7 @@ impl MeterArgs {
             max_size: self.bucket_max_size,
         })
         .map_err(|error| anyhow!("--seaweedfs-metrics-{error}"))?;
-        let patience = Patience {
+        let timeouts = Timeouts {
             poll_interval: self.bucket_poll_interval,
             missing_hold: self.bucket_missing_hold,
             zero_wait: self.bucket_zero_wait,
@@ -120,7 +120,7 @@ impl MeterArgs {
         if ledger.take_if(|_| is_dry_run).is_some() {
             tracing::info!("a dry run writes nothing to the ledger");
         }
-        Ok(Config { write_workloads: self.write_workloads, endpoints, patience, ledger })
+        Ok(Config { write_workloads: self.write_workloads, endpoints, timeouts, ledger })
     }
 
     pub(super) fn has_ledger(&self) -> bool {

@@ -65,8 +65,8 @@ fn totals_are_right_apart_from_listed_gaps(ledger: &Ledger, seed: u8) -> Result<
     let (lives, ()) = (lives?, kills?);
 
     let statement = ledger.until_current()?;
-    let gaps =
-        items(&statement["gaps"]).filter(|gap| items(&gap["sources"]).any(|it| it == "pods"));
+    let gaps = items(&statement["gaps"])
+        .filter(|gap| items(&gap["sources"]).any(|source| source == "pods"));
     let gaps: Vec<_> =
         gaps.map(|gap| Ok(second(&gap["from"])?..second(&gap["to"])?)).collect::<Result<_>>()?;
     let (mut exact, mut short) = (0, 0);

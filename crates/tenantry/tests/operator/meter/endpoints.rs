@@ -78,7 +78,7 @@ fn a_failing_endpoint_holds_sizes_and_leaks_nothing(crds: &Crds) -> Result<()> {
     ])
     .to_string();
     assert!(
-        !["bill", "127.0.0.1", "SeaweedFS_"].iter().any(|it| for_tenants.contains(it)),
+        !["bill", "127.0.0.1", "SeaweedFS_"].iter().any(|secret| for_tenants.contains(secret)),
         "{for_tenants}"
     );
     let everything = [for_tenants, operator.process.log(), operator.metrics()?].concat();

@@ -93,7 +93,7 @@ fn writes_are_made_only_when_allowed_and_needed(crds: &Crds) -> Result<()> {
     let log = run_silently(&["--dry-run"])?;
     assert!(
         log.lines()
-            .any(|line| ["would write", "t/pod-a", "cpu:1"].iter().all(|it| line.contains(it))),
+            .any(|line| ["would write", "t/pod-a", "cpu:1"].iter().all(|word| line.contains(word))),
         "{log}"
     );
 

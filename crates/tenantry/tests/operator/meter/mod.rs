@@ -13,7 +13,7 @@ macro_rules! with_both_crds {
 
             #[test]
             fn real_crds() -> anyhow::Result<()> {
-                tenantry_testbed::reference().map_or(Ok(()), |it| super::$scenario(&Crds::Real(it)))
+                tenantry_testbed::reference().map_or(Ok(()), |reference| super::$scenario(&Crds::Real(reference)))
             }
         }
     )+};

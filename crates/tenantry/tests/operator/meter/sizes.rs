@@ -118,7 +118,10 @@ fn a_filled_and_an_empty_bucket_on_real_seaweedfs() -> Result<()> {
         for key in ["s3-storage-bytes", "s3-physical-storage-bytes"] {
             let size: Quantity = resources[key].as_str().context("no size yet")?.parse()?;
             let with_some_overhead = UPLOADED..UPLOADED + 4096;
-            ensure!(size.to_u64().is_some_and(|it| with_some_overhead.contains(&it)), "{size}");
+            ensure!(
+                size.to_u64().is_some_and(|bytes| with_some_overhead.contains(&bytes)),
+                "{size}"
+            );
         }
         Ok(())
     })?;

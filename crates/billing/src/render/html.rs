@@ -1,0 +1,118 @@
+//! One page that needs nothing else: no script, no font, no request.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::io::{self, Write};
+
+use askama::Template;
+
+use super::chart::Chart;
+use super::{Column, money, period, precision, visible};
+use crate::error::Error;
+use crate::request::Grouping;
+use crate::statement::{Bill, Row, Statement, Total};
+
+#[derive(Template)]
+#[template(path = "statement.html")]
+struct Page<'a> {
+    period: String,
+    provider: Option<&'a str>,
+    total: Option<String>,
+    caveats: Vec<String>,
+    sections: Vec<Section<'a>>,
+    precision: String,
+}
+
+struct Section<'a> {
+    tenant: String,
+    total: Option<String>,
+    lines: Rows<'a>,
+    workloads: Option<Rows<'a>>,
+}
+
+/// A table's body. The rows are read as it is written, as there may be too many to keep.
+struct Rows<'a> {
+    statement: &'a Statement,
+    bill: &'a Bill,
+    grouping: Grouping,
+    columns: Vec<Column>,
+    /// `Display` cannot return the ledger's error, so it is left here.
+    failure: &'a RefCell<Option<Error>>,
+}
+
+#[derive(Template)]
+#[template(path = "row.html")]
+struct TableRow {
+    cells: Vec<Cell>,
+}
+
+struct Cell {
+    text: String,
+    is_number: bool,
+    is_marked: bool,
+}
+
+pub(super) fn html(statement: &Statement, out: &mut dyn Write) -> Result<(), Error> {
+    let Statement { request, bills, .. } = statement;
+    let prices = request.prices.as_ref();
+    let total = |total| Some(money(&total, &prices.filter(|_| !bills.is_empty())?.currency));
+    let failure = &RefCell::new(None);
+    let rows = |bill, grouping| {
+        let mut columns = Column::all(request, grouping);
+        columns.retain(|column| *column != Column::Tenant);
+        Rows { statement, bill, grouping, columns, failure }
+    };
+    let sections = bills.iter().map(|bill| Section {
+        tenant: visible(&bill.tenant).into_owned(),
+        total: total(Total::of(&bill.lines)),
+        lines: rows(bill, Grouping::Tenant),
+        workloads: (request.grouping == Grouping::Workload).then(|| rows(bill, Grouping::Workload)),
+    });
+    let page = Page {
+        period: period(request),
+        provider: prices.and_then(|prices| prices.provider.as_deref()),
+        total: total(Total::of(statement.lines())),
+        caveats: statement.caveats(),
+        sections: sections.collect(),
+        precision: precision(request),
+    };
+    let written = page.write_into(out);
+    failure.take().map_or(Ok(()), Err)?;
+    written?;
+    Ok(writeln!(out)?)
+}
+
+impl Section<'_> {
+    fn charts(&self) -> impl Iterator<Item = Chart> {
+        self.lines.bill.lines.iter().filter_map(|line| Chart::of(self.lines.statement, line))
+    }
+}
+
+impl fmt::Display for Rows<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let write = |row: Row<'_>| {
+            let cells = self.columns.iter().map(|&column| Cell::of(column, &row)).collect();
+            Ok(writeln!(formatter, "{}", TableRow { cells }).map_err(io::Error::other)?)
+        };
+        let result = match self.grouping {
+            Grouping::Tenant => self.bill.rows().try_for_each(write),
+            Grouping::Workload => self.statement.each_row(self.bill, write),
+        };
+        result.map_err(|error| {
+            self.failure.replace(Some(error).filter(|error| !matches!(error, Error::Output(_))));
+            fmt::Error
+        })
+    }
+}
+
+impl Cell {
+    fn of(column: Column, row: &Row<'_>) -> Self {
+        let is_marked = match column {
+            Column::Held => row.figures.held_seconds > 0,
+            Column::Cost => row.figures.cost.is_none(),
+            _ => false,
+        };
+        let text = visible(&column.text(row)).into_owned();
+        Self { text, is_number: column.is_number(), is_marked }
+    }
+}
