@@ -1,22 +1,26 @@
-//! Plans that are not kept, and Backups that are Ready in name only.
+//! Plans that produce no Backups, and Ready Backups that in fact failed.
 
 use jiff::Timestamp;
 use tenantry_backup::findings::{Fault, Problem, comparable, failed_but_ready, neglected_plans};
 use tenantry_controller::Object;
-use tenantry_findings::{Finding, Place, Report, Severity};
+use tenantry_findings::{Check, Finding, Place, Report, Severity, check};
 
-use crate::listing::{Listed, Several, or_skip};
-use crate::{FAILED_BACKUP, INVALID_SCHEDULE, MISSED_RUNS, NO_RECENT_BACKUP};
+use crate::list::{Listed, ListedKinds, or_skip};
 
-pub(crate) struct Protection {
+pub(crate) static NO_RECENT_BACKUP: Check = check!("no-recent-backup", Unprotected);
+pub(crate) static MISSED_RUNS: Check = check!("missed-runs", Unprotected);
+pub(crate) static INVALID_SCHEDULE: Check = check!("invalid-schedule", Unprotected);
+pub(crate) static FAILED_BACKUP: Check = check!("failed-backup", Unprotected);
+
+pub(crate) struct BackupObjects {
     pub plans: Listed<Vec<Object>>,
     pub jobs: Listed<Vec<Object>>,
     pub backups: Listed<Vec<Object>>,
     /// In which the database operators say how each backup went.
-    pub children: Several,
+    pub children: ListedKinds,
 }
 
-impl Protection {
+impl BackupObjects {
     pub(crate) fn check(&self, now: Timestamp, report: &mut Report) {
         let problems = [self.of_plans(now, report), self.of_backups(report)];
         report.findings.extend(problems.into_iter().flatten().flatten().map(finding));
@@ -31,7 +35,7 @@ impl Protection {
         // Without either, every Plan would look neglected.
         let jobs = or_skip(self.jobs.as_ref(), "Plans", report)?;
         let backups = or_skip(self.backups.as_ref(), "Plans", report)?;
-        report.coverage.checked.insert("plans", plans.len());
+        report.count_checked("plans", plans.len());
         Some(neglected_plans(plans, jobs, backups, now))
     }
 
@@ -42,7 +46,7 @@ impl Protection {
         }
         let children = self.children.or_skip("Backups", report);
         let compared = comparable(backups, children);
-        report.coverage.checked.insert("backups", compared);
+        report.count_checked("backups", compared);
         report.coverage.notes.push(format!(
             "{compared} of {} Backups are Ready and have a database operator's object to compare with. No data was read; `tenantry backup verify` does that.",
             backups.len()

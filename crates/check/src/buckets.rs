@@ -2,11 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 use tenantry_controller::Key;
-use tenantry_findings::{Finding, Place, Report, Severity};
+use tenantry_findings::{Check, Finding, Place, Report, Severity, check};
 use tenantry_meter::BucketSize;
 
-use crate::UNMEASURED_BUCKET;
-use crate::listing::{Listed, or_skip, skip};
+use crate::list::{Listed, or_skip, skip};
+
+pub(crate) static UNMEASURED_BUCKET: Check = check!("unmeasured-bucket", Unmeasured);
 
 const WHAT: &str = "bucket sizes";
 /// A new bucket, or a restart of the metrics store, explains this long.
@@ -18,7 +19,7 @@ pub(crate) fn check(buckets: &Listed<Vec<(Key, BucketSize)>>, now: Timestamp, re
         report.coverage.notes.push("There is no Workload of a bucket.".to_owned());
     }
     let unstated = buckets.iter().filter(|(_, size)| *size == BucketSize::Unstated).count();
-    report.coverage.checked.insert("buckets", buckets.len() - unstated);
+    report.count_checked("buckets", buckets.len() - unstated);
     if unstated > 0 {
         let reason = format!(
             "{unstated} of {} are from Cozystack's meter, which keeps the last size when a query fails and does not say so",

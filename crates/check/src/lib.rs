@@ -4,29 +4,30 @@
 //! API server ──list──▶ Listing ──▶ rules, paths, backups, buckets ──▶ Report
 //! ```
 //!
-//! Only [`Listing::take`] does I/O, and it only lists. The judging is that of the crates that own
-//! each subject. A kind that cannot be listed takes out the checks that need it and no other, and
+//! Only [`Listing::take`] does I/O, and it only lists. The crate that owns each subject decides
+//! what is wrong with it. A kind that cannot be listed takes out the checks that need it and no other, and
 //! the report names them as not checked.
 
 mod backups;
 mod buckets;
+mod list;
 mod listing;
 mod paths;
 mod rules;
 mod strategies;
 
 use jiff::Timestamp;
-use tenantry_findings::Report;
+use tenantry_findings::{Check, Report};
 
 pub use listing::Listing;
 
-tenantry_findings::checks! {
-    NO_RECENT_BACKUP "no-recent-backup" Unprotected,
-    MISSED_RUNS "missed-runs" Unprotected,
-    INVALID_SCHEDULE "invalid-schedule" Unprotected,
-    FAILED_BACKUP "failed-backup" Unprotected,
-    UNMEASURED_BUCKET "unmeasured-bucket" Unmeasured,
-}
+pub static CHECKS: &[&Check] = &[
+    &backups::NO_RECENT_BACKUP,
+    &backups::MISSED_RUNS,
+    &backups::INVALID_SCHEDULE,
+    &backups::FAILED_BACKUP,
+    &buckets::UNMEASURED_BUCKET,
+];
 
 #[derive(Default)]
 pub struct Settings {
@@ -39,7 +40,7 @@ pub struct Settings {
 /// Adds what is found in a cluster to a report, with what was and was not checked.
 pub fn check(listing: Listing, settings: &Settings, now: Timestamp, report: &mut Report) {
     rules::check(&listing.prometheus_rules, &listing.vm_rules, settings.rules, report);
-    listing.paths.check(settings, report);
+    listing.paths.check(&settings.network, settings.backup_service.as_deref(), report);
     listing.backups.check(now, report);
     buckets::check(&listing.buckets, now, report);
     // The rules were given a text to point into, but there is no file.

@@ -1,69 +1,23 @@
 //! What is read of a cluster.
 
-use std::sync::LazyLock;
-
-use futures::future::join_all;
-use kube::core::{ApiResource, GroupVersionKind};
 use tenantry_backup::findings as backup;
 use tenantry_controller::connect::Client;
-use tenantry_controller::{Key, ListError, Need, Object, WatchSpec};
-use tenantry_findings::{NotChecked, Place, Report};
+use tenantry_controller::{Key, ListError, Object};
 use tenantry_meter::BucketSize;
-use tenantry_net::with_causes;
 use tenantry_paths::Snapshot;
 
-use crate::backups::Protection;
+use crate::backups::BackupObjects;
+use crate::list::{Listed, ListedKinds, list};
 use crate::paths::Paths;
+use crate::rules::{PROMETHEUS_RULES, VM_RULES};
 use crate::strategies::{DEFAULT_CLASS, DefaultClass};
-
-type Kind = LazyLock<ApiResource>;
-
-pub(crate) static PROMETHEUS_RULES: Kind =
-    Kind::new(|| kind("monitoring.coreos.com", "v1", "PrometheusRule"));
-pub(crate) static VM_RULES: Kind =
-    Kind::new(|| kind("operator.victoriametrics.com", "v1beta1", "VMRule"));
-
-fn kind(group: &str, version: &str, kind: &str) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
-}
-
-/// A kind that is not installed has no objects. One that cannot be listed may have any.
-pub(crate) type Listed<T> = Result<T, ListError>;
-
-/// The objects of several kinds, each of which may have been refused.
-#[derive(Default)]
-pub(crate) struct Several {
-    objects: Vec<Object>,
-    errors: Vec<ListError>,
-}
-
-impl Several {
-    async fn take(client: &Client, kinds: Vec<&'static ApiResource>) -> Self {
-        let mut several = Self::default();
-        for listed in join_all(kinds.into_iter().map(|kind| list(client, kind, Some))).await {
-            match listed {
-                Ok(objects) => several.objects.extend(objects),
-                Err(error) => several.errors.push(error),
-            }
-        }
-        several
-    }
-
-    /// What was listed. For each kind that was not, `what` is reported as not checked.
-    pub(crate) fn or_skip(&self, what: &str, report: &mut Report) -> &[Object] {
-        for error in &self.errors {
-            skip(what, with_causes(error), report);
-        }
-        &self.objects
-    }
-}
 
 /// What a cluster held. `charts/tenantry/rbac/check.yaml` must allow every list.
 pub struct Listing {
     pub(crate) prometheus_rules: Listed<Vec<Object>>,
     pub(crate) vm_rules: Listed<Vec<Object>>,
     pub(crate) paths: Paths,
-    pub(crate) backups: Protection,
+    pub(crate) backups: BackupObjects,
     pub(crate) buckets: Listed<Vec<(Key, BucketSize)>>,
 }
 
@@ -84,7 +38,9 @@ impl Listing {
         });
         let (prometheus_rules, vm_rules, services, default_class, backups, buckets) = all.await;
         let services = match services {
-            Err(error) if is_lost(&prometheus_rules) && is_lost(&buckets) => return Err(error),
+            Err(error) if is_unreachable(&prometheus_rules) && is_unreachable(&buckets) => {
+                return Err(error);
+            }
             services => services,
         };
         let has_paths = services.as_ref().is_ok_and(|services| !services.is_empty())
@@ -95,7 +51,7 @@ impl Listing {
     }
 }
 
-fn is_lost<T>(listed: &Listed<T>) -> bool {
+fn is_unreachable<T>(listed: &Listed<T>) -> bool {
     listed.as_ref().is_err_and(|error| !error.is_forbidden())
 }
 
@@ -103,38 +59,18 @@ async fn default_class(client: &Client) -> Listed<Option<DefaultClass>> {
     let is_default = |class: &Object| *class.metadata.name == *DEFAULT_CLASS;
     let classes = list(client, backup::classes(), Some).await?;
     let Some(class) = classes.into_iter().find(is_default) else { return Ok(None) };
-    Ok(Some(DefaultClass { class, strategies: Several::take(client, backup::strategies()).await }))
+    Ok(Some(DefaultClass {
+        class,
+        strategies: ListedKinds::take(client, backup::strategies()).await,
+    }))
 }
 
-async fn backups(client: &Client) -> Protection {
+async fn backups(client: &Client) -> BackupObjects {
     let (plans, jobs, backups, children) = futures::join!(
         list(client, backup::plans(), Some),
         list(client, backup::backup_jobs(), Some),
         list(client, backup::backups(), Some),
-        Several::take(client, backup::operators_backups()),
+        ListedKinds::take(client, backup::operators_backups()),
     );
-    Protection { plans, jobs, backups, children }
-}
-
-async fn list<T>(
-    client: &Client,
-    resource: &'static ApiResource,
-    keep: impl Fn(Object) -> Option<T>,
-) -> Listed<Vec<T>> {
-    let (spec, mut kept) = (WatchSpec::all(resource, Need::IfInstalled), Vec::new());
-    tenantry_controller::list(client, &spec, |object| kept.extend(keep(object))).await?;
-    Ok(kept)
-}
-
-/// What was listed. If it could not be, `what` is reported as not checked.
-pub(crate) fn or_skip<T, E: std::borrow::Borrow<ListError>>(
-    listed: Result<T, E>,
-    what: &str,
-    report: &mut Report,
-) -> Option<T> {
-    listed.map_err(|error| skip(what, with_causes(error.borrow()), report)).ok()
-}
-
-pub(crate) fn skip(what: &str, reason: String, report: &mut Report) {
-    report.coverage.skipped.push(NotChecked { place: Place::Named(what.to_owned()), reason });
+    BackupObjects { plans, jobs, backups, children }
 }

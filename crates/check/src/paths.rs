@@ -5,8 +5,7 @@ use tenantry_manifests::Object;
 use tenantry_paths::check::{Demand, account_for};
 use tenantry_paths::{Network, Snapshot};
 
-use crate::Settings;
-use crate::listing::{Listed, or_skip, skip};
+use crate::list::{Listed, or_skip, skip};
 use crate::strategies::DefaultClass;
 
 pub(crate) struct Paths {
@@ -17,26 +16,32 @@ pub(crate) struct Paths {
 }
 
 impl Paths {
-    pub(crate) fn check(self, settings: &Settings, report: &mut Report) {
+    pub(crate) fn check(
+        self,
+        settings: &tenantry_reach::Settings,
+        backup_service: Option<&str>,
+        report: &mut Report,
+    ) {
         let services = or_skip(self.services, "SharedServices", report);
-        let default_class = match (&settings.backup_service, &services) {
+        let default_class = match (backup_service, &services) {
             (None, _) => or_skip(self.default_class, "BackupClasses", report).flatten(),
-            (Some(name), Some(all)) if all.iter().all(|it| it.name() != Some(name)) => {
+            (Some(name), Some(all)) if all.iter().all(|service| service.name() != Some(name)) => {
                 skip("the backup path", format!("there is no SharedService {name}"), report);
                 None
             }
             (Some(_), _) => None,
         };
-        let declared = services.map(|it| Demand::read_all(it, report)).unwrap_or_default();
+        let declared =
+            services.map(|objects| Demand::read_all(objects, report)).unwrap_or_default();
         // A verdict without one kind of policy would be a guess.
-        let snapshot = self.snapshot.and_then(|it| or_skip(it, "tenants' paths", report));
+        let snapshot = self.snapshot.and_then(|listed| or_skip(listed, "tenants' paths", report));
         let Some(snapshot) = snapshot else { return };
 
-        let network = Network::new(snapshot.resources, settings.network.clone());
+        let network = Network::new(snapshot.resources, settings.clone());
         for demand in &declared {
             demand.check(&network, report);
         }
-        let implied = default_class.map(|it| it.demands(network.world(), report));
+        let implied = default_class.map(|class| class.demands(network.world(), report));
         let first = report.findings.len();
         for demand in implied.iter().flatten() {
             demand.check(&network, report);

@@ -1,14 +1,26 @@
 //! The alert rules that are loaded into the cluster.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use kube::core::ApiResource;
+use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 use tenantry_controller::Object;
 use tenantry_findings::Report;
 use tenantry_manifests::Input;
 
-use crate::listing::{Listed, PROMETHEUS_RULES, VM_RULES, or_skip, skip};
+use crate::list::{Listed, or_skip, skip};
+
+type Kind = LazyLock<ApiResource>;
+
+pub(crate) static PROMETHEUS_RULES: Kind =
+    Kind::new(|| kind("monitoring.coreos.com", "v1", "PrometheusRule"));
+pub(crate) static VM_RULES: Kind =
+    Kind::new(|| kind("operator.victoriametrics.com", "v1beta1", "VMRule"));
+
+fn kind(group: &str, version: &str, kind: &str) -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
 
 pub(crate) fn check(
     prometheus: &Listed<Vec<Object>>,
@@ -37,12 +49,12 @@ pub(crate) fn check(
         originals.insert(object.metadata.key(), rules_of(object));
         add(&PROMETHEUS_RULES, object);
     }
-    // VictoriaMetrics' operator copies each PrometheusRule. A fault is mended in the original.
-    let is_own = |it: &&Object| originals.get(&it.metadata.key()) != Some(&rules_of(it));
+    // VictoriaMetrics' operator copies each PrometheusRule. A fault is fixed in the original.
+    let is_own =
+        |object: &&Object| originals.get(&object.metadata.key()) != Some(&rules_of(object));
     for object in victoria.into_iter().flatten().filter(is_own) {
         add(&VM_RULES, object);
     }
-    report.coverage.checked.entry("rules").or_default();
     tenantry_alerts::check(&input, settings, report);
 }
 
@@ -55,7 +67,8 @@ fn rules_of(object: &Object) -> Vec<[Option<&str>; 3]> {
     let rules = groups.flat_map(|group| items(group, "rules"));
     rules
         .map(|rule| {
-            ["alert", "record", "expr"].map(|key| rule[key].as_str().filter(|it| !it.is_empty()))
+            ["alert", "record", "expr"]
+                .map(|key| rule[key].as_str().filter(|text| !text.is_empty()))
         })
         .collect()
 }

@@ -9,7 +9,7 @@ use tenantry_paths::check::Demand;
 use tenantry_paths::{Consumers, Endpoint, Service, SharedServiceSpec};
 use tenantry_reach::World;
 
-use crate::listing::{Several, skip};
+use crate::list::{ListedKinds, skip};
 
 pub(crate) const DEFAULT_CLASS: &str = "cozy-default";
 /// It runs the object store and the ingress before it.
@@ -19,7 +19,7 @@ const TENANT_LABELS: &str = "tenant.cozystack.io/";
 
 pub(crate) struct DefaultClass {
     pub class: Object,
-    pub strategies: Several,
+    pub strategies: ListedKinds,
 }
 
 /// Who is sent to one URL, and by which kinds of strategy.
@@ -49,7 +49,7 @@ impl DefaultClass {
         let mut demands = Vec::new();
         for (url, Uses { tenants, strategies }) in by_url {
             let kinds: BTreeSet<_> =
-                strategies.iter().filter_map(|it| it.split('/').next()).collect();
+                strategies.iter().filter_map(|strategy| strategy.split('/').next()).collect();
             let title = format!("{what} ({})", Vec::from_iter(kinds).join(", "));
             let url = url.ok_or("the endpoint cannot be told without an application".to_owned());
             match url.and_then(|url| service(world, url, tenants)) {
@@ -70,10 +70,10 @@ fn tenants(world: &World) -> impl Iterator<Item = &str> {
 
 fn service(world: &World, url: String, tenants: BTreeSet<String>) -> Result<Service, String> {
     // A host is the cluster's only if the root tenant claims it, so no other tenant steers a fix.
-    let is_the_root_s = world.route_within(&url.parse()?, &[]).is_ok_and(|route| {
-        route.rivals().iter().any(|it| it.namespace.as_deref() == Some(ROOT_TENANT))
+    let is_claimed_by_root = world.route_within(&url.parse()?, &[]).is_ok_and(|route| {
+        route.rivals().iter().any(|rival| rival.namespace.as_deref() == Some(ROOT_TENANT))
     });
-    let namespace = is_the_root_s.then(|| ROOT_TENANT.to_owned());
+    let namespace = is_claimed_by_root.then(|| ROOT_TENANT.to_owned());
     let spec = SharedServiceSpec {
         consumers: Consumers { namespace_selector: None, namespaces: Vec::from_iter(tenants) },
         endpoints: vec![Endpoint { url, namespace, controller_namespace: None, ca: None }],

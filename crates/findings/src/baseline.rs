@@ -1,11 +1,12 @@
-//! Findings that a project lives with for now, so that only new ones fail a run.
+//! Findings that a project has accepted for now, so that only new ones fail a run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, FORMAT_VERSION, Finding, Report, folder_of, path_within, read_own_file};
+use crate::files::{FORMAT_VERSION, folder_of, path_within, read_document};
+use crate::{Error, Finding, Report};
 
 pub struct Baseline {
     folder: PathBuf,
@@ -33,7 +34,7 @@ struct Entry {
 impl Baseline {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let empty = || Error::Invalid(format!("{}: the baseline is empty", path.display()));
-        let stored: Stored = read_own_file(path)?.ok_or_else(empty)?.deserialize()?;
+        let stored: Stored = read_document(path)?.ok_or_else(empty)?.deserialize()?;
         Ok(Self { folder: folder_of(path), entries: stored.findings })
     }
 
@@ -83,7 +84,7 @@ fn entry(folder: &Path, finding: &Finding) -> Entry {
     }
 }
 
-/// The way from the baseline's folder, or the name as given for what is no file.
+/// The path from the baseline's folder, or the name as given for what is no file.
 fn stored_path(folder: &Path, file: &str) -> String {
     let relative = folder.ancestors().enumerate().find_map(|(up, ancestor)| {
         Some("../".repeat(up) + &path_within(ancestor, file)?.to_string_lossy())

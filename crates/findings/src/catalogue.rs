@@ -14,19 +14,20 @@ pub struct Check {
     pub page: &'static str,
 }
 
-/// Declares a crate's checks, and `CHECKS`, the list of them. Each has a page in docs/checks/.
+/// A [`Check`] of this name and [`Class`], with its page from `docs/checks/NAME.md`.
 #[macro_export]
-macro_rules! checks {
-    ($($item:ident $name:literal $class:ident,)*) => {
-        $(pub(crate) static $item: $crate::Check = $crate::Check {
+macro_rules! check {
+    ($name:literal, $class:ident) => {
+        $crate::Check {
             name: $name,
             class: $crate::Class::$class,
             page: include_str!(concat!(
-                env!("CARGO_MANIFEST_DIR"), "/../../docs/checks/", $name, ".md"
+                env!("CARGO_MANIFEST_DIR"),
+                "/../../docs/checks/",
+                $name,
+                ".md"
             )),
-        };)*
-
-        pub static CHECKS: &[&$crate::Check] = &[$(&$item),*];
+        }
     };
 }
 
@@ -37,31 +38,21 @@ impl Check {
 }
 
 /// What goes wrong for the user.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Class {
     AlwaysFires,
     NeverFires,
     Blind,
+    Flapping,
     Template,
     Syntax,
+    Policy,
     Unreachable,
     Unprotected,
     Unmeasured,
-}
-
-impl Class {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::AlwaysFires => "always-fires",
-            Self::NeverFires => "never-fires",
-            Self::Blind => "blind",
-            Self::Template => "template",
-            Self::Syntax => "syntax",
-            Self::Unreachable => "unreachable",
-            Self::Unprotected => "unprotected",
-            Self::Unmeasured => "unmeasured",
-        }
-    }
 }
 
 pub struct Catalogue(Vec<&'static Check>);
@@ -89,9 +80,9 @@ impl Catalogue {
         let mut list = String::new();
         let mut heading = None;
         for check in &self.0 {
-            if topic.is_none_or(|topic| topic == check.class.name()) {
+            if topic.is_none_or(|topic| topic == check.class.to_string()) {
                 if heading.replace(check.class) != Some(check.class) {
-                    let _ = writeln!(list, "{}", check.class.name());
+                    let _ = writeln!(list, "{}", check.class);
                 }
                 let _ = writeln!(list, "  {:width$}  {}", check.name, check.summary());
             }

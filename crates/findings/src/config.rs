@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tenantry_manifests::{Input, Located, Node};
 
+use crate::files::{folder_of, path_within, read_document};
 use crate::silence::is_silenced;
-use crate::{Catalogue, Error, Report, Severity, folder_of, path_within, read_own_file};
+use crate::{Catalogue, Error, Report, Severity};
 
 const FILE_NAME: &str = ".tenantry.yaml";
 
@@ -26,8 +27,11 @@ pub struct Config {
 }
 
 /// What evaluates the rules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::EnumString, strum::VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Engine {
     Prometheus,
     VictoriaMetrics,
@@ -36,7 +40,7 @@ pub enum Engine {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[expect(dead_code, reason = "some fields are read from their nodes, to place errors in them")]
-struct Written {
+struct ConfigFile {
     version: Option<IgnoredAny>,
     fail_on: Option<Severity>,
     baseline: Option<PathBuf>,
@@ -52,15 +56,15 @@ impl Config {
         let Some(path) = named.map(Path::to_path_buf).or_else(nearest_file) else {
             return Ok(Self::default());
         };
-        let Some(document) = read_own_file(&path)? else { return Ok(Self::default()) };
-        let written: Written = document.deserialize()?;
+        let Some(document) = read_document(&path)? else { return Ok(Self::default()) };
+        let file: ConfigFile = document.deserialize()?;
         let folder = folder_of(&path);
         let checks = document.get("checks").map_or(&[][..], Node::entries);
         Ok(Self {
-            fail_on: written.fail_on,
-            baseline: written.baseline.map(|file| folder.join(file)),
-            engine: written.engine,
-            lookback: written.lookback,
+            fail_on: file.fail_on,
+            baseline: file.baseline.map(|baseline| folder.join(baseline)),
+            engine: file.engine,
+            lookback: file.lookback,
             exclude: document.get("exclude").map(|list| patterns(&folder, list)).transpose()?,
             severities: checks
                 .iter()
@@ -134,17 +138,5 @@ fn severity_of(
     match level.as_str().unwrap_or_default().parse() {
         Ok(severity) => Ok((check.name, Some(severity))),
         Err(_) => Err(Error::at(level, "expected off, advice, warning or error")),
-    }
-}
-
-impl std::str::FromStr for Engine {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "prometheus" => Ok(Self::Prometheus),
-            "victoriametrics" => Ok(Self::VictoriaMetrics),
-            _ => Err("expected prometheus or victoriametrics"),
-        }
     }
 }

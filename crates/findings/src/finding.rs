@@ -1,14 +1,15 @@
 //! One thing that is wrong.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use tenantry_manifests::{Location, Span};
 
 use crate::Check;
 
+/// Every checker builds one with [`Finding::new`] and the methods after it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Finding {
     pub check: &'static Check,
     pub severity: Severity,
@@ -22,7 +23,7 @@ pub struct Finding {
     pub assumptions: Vec<String>,
     /// Another place that explains this one, and how.
     pub related: Option<(Span, &'static str)>,
-    /// Text to put in the faulty text's stead.
+    /// A replacement for the faulty text.
     pub fix: Option<String>,
     pub proof: Option<Proof>,
 }
@@ -49,38 +50,55 @@ impl Finding {
         }
     }
 
+    pub fn in_scope(self, scope: Option<&Span>) -> Self {
+        Self { scope: scope.cloned(), ..self }
+    }
+
+    pub fn assuming(mut self, assumption: impl Into<String>) -> Self {
+        self.assumptions.push(assumption.into());
+        self
+    }
+
+    pub fn related_to(self, span: Option<&Span>, label: &'static str) -> Self {
+        Self { related: span.map(|span| (span.clone(), label)), ..self }
+    }
+
+    pub fn with_fix(self, fix: Option<String>) -> Self {
+        Self { fix, ..self }
+    }
+
+    /// Lowers the severity, if it is higher.
+    pub fn at_most(self, severity: Severity) -> Self {
+        Self { severity: self.severity.min(severity), ..self }
+    }
+
     pub(crate) fn proof_path(&self) -> Option<String> {
         Some(self.proof.as_ref()?.written_to.as_ref()?.to_string_lossy().into_owned())
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     Advice,
     /// Rests on naming or intent, or spoils only a part.
     Warning,
     /// Follows from the text.
     Error,
-}
-
-impl Severity {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Advice => "advice",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
-    }
-}
-
-impl FromStr for Severity {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let all = [Self::Error, Self::Warning, Self::Advice];
-        all.into_iter().find(|one| one.name() == name).ok_or("expected error, warning or advice")
-    }
 }
 
 #[derive(Clone, Debug)]

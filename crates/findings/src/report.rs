@@ -44,6 +44,16 @@ impl Coverage {
 }
 
 impl Report {
+    /// Records that something was not checked, and why.
+    pub fn skip(&mut self, place: Place, reason: impl Into<String>) {
+        self.coverage.skipped.push(NotChecked { place, reason: reason.into() });
+    }
+
+    /// Adds to the number of checked things of a kind. Adding 0 makes the kind appear in the JSON.
+    pub fn count_checked(&mut self, kind: &'static str, count: usize) {
+        *self.coverage.checked.entry(kind).or_default() += count;
+    }
+
     pub fn count(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }

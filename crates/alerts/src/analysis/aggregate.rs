@@ -3,7 +3,7 @@
 use super::over_time::quantiles;
 use super::ranges::Ranges;
 use super::values::Values;
-use super::{Analyser, Assumption, Branch, Label, Labels, Note, Reading, Shape, World};
+use super::{Analyser, Assumption, Branch, Data, Label, Labels, Note, Shape, ValueKind};
 use crate::promql::{Aggregate, Arithmetic, Expr, Grouping, Kind};
 
 impl<'a> Analyser<'a, '_> {
@@ -24,12 +24,13 @@ impl<'a> Analyser<'a, '_> {
             self.notes.extend(inner.ignored_bool());
         }
         if op == "count_values"
-            && matches!(self.world, World::Sample(_))
+            && matches!(self.data, Data::Sample(_))
             && inner.branches.iter().any(|branch| branch.values.constant().is_none())
         {
             self.notes.push(Note::Unprovable);
         }
-        let groups: Vec<_> = inner.branches.iter().map(|it| self.group_of(it, aggregate)).collect();
+        let groups: Vec<_> =
+            inner.branches.iter().map(|branch| self.group_of(branch, aggregate)).collect();
         let mut branches: Vec<Branch<'a>> = Vec::new();
         for (index, (branch, labels)) in inner.branches.iter().zip(&groups).enumerate() {
             let mut values = self.share_of(branch, aggregate);
@@ -37,7 +38,7 @@ impl<'a> Analyser<'a, '_> {
             for (other_index, (other, its)) in inner.branches.iter().zip(&groups).enumerate() {
                 if other_index != index && labels.can_pair(its, &Grouping::Except(Vec::new())) {
                     let both = self.merged(op, &values, &self.share_of(other, aggregate));
-                    let is_sure = other.is_always_there
+                    let is_sure = other.is_always_present
                         && other.labels.is_exact()
                         && branch.labels.is_exact()
                         && labels.is_exact();
@@ -48,21 +49,23 @@ impl<'a> Analyser<'a, '_> {
             if op == "quantile" {
                 values = quantiles(&values.at(&self.now.widest), &number).into();
             }
-            let reading = match op {
+            let value_kind = match op {
                 "count" | "count_values" | "group"
-                    if branch.reading != Reading::Constant || is_mixed =>
+                    if branch.value_kind != ValueKind::Constant || is_mixed =>
                 {
-                    Reading::Count
+                    ValueKind::Count
                 }
-                "sum" | "min" | "max" if !(is_mixed && branch.reading == Reading::Constant) => {
-                    branch.reading
+                "sum" | "min" | "max"
+                    if !(is_mixed && branch.value_kind == ValueKind::Constant) =>
+                {
+                    branch.value_kind
                 }
-                _ if branch.reading == Reading::Constant && !is_mixed => Reading::Constant,
-                _ => Reading::Measure,
+                _ if branch.value_kind == ValueKind::Constant && !is_mixed => ValueKind::Constant,
+                _ => ValueKind::Measure,
             };
             let is_raw = branch.is_raw && matches!(op, "sum" | "min" | "max" | "avg");
             let result = branch.clone().relabelled(expr, labels.clone());
-            self.add_group(&mut branches, Branch { values, reading, is_raw, ..result });
+            self.add_group(&mut branches, Branch { values, value_kind, is_raw, ..result });
         }
         Shape { branches, ..inner }
     }
@@ -133,13 +136,13 @@ impl<'a> Analyser<'a, '_> {
             return groups.push(new);
         };
         // One that is always there has already allowed for the others in its values.
-        if new.is_always_there && !old.is_always_there {
+        if new.is_always_present && !old.is_always_present {
             *old = new;
-        } else if !old.is_always_there {
+        } else if !old.is_always_present {
             let values = old.values.union(&new.values, &self.now);
             let marks_absence = old.marks_absence || new.marks_absence;
             let is_raw = old.is_raw && new.is_raw;
-            if new.gates.len() < old.gates.len() && new.reading != Reading::Constant {
+            if new.filters.len() < old.filters.len() && new.value_kind != ValueKind::Constant {
                 *old = new;
             }
             (old.values, old.marks_absence, old.is_raw) = (values, marks_absence, is_raw);

@@ -2,13 +2,13 @@
 
 use super::facts::{self, Fact};
 use super::ranges::Ranges;
-use super::shape::Gate;
+use super::shape::Filter;
 use super::values::Values;
-use super::{Analyser, Assumption, Branch, Cause, Labels, Note, Reading, Shape, Test, World};
+use super::{Analyser, Assumption, Branch, Cause, Data, Labels, Note, Shape, Test, ValueKind};
 use crate::promql::{Arithmetic, Binary, Comparison, Expr, Grouping, Kind, Op, Side};
 
 /// Why a pair of branches gives no series.
-type Refused<'a> = Box<Cause<'a>>;
+type NoMatch<'a> = Box<Cause<'a>>;
 
 impl<'a> Analyser<'a, '_> {
     pub(super) fn binary(&mut self, expr: &'a Expr, binary: &'a Binary) -> Shape<'a> {
@@ -16,10 +16,10 @@ impl<'a> Analyser<'a, '_> {
             Op::And => return self.and(expr, binary),
             Op::Or => return self.or(expr, binary),
             Op::Unless => return self.unless(expr, binary),
-            _ if binary.fill != (None, None) => return Shape::of(Branch::opaque(expr)),
+            _ if binary.fill != (None, None) => return Shape::of(Branch::unknown(expr)),
             // `1 ^ NaN` is 1, so on VictoriaMetrics a power can bring back what a filter dropped.
             Op::Arithmetic(Arithmetic::Power) if !self.assumes(Assumption::StrictNan) => {
-                return Shape::of(Branch::opaque(expr));
+                return Shape::of(Branch::unknown(expr));
             }
             Op::Arithmetic(_) | Op::Compare(_) => {}
         }
@@ -33,11 +33,13 @@ impl<'a> Analyser<'a, '_> {
             && (binary.is_bool || binary.op == Op::Compare(Comparison::NotEqual));
         if left.is_empty() || right.is_empty() {
             if tests_gaps {
-                return Shape::of(Branch::opaque(expr));
+                return Shape::of(Branch::unknown(expr));
             }
-            return Shape { dead: left.dead.or(right.dead), ..Shape::default() };
+            return Shape { why_empty: left.why_empty.or(right.why_empty), ..Shape::default() };
         }
-        for branch in right.branches.iter_mut().filter(|it| tests_gaps && !it.gates.is_empty()) {
+        for branch in
+            right.branches.iter_mut().filter(|branch| tests_gaps && !branch.filters.is_empty())
+        {
             branch.values.rest = branch.values.rest.clone().or_nan();
         }
         if is_join {
@@ -45,7 +47,7 @@ impl<'a> Analyser<'a, '_> {
         }
 
         let mut shape = Shape::default();
-        let mut refusal = None;
+        let mut failure = None;
         let mut drops_nothing = true;
         for (own, other) in left
             .branches
@@ -63,27 +65,27 @@ impl<'a> Analyser<'a, '_> {
                 drops_nothing = false;
                 continue;
             };
-            let gates = paired.gates.len();
+            let filters = paired.filters.len();
             match self.operate(expr, binary, paired, (own, other)) {
                 Ok(branch) => {
-                    drops_nothing &= branch.gates.len() == gates
+                    drops_nothing &= branch.filters.len() == filters
                         && (!is_join || own.labels.must_pair(&other.labels, &binary.matching));
                     shape.branches.push(branch);
                 }
-                Err(cause) => (refusal, drops_nothing) = (refusal.or(Some(cause)), false),
+                Err(cause) => (failure, drops_nothing) = (failure.or(Some(cause)), false),
             }
         }
         if shape.is_empty() {
-            return refusal.map_or_else(
+            return failure.map_or_else(
                 || self.unpaired(expr, binary, &left, &right),
-                |cause| Shape::dead(expr, *cause),
+                |cause| Shape::empty(expr, *cause),
             );
         }
         if !drops_nothing && !binary.is_bool && matches!(binary.op, Op::Compare(_)) {
             // In `(x or 0 * y) == 0` the zeros pass, but are there only while `x` is not.
             shape = shape.map(|branch| {
-                if branch.is_shadowed && branch.gates.is_empty() {
-                    branch.gated(expr)
+                if branch.is_shadowed && branch.filters.is_empty() {
+                    branch.filtered(expr)
                 } else {
                     branch
                 }
@@ -126,8 +128,8 @@ impl<'a> Analyser<'a, '_> {
         branch
             .facts
             .extend(right.facts.iter().filter(|fact| is_whole || fact.is_global()).cloned());
-        branch.is_always_there &=
-            right.is_always_there && left.labels.must_pair(&right.labels, matching);
+        branch.is_always_present &=
+            right.is_always_present && left.labels.must_pair(&right.labels, matching);
         Some(branch.paired_with(right))
     }
 
@@ -171,7 +173,7 @@ impl<'a> Analyser<'a, '_> {
         let first = |shape: &Shape<'a>| self.expected(&shape.branches[0].labels, &binary.matching);
         let (left, right) = (first(left), first(right));
         let conflicts = left.conflicts(&right, &binary.matching);
-        Shape::dead(expr, Cause::Unpaired { conflicts, left, right })
+        Shape::empty(expr, Cause::Unpaired { conflicts, left, right })
     }
 
     fn operate(
@@ -180,12 +182,13 @@ impl<'a> Analyser<'a, '_> {
         binary: &'a Binary,
         mut branch: Branch<'a>,
         (left, right): (&Branch<'a>, &Branch<'a>),
-    ) -> Result<Branch<'a>, Refused<'a>> {
-        let lead = if left.reading == Reading::Constant && right.reading != Reading::Constant {
-            right
-        } else {
-            left
-        };
+    ) -> Result<Branch<'a>, NoMatch<'a>> {
+        let lead =
+            if left.value_kind == ValueKind::Constant && right.value_kind != ValueKind::Constant {
+                right
+            } else {
+                left
+            };
         match binary.op {
             Op::Arithmetic(op) => {
                 let values = match self.share(binary, left, right) {
@@ -195,15 +198,15 @@ impl<'a> Analyser<'a, '_> {
                 let is_lookup = op == Arithmetic::Multiply
                     && !binary.left.is_scalar
                     && !binary.right.is_scalar
-                    && right.reading != Reading::Measure;
-                if lead.reading != Reading::Constant {
-                    (branch.origin, branch.reading) = (lead.origin, lead.reading);
+                    && right.value_kind != ValueKind::Measure;
+                if lead.value_kind != ValueKind::Constant {
+                    (branch.origin, branch.value_kind) = (lead.origin, lead.value_kind);
                 }
-                let reading = branch.reading;
+                let value_kind = branch.value_kind;
                 branch.untested_bool = left.untested_bool.or(right.untested_bool);
                 branch =
                     Branch { is_raw: stays_raw(op, left, right), ..branch.measured(expr, values) };
-                Ok(if is_lookup { Branch { reading, ..branch } } else { branch })
+                Ok(if is_lookup { Branch { value_kind, ..branch } } else { branch })
             }
             Op::Compare(test) if binary.is_bool => {
                 let range = match left.values.passing(test, &right.values, &self.now) {
@@ -218,7 +221,7 @@ impl<'a> Analyser<'a, '_> {
                     }
                     Some(_) => Ranges::zero_or_one(),
                 };
-                branch.reading = lead.reading;
+                branch.value_kind = lead.value_kind;
                 Ok(Branch { untested_bool: Some(expr), ..branch.measured(expr, range.into()) })
             }
             Op::Compare(test) if binary.left.is_scalar => {
@@ -232,7 +235,7 @@ impl<'a> Analyser<'a, '_> {
             Op::Compare(test) => {
                 if !binary.right.is_scalar
                     && binary.group.is_none()
-                    && [left, right].iter().all(|it| it.labels.survive(&binary.matching))
+                    && [left, right].iter().all(|side| side.labels.survive(&binary.matching))
                 {
                     let known = left.facts.len();
                     branch.facts.push(Fact::order(left.subject, test, right.subject, expr));
@@ -250,36 +253,36 @@ impl<'a> Analyser<'a, '_> {
         test: Comparison,
         mut branch: Branch<'a>,
         against: &Branch<'a>,
-    ) -> Result<Branch<'a>, Refused<'a>> {
+    ) -> Result<Branch<'a>, NoMatch<'a>> {
         let Some(values) = branch.values.passing(test, &against.values, &self.now) else {
-            let earlier = branch.gates.last().filter(|gate| gate.test.is_some());
+            let earlier = branch.filters.last().filter(|filter| filter.test.is_some());
             let drift = Values {
                 clock: branch.values.clock - against.values.clock,
                 ..branch.values.clone()
             };
             let range = if drift.is_timeless() { drift.rest } else { self.range_of(&branch) };
             let earlier_test =
-                earlier.map(|gate| gate.at).filter(|_| branch.reading != Reading::Count);
+                earlier.map(|filter| filter.at).filter(|_| branch.value_kind != ValueKind::Count);
             return Err(Box::new(Cause::OutOfRange { range, earlier_test }));
         };
         if branch.values.always_passes(test, &against.values, &self.now) {
-            return Ok(Branch { idle_test: Some(expr), ..branch });
+            return Ok(Branch { always_true_test: Some(expr), ..branch });
         }
         let drift = branch.values.clock - against.values.clock;
-        let tested = if branch.reading == Reading::Constant { against } else { &branch };
+        let tested = if branch.value_kind == ValueKind::Constant { against } else { &branch };
         let test = Test {
             comparison: test,
             threshold: against.values.constant(),
             origin: tested.origin,
-            reading: tested.reading,
+            value_kind: tested.value_kind,
             is_raw: tested.is_raw,
             is_of_age: (drift > 0.0 && test.is_upward()) || (drift < 0.0 && test.is_downward()),
         };
         let known = branch.facts.len();
         branch.facts.push(Fact::bound(branch.subject, values.at(&self.now.widest), expr));
         refute(&branch, known)?;
-        branch.gates.push(Gate { at: expr, test: Some(test) });
-        Ok(Branch { values, is_always_there: false, untested_bool: None, ..branch })
+        branch.filters.push(Filter { at: expr, test: Some(test) });
+        Ok(Branch { values, is_always_present: false, untested_bool: None, ..branch })
     }
 
     /// A part of a total over that total: some of the same series, counted or added up alike.
@@ -304,7 +307,7 @@ impl<'a> Analyser<'a, '_> {
             && binary.op == Op::Arithmetic(Arithmetic::Divide)
             && (&part.op, &part.grouping) == (&whole.op, &whole.grouping)
             && [left, right].iter().all(|branch| branch.labels.survive(&binary.matching))
-            && !matches!(self.world, World::Sample(_));
+            && !matches!(self.data, Data::Sample(_));
         is_share.then(|| Ranges::between(0.0, 1.0).or_nan())
     }
 
@@ -318,8 +321,10 @@ impl<'a> Analyser<'a, '_> {
         let matching = &binary.matching;
         for (side, others) in [(left, right), (right, left)] {
             let real: Vec<_> =
-                others.branches.iter().filter(|it| it.fallback_of.is_none()).collect();
-            for fallback in side.branches.iter().filter(|it| it.reading == Reading::Constant) {
+                others.branches.iter().filter(|branch| branch.fallback_of.is_none()).collect();
+            for fallback in
+                side.branches.iter().filter(|branch| branch.value_kind == ValueKind::Constant)
+            {
                 let pairs = |other: &&Branch<'a>| {
                     self.paired_labels(&other.labels, &fallback.labels, matching).is_some()
                 };
@@ -337,19 +342,19 @@ impl<'a> Analyser<'a, '_> {
     }
 
     fn note_ambiguity(&mut self, binary: &Binary, left: &Shape<'a>, right: &Shape<'a>) {
-        let has_twins = |shape: &Shape<'a>, side| {
+        let has_duplicates = |shape: &Shape<'a>, side| {
             binary.group.as_ref().is_none_or(|(many, _)| *many != side)
-                && shape.has_twins(&binary.matching)
+                && shape.has_duplicates(&binary.matching)
         };
-        if matches!(self.world, World::Sample(_))
-            && (has_twins(left, Side::Left) || has_twins(right, Side::Right))
+        if matches!(self.data, Data::Sample(_))
+            && (has_duplicates(left, Side::Left) || has_duplicates(right, Side::Right))
         {
             self.notes.push(Note::Unprovable);
         }
     }
 }
 
-pub(super) fn refute<'a>(branch: &Branch<'a>, first_new: usize) -> Result<(), Refused<'a>> {
+pub(super) fn refute<'a>(branch: &Branch<'a>, first_new: usize) -> Result<(), NoMatch<'a>> {
     match facts::contradiction(&branch.facts, first_new) {
         Some((first, second)) => Err(Box::new(Cause::Contradiction(first, second))),
         None => Ok(()),

@@ -4,7 +4,6 @@
 //! together, and a pair whose facts cannot all hold does not exist.
 
 use super::ranges::Ranges;
-use super::shape::Branch;
 use crate::promql::{Comparison, Expr, Grouping, Kind, Op, Selector};
 
 #[derive(Clone)]
@@ -18,12 +17,19 @@ pub(super) struct Fact<'a> {
     because: &'a Expr,
 }
 
+/// The series of an expression, and the facts that hold of each.
+#[derive(Clone, Copy)]
+pub(super) struct Known<'f, 'a> {
+    pub subject: &'a Expr,
+    pub facts: &'f [Fact<'a>],
+}
+
 impl<'a> Fact<'a> {
     pub(super) fn bound(subject: &'a Expr, range: Ranges, because: &'a Expr) -> Self {
         let is_global = match &subject.kind {
             Kind::Call(_, arguments) => arguments.is_empty(),
-            Kind::Aggregate(it) => {
-                it.parameter.is_none() && it.grouping == Grouping::Only(Vec::new())
+            Kind::Aggregate(aggregate) => {
+                aggregate.parameter.is_none() && aggregate.grouping == Grouping::Only(Vec::new())
             }
             _ => false,
         };
@@ -101,32 +107,32 @@ fn implied(subject: &Expr, against: Option<&Expr>, facts: &[Fact<'_>]) -> Ranges
     })
 }
 
-/// Whether `expr` has a series with the labels of each series of `branch`.
-pub(super) fn entails(branch: &Branch<'_>, expr: &Expr) -> bool {
+/// Whether `expr` has a series with the labels of each series of `series`.
+pub(super) fn entails(series: Known<'_, '_>, expr: &Expr) -> bool {
     let Some(binary) = expr.binary().filter(|binary| binary.matching.keeps_all()) else {
-        return has_witness(branch, expr, false);
+        return is_implied_by(series, expr, false);
     };
     match (binary.op, binary.as_test()) {
-        (Op::Or, _) => entails(branch, &binary.left) || entails(branch, &binary.right),
-        (Op::And, _) => entails(branch, &binary.left) && entails(branch, &binary.right),
+        (Op::Or, _) => entails(series, &binary.left) || entails(series, &binary.right),
+        (Op::And, _) => entails(series, &binary.left) && entails(series, &binary.right),
         (_, Some((tested, test, threshold))) if threshold.is_scalar && !binary.is_bool => {
             let threshold = implied(threshold, None, &[]);
-            entails(branch, tested)
-                && implied(unfiltered(tested), None, &branch.facts).always_passes(test, &threshold)
+            entails(series, tested)
+                && implied(unfiltered(tested), None, series.facts).always_passes(test, &threshold)
         }
-        _ => has_witness(branch, expr, false),
+        _ => is_implied_by(series, expr, false),
     }
 }
 
-/// Whether `expr` returns something whenever `branch` is there.
-pub(super) fn proves_presence(branch: &Branch<'_>, expr: &Expr) -> bool {
-    has_witness(branch, expr, true)
+/// Whether `expr` returns something whenever `series` is there.
+pub(super) fn proves_presence(series: Known<'_, '_>, expr: &Expr) -> bool {
+    is_implied_by(series, expr, true)
 }
 
-fn has_witness(branch: &Branch<'_>, expr: &Expr, anywhere: bool) -> bool {
-    let local = branch.facts.iter().filter(|fact| anywhere || !fact.is_global);
-    let mut witnesses = local.map(|fact| fact.subject).chain([branch.subject]);
-    witnesses.any(|witness| corresponds(expr, witness, Selector::includes))
+fn is_implied_by(series: Known<'_, '_>, expr: &Expr, anywhere: bool) -> bool {
+    let local = series.facts.iter().filter(|fact| anywhere || !fact.is_global);
+    let mut known = local.map(|fact| fact.subject).chain([series.subject]);
+    known.any(|present| corresponds(expr, present, Selector::includes))
 }
 
 /// The expression that a chain of filters takes its series from.
@@ -159,7 +165,7 @@ fn corresponds(a: &Expr, b: &Expr, selectors: fn(&Selector, &Selector) -> bool) 
             if matches!(own.op, Op::Arithmetic(_))
                 && [own, its]
                     .iter()
-                    .all(|it| it.matching.keeps_all() && it.fill == (None, None)) =>
+                    .all(|binary| binary.matching.keeps_all() && binary.fill == (None, None)) =>
         {
             own.op == its.op
                 && corresponds(&own.left, &its.left, selectors)

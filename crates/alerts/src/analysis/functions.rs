@@ -5,7 +5,7 @@ use promql_parser::label::MatchOp;
 use super::ranges::Ranges;
 use super::values::Values;
 use super::{
-    Analyser, Assumption, Branch, Cause, Label, Labels, Note, Reading, Shape, World, sample,
+    Analyser, Assumption, Branch, Cause, Data, Label, Labels, Note, Shape, ValueKind, sample,
 };
 use crate::promql::{Comparison, Expr, Grouping, Kind, Selector};
 
@@ -20,7 +20,8 @@ impl<'a> Analyser<'a, '_> {
             ("absent" | "absent_over_time", _) => self.absent(expr, first),
             (_, Some(range)) => self.over_time(expr, name, range, first),
             ("vector", _) => self.shape(first).map(|branch| {
-                let origin = if branch.reading == Reading::Constant { expr } else { branch.origin };
+                let origin =
+                    if branch.value_kind == ValueKind::Constant { expr } else { branch.origin };
                 Branch { origin, subject: expr, ..branch }
             }),
             ("scalar", _) => self.scalar_of(expr, first),
@@ -32,9 +33,9 @@ impl<'a> Analyser<'a, '_> {
                 self.quantile(expr, first, &arguments[1])
             }
             // VictoriaMetrics gives a gap the sign 0.
-            ("sgn", _) if !self.assumes(Assumption::StrictNan) => Shape::of(Branch::opaque(expr)),
+            ("sgn", _) if !self.assumes(Assumption::StrictNan) => Shape::of(Branch::unknown(expr)),
             _ if name == "info" || name.starts_with("histogram_") => {
-                Shape::of(Branch::opaque(expr))
+                Shape::of(Branch::unknown(expr))
             }
             _ => self.per_sample(expr, name, arguments),
         }
@@ -72,28 +73,30 @@ impl<'a> Analyser<'a, '_> {
     fn scalar_of(&mut self, expr: &'a Expr, vector: &'a Expr) -> Shape<'a> {
         let inner = self.shape(vector);
         let range = match &inner.branches[..] {
-            [only] if only.is_always_there && only.labels.is_exact() => self.range_of(only),
-            all => {
-                all.iter().fold(Ranges::none().or_nan(), |sum, it| sum.union(&self.range_of(it)))
-            }
+            [only] if only.is_always_present && only.labels.is_exact() => self.range_of(only),
+            all => all
+                .iter()
+                .fold(Ranges::none().or_nan(), |sum, branch| sum.union(&self.range_of(branch))),
         };
         let origin = inner.branches.first().map_or(expr, |branch| branch.origin);
-        Shape::constant(expr, range.into()).map(|it| Branch {
+        Shape::constant(expr, range.into()).map(|branch| Branch {
             origin,
-            reading: Reading::Measure,
-            ..it
+            value_kind: ValueKind::Measure,
+            ..branch
         })
     }
 
     fn absent(&mut self, expr: &'a Expr, wanted: &'a Expr) -> Shape<'a> {
         let inner = self.shape(wanted);
         if inner.is_certain() {
-            return Shape::dead(expr, Cause::AlwaysFound(wanted));
+            return Shape::empty(expr, Cause::AlwaysFound(wanted));
         }
-        self.notes.extend(inner.dead.clone().map(Note::NeverFound));
+        self.notes.extend(inner.why_empty.clone().map(Note::NeverFound));
         let mut labels = Labels::none();
         let matchers = wanted.selector().map_or(&[][..], |selector| &selector.matchers);
-        let is_moved = wanted.selector().is_some_and(|it| it.offset != 0.0 || it.at.is_some());
+        let is_moved = wanted
+            .selector()
+            .is_some_and(|selector| selector.offset != 0.0 || selector.at.is_some());
         for matcher in matchers.iter().filter(|matcher| matcher.op == MatchOp::Equal) {
             let is_sole = matchers.iter().filter(|other| other.name == matcher.name).count() == 1;
             let label = Label::pinned(&matcher.value);
@@ -105,9 +108,9 @@ impl<'a> Analyser<'a, '_> {
             let is_sure = is_sole && !wanted.is_parenthesised() && is_agreed;
             labels.set(&matcher.name, if is_sure { label } else { Label::any() });
         }
-        let branch = Branch::new(expr, labels, Ranges::exactly(1.0).into()).gated(expr);
+        let branch = Branch::new(expr, labels, Ranges::exactly(1.0).into()).filtered(expr);
         Shape::of(Branch {
-            is_always_there: inner.is_empty(),
+            is_always_present: inner.is_empty(),
             marks_absence: inner.is_empty(),
             ..branch
         })
@@ -141,14 +144,15 @@ impl<'a> Analyser<'a, '_> {
                 && branch.labels.names().all(|name| name != "vmrange")
         });
         if !lost.is_empty() && kept.is_empty() {
-            return Shape::dead(expr, Cause::LostLe);
+            return Shape::empty(expr, Cause::LostLe);
         }
-        let raw =
-            kept.iter().filter(|it| it.is_raw && is_classic(it) && !it.metric().contains(':'));
+        let raw = kept
+            .iter()
+            .filter(|bucket| bucket.is_raw && is_classic(bucket) && !bucket.metric().contains(':'));
         self.notes.extend(raw.map(|branch| Note::RawBuckets(branch.origin)));
 
         let without_le = Grouping::Except(vec!["le".to_owned()]);
-        let is_sample = matches!(self.world, World::Sample(_));
+        let is_sample = matches!(self.data, Data::Sample(_));
         let is_usual = rank.constant().is_some_and(|rank| rank > 0.0 && rank <= 1.0);
         let mut branches: Vec<Branch<'a>> = Vec::new();
         for &bucket in &kept {
@@ -169,12 +173,12 @@ impl<'a> Analyser<'a, '_> {
             let branch = bucket.clone().relabelled(expr, labels);
             let branch = branch.measured(expr, range.unwrap_or_else(Ranges::any).into());
             branches.push(Branch {
-                is_always_there: known.is_some(),
+                is_always_present: known.is_some(),
                 is_selective: false,
                 ..branch
             });
         }
-        Shape { dead: inner.dead.clone(), ..Shape::new(branches) }
+        Shape { why_empty: inner.why_empty.clone(), ..Shape::new(branches) }
     }
 }
 
@@ -198,7 +202,7 @@ fn without_arguments<'a>(expr: &'a Expr, name: &str) -> Shape<'a> {
         ("pi", _) => Shape::constant(expr, Ranges::exactly(std::f64::consts::PI).into()),
         (_, Some(range)) => Shape::constant(expr, range.into()),
         _ if expr.is_scalar => unknown_scalar(expr),
-        _ => Shape::of(Branch::opaque(expr)),
+        _ => Shape::of(Branch::unknown(expr)),
     }
 }
 

@@ -81,7 +81,8 @@ impl Labels {
     /// Whether two series with these labels that agree on what a grouping keeps are one series.
     pub(crate) fn is_told_apart_by(&self, grouping: &Grouping) -> bool {
         let is_kept = |name: &str| grouping.keeps(name) && name != METRIC_NAME;
-        !self.is_open && self.known.iter().all(|(name, it)| is_kept(name) || it.value().is_some())
+        !self.is_open
+            && self.known.iter().all(|(name, label)| is_kept(name) || label.value().is_some())
     }
 
     /// Whether a grouping drops nothing from these labels.

@@ -2,11 +2,11 @@
 //!
 //! The result is a [`Shape`]: a few [`Branch`]es, each a family of series with what is known of
 //! their labels, their values and whether they are there. It errs one way only. Every series that
-//! Prometheus could return fits some branch, and a branch is "always there" only if it truly is.
+//! Prometheus could return fits some branch, and a branch is "always present" only if it truly is.
 //! So an empty shape never fires, and a certain one always does.
 //!
 //! Whatever goes beyond the text is an [`Assumption`] that can be withdrawn, and the same analysis
-//! runs in three [`World`]s.
+//! runs on three kinds of [`Data`].
 
 mod aggregate;
 mod assumption;
@@ -30,10 +30,10 @@ use std::collections::HashMap;
 pub(crate) use assumption::{Assumption, Assumptions};
 pub(crate) use label::Label;
 pub(crate) use labels::{Conflict, Labels};
-use ranges::Ranges;
+pub(crate) use ranges::Ranges;
 pub(crate) use sample::{Sample, Series};
 pub(crate) use selector::{EXTERNAL_LABELS, has_vanished};
-pub(crate) use shape::{Branch, Cause, Dead, Gate, Note, Reading, Shape, Test};
+pub(crate) use shape::{Branch, Cause, Empty, Filter, Note, Shape, Test, ValueKind};
 use values::Now;
 
 use crate::promql::{Arithmetic, Expr, Kind, Op, Selector};
@@ -56,7 +56,7 @@ pub(crate) struct Context<'a> {
 
 /// What is known of the data.
 #[derive(Clone, Copy)]
-pub(crate) enum World<'w> {
+pub(crate) enum Data<'w> {
     Any,
     /// Anything, but these series have vanished.
     Without(&'w Selector),
@@ -83,7 +83,7 @@ impl<'a> Context<'a> {
     }
 
     /// For an expression that does not live as long as the input.
-    pub(crate) fn briefly<'b>(&self) -> Context<'b>
+    pub(crate) fn for_temporary<'b>(&self) -> Context<'b>
     where
         'a: 'b,
     {
@@ -94,13 +94,13 @@ impl<'a> Context<'a> {
         &self,
         expr: &'a Expr,
         assumed: Assumptions,
-        world: World<'_>,
+        data: Data<'_>,
     ) -> Analysis<'a> {
-        let now = if let World::Sample(sample) = world { sample.now() } else { Now::any() };
+        let now = if let Data::Sample(sample) = data { sample.now() } else { Now::any() };
         let mut analyser = Analyser {
             context: self,
             assumed,
-            world,
+            data,
             now,
             notes: Vec::new(),
             following: Vec::new(),
@@ -113,12 +113,12 @@ impl<'a> Context<'a> {
 struct Analyser<'a, 'w> {
     context: &'w Context<'a>,
     assumed: Assumptions,
-    world: World<'w>,
+    data: Data<'w>,
     now: Now,
     notes: Vec<Note<'a>>,
     /// The recorded metrics whose rules are being analysed, outermost first.
     following: Vec<&'a str>,
-    /// Like the context's, for a world that no other analysis shares.
+    /// Like the context's, for data that no other analysis shares.
     recorded: HashMap<&'a str, Shape<'a>>,
 }
 
@@ -126,7 +126,7 @@ impl<'a> Analyser<'a, '_> {
     fn shape(&mut self, expr: &'a Expr) -> Shape<'a> {
         let mut shape = match &expr.kind {
             Kind::Number(value) => Shape::constant(expr, Ranges::exactly(*value).into()),
-            Kind::Text(_) => Shape::of(Branch::opaque(expr)),
+            Kind::Text(_) => Shape::of(Branch::unknown(expr)),
             Kind::Selector(selector) => self.selector(expr, selector),
             Kind::Subquery(subquery) => self.subquery(expr, subquery),
             Kind::Negate(inner) => self.shape(inner).map(|branch| {
@@ -141,8 +141,8 @@ impl<'a> Analyser<'a, '_> {
         if !self.assumes(Assumption::StrictNan) && !expr.is_scalar {
             // `or` fills the gaps of its left side.
             let is_filled = expr.binary().is_some_and(|binary| binary.op == Op::Or);
-            for branch in shape.branches.iter_mut().filter(|it| it.values.rest.has_nan()) {
-                branch.is_always_there = false;
+            for branch in shape.branches.iter_mut().filter(|branch| branch.values.rest.has_nan()) {
+                branch.is_always_present = false;
                 shape.never_empty &= is_filled;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::functions::beyond_rank;
 use super::ranges::Ranges;
-use super::{Analyser, Assumption, Branch, Reading, Shape, World, sample};
+use super::{Analyser, Assumption, Branch, Data, Shape, ValueKind, sample};
 use crate::promql::{Arithmetic, Expr, Kind};
 
 impl<'a> Analyser<'a, '_> {
@@ -18,10 +18,10 @@ impl<'a> Analyser<'a, '_> {
             _ => window.selector().and_then(|selector| selector.range).unwrap_or_default(),
         };
         let rank = (name == "quantile_over_time").then(|| self.scalar(Some(first)));
-        let is_sampled = matches!(self.world, World::Sample(_)) && window.selector().is_some();
+        let is_sampled = matches!(self.data, Data::Sample(_)) && window.selector().is_some();
         self.shape(window).map(|branch| {
             let known = sample::over_range(name, &branch.values, seconds)
-                .filter(|_| is_sampled && branch.is_always_there);
+                .filter(|_| is_sampled && branch.is_always_present);
             let mut values = branch.values.aged(0.0, seconds);
             let range = values.at(&self.now.widest);
             match (name, &rank) {
@@ -35,14 +35,14 @@ impl<'a> Analyser<'a, '_> {
                 ("count_over_time" | "present_over_time", _) => {
                     let most = if name == "count_over_time" { f64::MAX } else { 1.0 };
                     let counted = branch.measured(expr, Ranges::between(1.0, most).into());
-                    return Branch { reading: Reading::Count, ..counted };
+                    return Branch { value_kind: ValueKind::Count, ..counted };
                 }
                 ("sum_over_time", _) => return branch.measured(expr, range.sums().into()),
                 (_, Some(rank)) => return branch.measured(expr, quantiles(&range, rank).into()),
                 _ => {}
             }
             let is_counter =
-                range.is_never_negative() || (branch.is_raw && branch.gates.is_empty());
+                range.is_never_negative() || (branch.is_raw && branch.filters.is_empty());
             let range = known.unwrap_or_else(|| match name {
                 "rate" | "irate" | "increase"
                     if is_counter && self.assumes(Assumption::Counters) =>

@@ -9,7 +9,7 @@ use std::fmt;
 use crate::promql::{Arithmetic, Comparison};
 
 const INFINITY: f64 = f64::INFINITY;
-const MOST_PIECES: usize = 8;
+const MAX_PIECES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ranges {
@@ -32,7 +32,7 @@ impl Ranges {
         unsorted.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut pieces: Vec<(f64, f64)> = Vec::with_capacity(unsorted.len());
         for (low, high) in unsorted {
-            let is_full = pieces.len() == MOST_PIECES;
+            let is_full = pieces.len() == MAX_PIECES;
             match pieces.last_mut() {
                 Some(last) if low <= last.1.next_up() || is_full => last.1 = higher(last.1, high),
                 _ => pieces.push((low, high)),

@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use super::label::is_portable;
-use super::{Analyser, Label, Labels, Note, Shape, World};
+use super::{Analyser, Data, Label, Labels, Note, Shape};
 use crate::promql::{Expr, Grouping, Kind, has_placeholder};
 
 impl<'a> Analyser<'a, '_> {
@@ -41,7 +41,8 @@ impl<'a> Analyser<'a, '_> {
             }
             branch.relabelled(expr, labels)
         });
-        if matches!(self.world, World::Sample(_)) && shape.has_twins(&Grouping::Except(Vec::new()))
+        if matches!(self.data, Data::Sample(_))
+            && shape.has_duplicates(&Grouping::Except(Vec::new()))
         {
             self.notes.push(Note::Unprovable);
         }

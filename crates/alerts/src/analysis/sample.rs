@@ -1,4 +1,4 @@
-//! A world of known series, in which the analysis can say for certain whether a rule fires.
+//! Known series, on which the analysis can say for certain whether a rule fires.
 //! A proof is written only for input on which it can.
 
 use std::collections::BTreeMap;
@@ -43,7 +43,7 @@ impl Sample {
             let values = Values { clock: series.slope, rest: Ranges::exactly(series.level) };
             // The latest sample may be a minute old.
             let values = values.aged(selector.offset, selector.offset + 60.0);
-            Branch { is_always_there: true, is_raw: true, ..Branch::new(expr, labels, values) }
+            Branch { is_always_present: true, is_raw: true, ..Branch::new(expr, labels, values) }
         });
         Shape::new(branches.collect())
     }
@@ -68,9 +68,10 @@ pub(super) fn over_range(function: &str, series: &Values, range: f64) -> Option<
 pub(super) fn quantile(buckets: &[&Branch<'_>], now: &Now) -> Option<f64> {
     let [finite, last] = buckets else { return None };
     let bound = |bucket: &Branch<'_>| bucket.labels.get("le").value()?.parse::<f64>().ok();
-    let is_known = buckets.iter().all(|bucket| bucket.is_always_there && bucket.labels.is_exact())
-        && finite.values.constant() == Some(0.0)
-        && last.values.at(&now.widest).bounds().is_some_and(|(low, _)| low > 0.0)
-        && bound(last)?.is_infinite();
+    let is_known =
+        buckets.iter().all(|bucket| bucket.is_always_present && bucket.labels.is_exact())
+            && finite.values.constant() == Some(0.0)
+            && last.values.at(&now.widest).bounds().is_some_and(|(low, _)| low > 0.0)
+            && bound(last)?.is_infinite();
     bound(finite).filter(|_| is_known)
 }

@@ -2,11 +2,11 @@
 
 use super::ranges::Ranges;
 use super::values::Values;
-use super::{Analyser, Assumption, Branch, Cause, Label, Labels, Recording, Shape, World};
+use super::{Analyser, Assumption, Branch, Cause, Data, Label, Labels, Recording, Shape};
 use crate::promql::{Expr, Selector, Subquery};
 
-const DEEPEST_RECORDING: usize = 8;
-const MOST_DEFINITIONS: usize = 24;
+const MAX_RECORDING_DEPTH: usize = 8;
+const MAX_DEFINITIONS: usize = 24;
 
 /// Labels that say where a series comes from, not what state it reports.
 const PLACE_LABELS: &[&str] = &["job", "instance", "namespace", "cluster", "env", "environment"];
@@ -19,17 +19,18 @@ impl<'a> Analyser<'a, '_> {
     pub(super) fn selector(&mut self, expr: &'a Expr, selector: &'a Selector) -> Shape<'a> {
         let name = selector.name();
         let is_recorded = self.context.recordings.contains_key(name);
-        if matches!(self.world, World::Without(gone) if has_vanished(selector, gone)) {
+        if matches!(self.data, Data::Without(gone) if has_vanished(selector, gone)) {
             return Shape::default();
         }
-        let all = match (self.recorded(name), self.world) {
+        let all = match (self.recorded(name), self.data) {
             (Some(recorded), _) => as_stored(recorded, expr, selector),
-            (None, World::Sample(sample)) if !is_recorded => return sample.select(expr, selector),
+            (None, Data::Sample(sample)) if !is_recorded => return sample.select(expr, selector),
             (None, _) => Shape::of(self.unknown_metric(expr, selector, is_recorded)),
         };
 
-        let is_selective = selector.matchers.iter().any(|it| !PLACE_LABELS.contains(&&*it.name));
-        let mut refusal = None;
+        let is_selective =
+            selector.matchers.iter().any(|matcher| !PLACE_LABELS.contains(&&*matcher.name));
+        let mut failure = None;
         let mut branches = Vec::new();
         for mut branch in all.branches {
             if is_recorded && !self.assumes(Assumption::NoExternalLabels) {
@@ -41,17 +42,19 @@ impl<'a> Analyser<'a, '_> {
             }
             match branch.labels.selected(&selector.matchers) {
                 Ok(labels) => {
-                    branch.is_always_there &=
+                    branch.is_always_present &=
                         selector.matchers.is_empty() || branch.labels.is_exact();
                     branch.is_selective |= is_selective;
                     branches.push(Branch { labels, ..branch });
                 }
-                Err(conflict) => refusal = refusal.or(Some(*conflict)),
+                Err(conflict) => failure = failure.or(Some(*conflict)),
             }
         }
-        match refusal {
-            Some(conflict) if branches.is_empty() => Shape::dead(expr, Cause::Unselected(conflict)),
-            _ => Shape { dead: all.dead, ..Shape::new(branches) },
+        match failure {
+            Some(conflict) if branches.is_empty() => {
+                Shape::empty(expr, Cause::Unselected(conflict))
+            }
+            _ => Shape { why_empty: all.why_empty, ..Shape::new(branches) },
         }
     }
 
@@ -63,7 +66,7 @@ impl<'a> Analyser<'a, '_> {
         if is_scraped && self.assumes(Assumption::TargetLabels) {
             // `{instance=""}` is its author's word that the label is not there.
             for label in ["job", "instance"] {
-                let mut matchers = selector.matchers.iter().filter(|it| it.name == label);
+                let mut matchers = selector.matchers.iter().filter(|matcher| matcher.name == label);
                 if !matchers.any(|matcher| Label::passing(matcher).is_gone()) {
                     labels.expect(label);
                 }
@@ -84,14 +87,14 @@ impl<'a> Analyser<'a, '_> {
     /// What the input's rules record under a name, if that can be told.
     fn recorded(&mut self, name: &'a str) -> Option<Shape<'a>> {
         let context = self.context;
-        let rules = context.recordings.get(name).filter(|rules| rules.len() <= MOST_DEFINITIONS)?;
+        let rules = context.recordings.get(name).filter(|rules| rules.len() <= MAX_DEFINITIONS)?;
         if !self.assumes(Assumption::Recorded)
             || self.following.contains(&name)
-            || self.following.len() >= DEEPEST_RECORDING
+            || self.following.len() >= MAX_RECORDING_DEPTH
         {
             return None;
         }
-        let is_shared = matches!(self.world, World::Any);
+        let is_shared = matches!(self.data, Data::Any);
         let key = (name, self.assumed);
         let shared = || context.recorded.borrow().get(&key).cloned();
         if let Some(known) = if is_shared { shared() } else { self.recorded.get(name).cloned() } {
@@ -106,13 +109,13 @@ impl<'a> Analyser<'a, '_> {
         for (rule, &expr) in rules.iter().zip(&exprs) {
             let shape = self.shape(expr).map(|branch| with_labels_of(rule, branch));
             all.branches.extend(shape.branches);
-            all.dead = all.dead.or(shape.dead);
+            all.why_empty = all.why_empty.or(shape.why_empty);
         }
         self.following.pop();
-        if !matches!(self.world, World::Sample(_)) {
+        if !matches!(self.data, Data::Sample(_)) {
             self.notes.truncate(notes);
         }
-        all.dead = all.dead.take().filter(|_| all.branches.is_empty());
+        all.why_empty = all.why_empty.take().filter(|_| all.branches.is_empty());
         // Of several definitions, perhaps only one is deployed.
         let all = if rules.len() > 1 { all.uncertain() } else { all }.bounded(exprs.first()?);
         if is_shared {

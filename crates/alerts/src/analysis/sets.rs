@@ -3,19 +3,19 @@
 use super::binary::refute;
 use super::facts;
 use super::ranges::Ranges;
-use super::{Analyser, Branch, Cause, Note, Reading, Shape, World};
+use super::{Analyser, Branch, Cause, Data, Note, Shape, ValueKind};
 use crate::promql::{Binary, Expr, Kind};
 
 impl<'a> Analyser<'a, '_> {
     pub(super) fn and(&mut self, expr: &'a Expr, binary: &'a Binary) -> Shape<'a> {
         let (left, right) = (self.shape(&binary.left), self.shape(&binary.right));
         if left.is_empty() || right.is_empty() {
-            return Shape { dead: left.dead.or(right.dead), ..Shape::default() };
+            return Shape { why_empty: left.why_empty.or(right.why_empty), ..Shape::default() };
         }
         self.note_unmatched_fallbacks(expr, binary, &left, &right);
         self.notes.extend(right.ignored_bool());
 
-        let mut refusal = None;
+        let mut failure = None;
         let mut branches = Vec::new();
         for own in &left.branches {
             let mut pairs = Vec::new();
@@ -25,7 +25,7 @@ impl<'a> Analyser<'a, '_> {
                         self.notes.extend(own.as_phantom().or_else(|| other.as_phantom()));
                         pairs.push(pair);
                     }
-                    Some(Err(cause)) => refusal = refusal.or(Some(cause)),
+                    Some(Err(cause)) => failure = failure.or(Some(cause)),
                     None => {}
                 }
             }
@@ -35,15 +35,16 @@ impl<'a> Analyser<'a, '_> {
                 Some(pair) if pairs.is_empty() => pair,
                 Some(_) if is_found => own.clone(),
                 Some(pair) => {
-                    Branch { marks_absence: pair.marks_absence, ..own.clone().gated(expr) }
+                    Branch { marks_absence: pair.marks_absence, ..own.clone().filtered(expr) }
                 }
                 None => continue,
             };
-            branches.push(Branch { is_always_there: own.is_always_there && is_found, ..branch });
+            branches
+                .push(Branch { is_always_present: own.is_always_present && is_found, ..branch });
         }
-        match refusal {
+        match failure {
             _ if !branches.is_empty() => Shape::new(branches),
-            Some(cause) => Shape::dead(expr, *cause),
+            Some(cause) => Shape::empty(expr, *cause),
             None => self.unpaired(expr, binary, &left, &right),
         }
     }
@@ -59,15 +60,15 @@ impl<'a> Analyser<'a, '_> {
         let labels = self.paired_labels(&own.labels, &other.labels, &binary.matching)?;
         for (present, missing) in [(own, other), (other, own)] {
             let wanted = missing.subject.argument_of("absent");
-            if wanted.is_some_and(|wanted| facts::proves_presence(present, wanted)) {
+            if wanted.is_some_and(|wanted| facts::proves_presence(present.known(), wanted)) {
                 return Some(Err(Box::new(Cause::Contradiction(present.subject, missing.subject))));
             }
         }
         let mut pair = Branch { labels, ..own.clone() }.paired_with(other);
         // Having a partner is a condition, unless it is plain that a comparison was meant to be.
-        let is_failed_test = other.untested_bool.or(other.idle_test).is_some();
-        if pair.gates.is_empty() && !is_failed_test && !other.is_always_there {
-            pair = pair.gated(expr);
+        let is_failed_test = other.untested_bool.or(other.always_true_test).is_some();
+        if pair.filters.is_empty() && !is_failed_test && !other.is_always_present {
+            pair = pair.filtered(expr);
         }
         let is_whole =
             own.labels.survive(&binary.matching) && other.labels.survive(&binary.matching);
@@ -78,9 +79,10 @@ impl<'a> Analyser<'a, '_> {
     pub(super) fn or(&mut self, expr: &'a Expr, binary: &'a Binary) -> Shape<'a> {
         let (left, right) = (self.shape(&binary.left), self.shape(&binary.right));
         if left.is_empty() && right.is_empty() {
-            return Shape { dead: left.dead.or(right.dead), ..Shape::default() };
+            return Shape { why_empty: left.why_empty.or(right.why_empty), ..Shape::default() };
         }
-        self.notes.extend(left.dead.iter().chain(&right.dead).cloned().map(Note::DeadPart));
+        self.notes
+            .extend(left.why_empty.iter().chain(&right.why_empty).cloned().map(Note::EmptyOperand));
         if let Some(whole) = either_way(expr, binary, &left, &right) {
             return Shape::of(whole);
         }
@@ -91,14 +93,14 @@ impl<'a> Analyser<'a, '_> {
                 continue;
             }
             let is_stand_in = branch.values.rest.bounds().is_some_and(|(low, high)| low >= high)
-                && branch.gates.is_empty();
-            branch.marks_absence |= left.is_empty() && (is_stand_in || branch.is_always_there);
-            if branch.reading == Reading::Constant {
+                && branch.filters.is_empty();
+            branch.marks_absence |= left.is_empty() && (is_stand_in || branch.is_always_present);
+            if branch.value_kind == ValueKind::Constant {
                 branch.fallback_of = Some(expr);
             }
             let may_give_way = self.may_be_found(&branch, &left, binary);
-            branch.is_always_there &= !may_give_way;
-            branch.is_shadowed |= may_give_way && branch.reading != Reading::Constant;
+            branch.is_always_present &= !may_give_way;
+            branch.is_shadowed |= may_give_way && branch.value_kind != ValueKind::Constant;
             added.push(branch);
         }
         Shape { never_empty, ..Shape::new([left.branches, added].concat()) }
@@ -106,37 +108,39 @@ impl<'a> Analyser<'a, '_> {
 
     pub(super) fn unless(&mut self, expr: &'a Expr, binary: &'a Binary) -> Shape<'a> {
         let right = self.shape(&binary.right);
-        let has_vanished = matches!(self.world, World::Without(_)) && right.is_empty();
+        let has_vanished = matches!(self.data, Data::Without(_)) && right.is_empty();
         // A range on the left still holds what has just vanished on the right.
-        let world = self.world;
+        let data = self.data;
         if has_vanished && binary.left.nodes().any(looks_back) {
-            self.world = World::Any;
+            self.data = Data::Any;
         }
         let left = self.shape(&binary.left);
-        self.world = world;
+        self.data = data;
         if left.is_empty() {
             return left;
         }
         self.notes.extend(right.ignored_bool());
-        self.notes.extend(right.dead.clone().map(Note::NeverFound));
+        self.notes.extend(right.why_empty.clone().map(Note::NeverFound));
         let is_idle = left.branches.iter().all(|branch| !self.may_be_found(branch, &right, binary));
         if is_idle && !right.is_empty() {
             self.notes
-                .extend(self.unpaired(expr, binary, &left, &right).dead.map(Note::NeverFound));
+                .extend(self.unpaired(expr, binary, &left, &right).why_empty.map(Note::NeverFound));
         }
 
         let mut branches = Vec::new();
         for mut branch in left.branches {
-            if is_always_found(&branch, &right, binary) || facts::entails(&branch, &binary.right) {
+            if is_always_found(&branch, &right, binary)
+                || facts::entails(branch.known(), &binary.right)
+            {
                 continue;
             }
             self.notes.extend(branch.as_phantom());
-            branch.is_always_there &= !self.may_be_found(&branch, &right, binary);
+            branch.is_always_present &= !self.may_be_found(&branch, &right, binary);
             branch.marks_absence |= has_vanished;
-            branches.push(branch.gated(expr));
+            branches.push(branch.filtered(expr));
         }
         if branches.is_empty() {
-            return Shape::dead(expr, Cause::AlwaysFound(&binary.right));
+            return Shape::empty(expr, Cause::AlwaysFound(&binary.right));
         }
         Shape::new(branches)
     }
@@ -152,7 +156,7 @@ impl<'a> Analyser<'a, '_> {
 
 fn is_always_found(branch: &Branch<'_>, among: &Shape<'_>, binary: &Binary) -> bool {
     let pairs = |other: &Branch<'_>| other.labels.must_pair(&branch.labels, &binary.matching);
-    among.branches.iter().any(|other| other.is_always_there && pairs(other))
+    among.branches.iter().any(|other| other.is_always_present && pairs(other))
         || (among.is_certain() && among.branches.iter().all(pairs))
 }
 
@@ -165,12 +169,12 @@ fn either_way<'a>(
 ) -> Option<Branch<'a>> {
     let ([own], [other]) = (&left.branches[..], &right.branches[..]) else { return None };
     let tested = |side: &'a Expr| {
-        let (tested, _, threshold) = side.binary().filter(|it| !it.is_bool)?.as_test()?;
+        let (tested, _, threshold) = side.binary().filter(|binary| !binary.is_bool)?.as_test()?;
         threshold.is_scalar.then_some(tested)
     };
-    let failing = |branch: &Branch<'a>, range: Ranges| match &branch.gates[..] {
-        [gate] => {
-            let test = gate.test.as_ref()?;
+    let failing = |branch: &Branch<'a>, range: Ranges| match &branch.filters[..] {
+        [filter] => {
+            let test = filter.test.as_ref()?;
             Some(range.passing(test.comparison.negated(), &Ranges::exactly(test.threshold?)))
         }
         _ => None,
@@ -181,13 +185,14 @@ fn either_way<'a>(
         && fails_both.bounds().is_none();
     is_whole.then(|| Branch {
         values: Ranges::any().into(),
-        gates: Vec::new(),
+        filters: Vec::new(),
         facts: Vec::new(),
-        idle_test: Some(expr),
+        always_true_test: Some(expr),
         ..own.clone()
     })
 }
 
 fn looks_back(expr: &Expr) -> bool {
-    matches!(expr.kind, Kind::Subquery(_)) || expr.selector().is_some_and(|it| it.range.is_some())
+    matches!(expr.kind, Kind::Subquery(_))
+        || expr.selector().is_some_and(|selector| selector.range.is_some())
 }

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use super::facts::Fact;
+use super::facts::{Fact, Known};
 use super::labels::{Conflict, Labels};
 use super::ranges::Ranges;
 use super::values::Values;
-use crate::promql::{Comparison, Expr, Grouping};
+use crate::promql::{Comparison, Expr, Grouping, Kind};
 
 /// Joins multiply branches. Beyond this many, the rest are given up as unknown.
-const MOST_BRANCHES: usize = 24;
+const MAX_BRANCHES: usize = 24;
 
 #[derive(Clone, Default)]
 pub(crate) struct Shape<'a> {
@@ -17,7 +17,7 @@ pub(crate) struct Shape<'a> {
     /// Some series is always there, though perhaps of no one branch.
     pub never_empty: bool,
     /// Why there is no branch, if the text is to blame.
-    pub dead: Option<Rc<Dead<'a>>>,
+    pub why_empty: Option<Rc<Empty<'a>>>,
 }
 
 /// A family of series.
@@ -26,18 +26,18 @@ pub(crate) struct Shape<'a> {
 pub(crate) struct Branch<'a> {
     pub labels: Labels,
     pub values: Values,
-    pub is_always_there: bool,
+    pub is_always_present: bool,
     /// The selector or the constant that the value comes from.
     pub origin: &'a Expr,
-    pub reading: Reading,
+    pub value_kind: ValueKind,
     /// The value is still the metric's own, at most added up or scaled.
     pub is_raw: bool,
     /// The series may exist only while something is wrong, so that selecting it is a condition.
     pub is_selective: bool,
     /// The conditions that it had to meet, the deciding one last.
-    pub gates: Vec<Gate<'a>>,
+    pub filters: Vec<Filter<'a>>,
     /// A comparison that it could not fail.
-    pub idle_test: Option<&'a Expr>,
+    pub always_true_test: Option<&'a Expr>,
     /// The `bool` comparison whose 0 or 1 it carries untested.
     pub untested_bool: Option<&'a Expr>,
     /// The `or` that has it as a constant on its right.
@@ -53,7 +53,7 @@ pub(crate) struct Branch<'a> {
 
 /// What a value says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reading {
+pub(crate) enum ValueKind {
     /// Nothing about the data: it is a number, or the time.
     Constant,
     /// Perhaps only that the series exists.
@@ -63,7 +63,7 @@ pub(crate) enum Reading {
 }
 
 #[derive(Clone)]
-pub(crate) struct Gate<'a> {
+pub(crate) struct Filter<'a> {
     pub at: &'a Expr,
     pub test: Option<Test<'a>>,
 }
@@ -74,14 +74,14 @@ pub(crate) struct Test<'a> {
     pub comparison: Comparison,
     pub threshold: Option<f64>,
     pub origin: &'a Expr,
-    pub reading: Reading,
+    pub value_kind: ValueKind,
     pub is_raw: bool,
     /// It comes to pass by the mere passing of time.
     pub is_of_age: bool,
 }
 
 /// The innermost expression that returns nothing although its operands may.
-pub(crate) struct Dead<'a> {
+pub(crate) struct Empty<'a> {
     pub at: &'a Expr,
     pub cause: Cause<'a>,
 }
@@ -104,9 +104,9 @@ pub(crate) enum Cause<'a> {
 /// Something seen on the way that leaves no trace in the result.
 pub(crate) enum Note<'a> {
     /// An operand of `or`.
-    DeadPart(Rc<Dead<'a>>),
+    EmptyOperand(Rc<Empty<'a>>),
     /// What `unless` or `absent` looks for, and can never find.
-    NeverFound(Rc<Dead<'a>>),
+    NeverFound(Rc<Empty<'a>>),
     UnmatchedFallback {
         or: &'a Expr,
         join: &'a Expr,
@@ -126,23 +126,58 @@ pub(crate) enum Note<'a> {
     Unprovable,
 }
 
+impl Empty<'_> {
+    /// Whether it is the second of two comparisons in a row, as in `x > 5 < 3`.
+    pub(crate) fn is_chained_test(&self) -> bool {
+        let Cause::OutOfRange { earlier_test: Some(earlier), .. } = self.cause else {
+            return false;
+        };
+        let test = self.at.binary().and_then(|binary| binary.as_test());
+        test.is_some_and(|(tested, ..)| std::ptr::eq(earlier, tested))
+    }
+
+    /// For a rule on the age of `timestamp()`: seconds of silence after which it was meant to fire.
+    pub(crate) fn intended_silence(&self) -> Option<f64> {
+        self.at.nodes().find_map(|node| node.argument_of("timestamp"))?;
+        // However the threshold is spread over units and factors, it is no more than their product.
+        let factors = self.at.nodes().filter_map(|node| match node.kind {
+            Kind::Number(factor) if factor.is_normal() => Some(factor.abs().max(1.0)),
+            _ => None,
+        });
+        matches!(self.cause, Cause::OutOfRange { .. }).then(|| factors.product::<f64>().min(3e7))
+    }
+}
+
+impl<'a> Note<'a> {
+    pub(crate) fn place(&self) -> Option<&'a Expr> {
+        match self {
+            Self::EmptyOperand(empty) | Self::NeverFound(empty) => Some(empty.at),
+            Self::UnmatchedFallback { or: at, .. }
+            | Self::Phantom { or: at, .. }
+            | Self::RawBuckets(at)
+            | Self::IgnoredBool(at) => Some(at),
+            Self::Unprovable => None,
+        }
+    }
+}
+
 impl<'a> Shape<'a> {
     pub(super) fn of(branch: Branch<'a>) -> Self {
         Self::new(vec![branch])
     }
 
     pub(super) fn new(branches: Vec<Branch<'a>>) -> Self {
-        Self { branches, never_empty: false, dead: None }
+        Self { branches, never_empty: false, why_empty: None }
     }
 
     /// One series without labels that is always there. A scalar is one too.
     pub(super) fn constant(expr: &'a Expr, values: Values) -> Self {
         let branch = Branch::new(expr, Labels::none(), values);
-        Self::of(Branch { is_always_there: true, reading: Reading::Constant, ..branch })
+        Self::of(Branch { is_always_present: true, value_kind: ValueKind::Constant, ..branch })
     }
 
-    pub(super) fn dead(at: &'a Expr, cause: Cause<'a>) -> Self {
-        Self { dead: Some(Rc::new(Dead { at, cause })), ..Self::default() }
+    pub(super) fn empty(at: &'a Expr, cause: Cause<'a>) -> Self {
+        Self { why_empty: Some(Rc::new(Empty { at, cause })), ..Self::default() }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -151,13 +186,15 @@ impl<'a> Shape<'a> {
 
     pub(crate) fn is_certain(&self) -> bool {
         (self.never_empty && !self.is_empty())
-            || self.branches.iter().any(|branch| branch.is_always_there)
+            || self.branches.iter().any(|branch| branch.is_always_present)
     }
 
     /// Whether two branches may agree in the labels that a matching looks at.
-    pub(crate) fn has_twins(&self, matching: &Grouping) -> bool {
+    pub(crate) fn has_duplicates(&self, matching: &Grouping) -> bool {
         self.branches.iter().enumerate().any(|(index, branch)| {
-            self.branches[..index].iter().any(|it| it.labels.can_pair(&branch.labels, matching))
+            self.branches[..index]
+                .iter()
+                .any(|earlier| earlier.labels.can_pair(&branch.labels, matching))
         })
     }
 
@@ -172,15 +209,16 @@ impl<'a> Shape<'a> {
 
     /// For an operation that may drop any series.
     pub(super) fn uncertain(self) -> Self {
-        Self { never_empty: false, ..self }.map(|it| Branch { is_always_there: false, ..it })
+        Self { never_empty: false, ..self }
+            .map(|branch| Branch { is_always_present: false, ..branch })
     }
 
     pub(super) fn bounded(mut self, expr: &'a Expr) -> Self {
-        if self.branches.len() > MOST_BRANCHES {
+        if self.branches.len() > MAX_BRANCHES {
             self.never_empty = self.is_certain();
-            self.branches.sort_by_key(|branch| !branch.is_always_there);
-            self.branches.truncate(MOST_BRANCHES - 1);
-            self.branches.push(Branch::opaque(expr));
+            self.branches.sort_by_key(|branch| !branch.is_always_present);
+            self.branches.truncate(MAX_BRANCHES - 1);
+            self.branches.push(Branch::unknown(expr));
         }
         self
     }
@@ -191,13 +229,13 @@ impl<'a> Branch<'a> {
         Self {
             labels,
             values,
-            is_always_there: false,
+            is_always_present: false,
             origin,
-            reading: Reading::Sample,
+            value_kind: ValueKind::Sample,
             is_raw: false,
             is_selective: false,
-            gates: Vec::new(),
-            idle_test: None,
+            filters: Vec::new(),
+            always_true_test: None,
             untested_bool: None,
             fallback_of: None,
             is_shadowed: false,
@@ -208,20 +246,23 @@ impl<'a> Branch<'a> {
     }
 
     /// Of which nothing is known, not even that it lacks a condition.
-    pub(super) fn opaque(expr: &'a Expr) -> Self {
-        Self::new(expr, Labels::any(), Ranges::any().into()).gated(expr)
+    pub(super) fn unknown(expr: &'a Expr) -> Self {
+        Self::new(expr, Labels::any(), Ranges::any().into()).filtered(expr)
     }
 
-    pub(super) fn gated(mut self, at: &'a Expr) -> Self {
-        self.gates.push(Gate { at, test: None });
+    pub(super) fn filtered(mut self, at: &'a Expr) -> Self {
+        self.filters.push(Filter { at, test: None });
         self
     }
 
     /// The same series with another value, computed by `expr`.
     pub(super) fn measured(self, expr: &'a Expr, values: Values) -> Self {
-        let reading =
-            if self.reading == Reading::Constant { self.reading } else { Reading::Measure };
-        Self { values, reading, is_raw: false, subject: expr, ..self }
+        let value_kind = if self.value_kind == ValueKind::Constant {
+            self.value_kind
+        } else {
+            ValueKind::Measure
+        };
+        Self { values, value_kind, is_raw: false, subject: expr, ..self }
     }
 
     /// The same values under other labels, to which what was known of each series does not carry.
@@ -232,20 +273,24 @@ impl<'a> Branch<'a> {
 
     /// Takes on the conditions of a series that it had to be paired with.
     pub(super) fn paired_with(mut self, other: &Self) -> Self {
-        // The deciding gate is the last, and only a few are ever looked at.
-        self.gates.splice(..0, other.gates.iter().take(MOST_BRANCHES).cloned());
+        // The deciding filter is the last, and only a few are ever looked at.
+        self.filters.splice(..0, other.filters.iter().take(MAX_BRANCHES).cloned());
         self.is_selective |= other.is_selective;
         self.is_shadowed |= other.is_shadowed;
         self.marks_absence |= other.marks_absence;
         self.untested_bool = self.untested_bool.or(other.untested_bool);
-        self.idle_test = self.idle_test.or(other.idle_test);
+        self.always_true_test = self.always_true_test.or(other.always_true_test);
         self.fallback_of = self.fallback_of.or(other.fallback_of);
         self
     }
 
+    pub(super) fn known(&self) -> Known<'_, 'a> {
+        Known { subject: self.subject, facts: &self.facts }
+    }
+
     pub(super) fn as_phantom(&self) -> Option<Note<'a>> {
-        let (or, test) = self.fallback_of.zip(self.idle_test)?;
-        let is_phantom = self.is_always_there && self.reading == Reading::Constant;
+        let (or, test) = self.fallback_of.zip(self.always_true_test)?;
+        let is_phantom = self.is_always_present && self.value_kind == ValueKind::Constant;
         is_phantom.then_some(Note::Phantom { or, test })
     }
 

@@ -1,7 +1,9 @@
 //! Recognises text that is written for something other than the parser at hand.
 
+use tenantry_manifests::nearest;
+
 use super::tokens::{Class, Token};
-use super::{Mistake, Refusal};
+use super::{ParseError, SyntaxError};
 
 const METRICSQL_WORDS: &[&str] =
     &["default", "if", "ifnot", "keep_metric_names", "limit", "prefix"];
@@ -43,6 +45,17 @@ const METRICSQL_FUNCTIONS: &str = "alias any ascent_over_time changes_prometheus
     timestamp_with_name timezone_offset tlast_change_over_time tlast_over_time tmax_over_time \
     tmin_over_time ttf union with";
 
+const FUNCTIONS: &str = "abs absent absent_over_time avg avg_over_time bottomk ceil changes clamp \
+    clamp_max clamp_min count count_over_time count_values day_of_month day_of_week delta deriv \
+    floor histogram_quantile hour idelta increase irate label_join label_replace last_over_time \
+    max max_over_time min min_over_time predict_linear present_over_time quantile \
+    quantile_over_time rate resets round scalar sort_by_label sort_by_label_desc sort_desc stddev \
+    stddev_over_time sum sum_over_time time timestamp topk vector";
+
+pub(super) fn nearest_function(name: &str) -> Option<&'static str> {
+    nearest(name, FUNCTIONS.split_whitespace())
+}
+
 /// Whether text holds a variable that some tool is yet to replace.
 pub(crate) fn has_placeholder(text: &str) -> bool {
     let is_variable =
@@ -52,7 +65,7 @@ pub(crate) fn has_placeholder(text: &str) -> bool {
 }
 
 /// Why the text is not ours to judge, if it is not.
-pub(super) fn foreign(tokens: &[Token<'_>], parses: bool) -> Option<Refusal> {
+pub(super) fn foreign(tokens: &[Token<'_>], parses: bool) -> Option<ParseError> {
     // The parser takes this one thing that Prometheus does not.
     let alternative = tokens.windows(2).find(|pair| {
         pair[0].class == Class::Text && pair[1].within == Some('{') && pair[1].is_any(&["or"])
@@ -60,7 +73,7 @@ pub(super) fn foreign(tokens: &[Token<'_>], parses: bool) -> Option<Refusal> {
     if parses {
         return alternative.map(|pair| metricsql(&pair[1]));
     }
-    let not_checked = |why: &str| Some(Refusal::NotChecked(why.to_owned()));
+    let not_checked = |why: &str| Some(ParseError::NotChecked(why.to_owned()));
     let places = || (0..tokens.len()).map(|index| Place { tokens, index });
     if places().any(|place| place.is_placeholder()) {
         return not_checked("its expression holds a variable that is yet to be replaced");
@@ -75,9 +88,9 @@ pub(super) fn foreign(tokens: &[Token<'_>], parses: bool) -> Option<Refusal> {
     not_checked(&format!("the parser lacks the PromQL at `{}`", lacked.token().text))
 }
 
-fn metricsql(token: &Token<'_>) -> Refusal {
+fn metricsql(token: &Token<'_>) -> ParseError {
     let why = format!("`{}` is MetricsQL", token.text);
-    Refusal::MetricsQl(Mistake { at: token.span(), why, instead: None })
+    ParseError::MetricsQl(SyntaxError { at: token.span(), why, instead: None })
 }
 
 /// A token with its neighbours.
@@ -129,7 +142,7 @@ impl<'a> Place<'a> {
         let token = self.token();
         let after_stream = self.before().is_some_and(|before| before.text == "}");
         let next_is_text =
-            self.tokens.get(self.index + 1).is_some_and(|it| it.class == Class::Text);
+            self.tokens.get(self.index + 1).is_some_and(|next| next.class == Class::Text);
         (after_stream && (token.text == "|" || (token.is_any(&["!=", "!~"]) && next_is_text)))
             || (token.text == "|" && self.precedes(&["stats", "=", "~", "json", "logfmt"]))
             || (token.is_any(&["bytes_rate", "bytes_over_time"]) && self.precedes(&["("]))
@@ -150,7 +163,7 @@ impl<'a> Place<'a> {
                 let name = token.text.to_ascii_lowercase();
                 METRICSQL_FUNCTIONS.split_whitespace().any(|known| known == name)
                     || (METRICSQL_FAMILIES.iter().any(|family| name.starts_with(family))
-                        && super::mistake::nearest_function(&name).is_none())
+                        && nearest_function(&name).is_none())
             }
             _ => false,
         }

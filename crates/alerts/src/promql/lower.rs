@@ -8,7 +8,7 @@ use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{self as ast, LabelModifier, Offset, VectorMatchCardinality, token};
 
 use super::tokens::Token;
-use super::tree::Written;
+use super::tree::Position;
 use super::{
     Aggregate, Arithmetic, Binary, Comparison, Expr, Grouping, Kind, Op, Selector, Side, Subquery,
 };
@@ -77,15 +77,16 @@ impl Cursor<'_> {
             self.take();
         }
         self.take_bracketed("{");
-        let series = Written(start..self.end);
+        let series = Position(start..self.end);
         if range.is_some() {
             self.take_bracketed("[");
         }
         self.take_time_modifiers();
 
         let mut matchers = parsed.matchers.matchers.clone();
-        let named =
-            matchers.iter().position(|it| it.name == METRIC_NAME && it.op == MatchOp::Equal);
+        let named = matchers
+            .iter()
+            .position(|matcher| matcher.name == METRIC_NAME && matcher.op == MatchOp::Equal);
         let name = parsed.name.clone().or_else(|| Some(matchers.remove(named?).value));
         matchers.sort_by(|a, b| (&a.name, &a.value).cmp(&(&b.name, &b.value)));
         Kind::Selector(Selector {
@@ -112,14 +113,14 @@ impl Cursor<'_> {
     }
 
     fn aggregate(&mut self, parsed: &ast::AggregateExpr) -> Kind {
-        let op_at = self.take_written();
+        let op_at = self.take_position();
         let before = self.take_grouping();
         self.take();
         let parameter = parsed.param.as_ref().map(|parameter| self.expr(parameter));
         self.take_any(&[","]);
         let inner = self.expr(&parsed.expr);
         self.take();
-        let nowhere = Written(op_at.0.end..op_at.0.end);
+        let nowhere = Position(op_at.0.end..op_at.0.end);
         Kind::Aggregate(Box::new(Aggregate {
             op: parsed.op.to_string(),
             grouping: parsed.modifier.as_ref().map_or(Grouping::Only(Vec::new()), grouping),
@@ -134,7 +135,7 @@ impl Cursor<'_> {
         const MODIFIERS: &[&str] =
             &["on", "ignoring", "group_left", "group_right", "fill", "fill_left", "fill_right"];
         let left = self.expr(&parsed.lhs);
-        let op_at = self.take_written();
+        let op_at = self.take_position();
         self.take_any(&["bool"]);
         let modifiers_start = self.end;
         let modifier = parsed.modifier.clone().unwrap_or_default();
@@ -143,7 +144,7 @@ impl Cursor<'_> {
         while self.take_any(if fills { MODIFIERS } else { &MODIFIERS[..4] }) {
             self.take_bracketed("(");
         }
-        let matching_at = Written(modifiers_start..self.end);
+        let matching_at = Position(modifiers_start..self.end);
         Kind::Binary(Box::new(Binary {
             op: operator(parsed.op.id()),
             left,
@@ -172,11 +173,11 @@ impl Cursor<'_> {
         arguments
     }
 
-    fn take_grouping(&mut self) -> Option<Written> {
+    fn take_grouping(&mut self) -> Option<Position> {
         let start = self.start();
         self.take_any(&["by", "without"]).then(|| {
             self.take_bracketed("(");
-            Written(start..self.end)
+            Position(start..self.end)
         })
     }
 
@@ -205,10 +206,10 @@ impl Cursor<'_> {
         found
     }
 
-    fn take_written(&mut self) -> Written {
+    fn take_position(&mut self) -> Position {
         let start = self.start();
         self.take();
-        Written(start..self.end)
+        Position(start..self.end)
     }
 
     fn take(&mut self) {

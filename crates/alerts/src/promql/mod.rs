@@ -1,12 +1,12 @@
 //! PromQL text to a tree whose nodes know where they were written.
 //!
 //! promql-parser does the parsing. Its tree has no places and its errors are bare strings, so this
-//! module lays the tree over the text's tokens, and works out what a refusal means.
+//! module lays the tree over the text's tokens, and works out what a failure means.
 
 mod dialect;
 pub(crate) mod duration;
 mod lower;
-mod mistake;
+mod syntax_error;
 mod tokens;
 mod tree;
 
@@ -24,32 +24,32 @@ pub(crate) use tree::{
 };
 
 /// Parsing and analysis recurse, so these bound their stack and their time.
-const MOST_KIBIBYTES: usize = 64;
-const MOST_OPERATORS: usize = 500;
-const MOST_NESTING: usize = 64;
+const MAX_KIBIBYTES: usize = 64;
+const MAX_OPERATORS: usize = 500;
+const MAX_NESTING: usize = 64;
 
 #[derive(Debug)]
-pub(crate) enum Refusal {
+pub(crate) enum ParseError {
     /// It may be right for whatever will read it.
     NotChecked(String),
     /// It uses something that only VictoriaMetrics has.
-    MetricsQl(Mistake),
+    MetricsQl(SyntaxError),
     /// Prometheus refuses it; VictoriaMetrics, which is more lenient, may not.
-    NotPromQl(Mistake),
+    NotPromQl(SyntaxError),
     /// No engine reads it.
-    Broken(Mistake),
+    Broken(SyntaxError),
 }
 
 #[derive(Debug)]
-pub(crate) struct Mistake {
+pub(crate) struct SyntaxError {
     pub at: Range<usize>,
     pub why: String,
     /// What to write at that place.
     pub instead: Option<String>,
 }
 
-pub(crate) fn parse(text: &str) -> Result<Expr, Refusal> {
-    let not_checked = |why: &str| Err(Refusal::NotChecked(why.to_owned()));
+pub(crate) fn parse(text: &str) -> Result<Expr, ParseError> {
+    let not_checked = |why: &str| Err(ParseError::NotChecked(why.to_owned()));
     if has_helm_action(text) {
         return not_checked("an unrendered template");
     }
@@ -59,29 +59,29 @@ pub(crate) fn parse(text: &str) -> Result<Expr, Refusal> {
     }
     register_retired_functions();
     let parsed = parser::parse(text);
-    if let Some(refusal) = dialect::foreign(&tokens, parsed.is_ok()) {
-        return Err(refusal);
+    if let Some(failure) = dialect::foreign(&tokens, parsed.is_ok()) {
+        return Err(failure);
     }
-    let parsed = parsed.map_err(|message| mistake::explain(text, &tokens, &message))?;
+    let parsed = parsed.map_err(|message| syntax_error::explain(text, &tokens, &message))?;
     let expr = lower::lower(&parsed, text, &tokens);
     let why = match parsed.value_type() {
         ValueType::Vector | ValueType::Scalar => return Ok(expr),
         ValueType::Matrix => "it is a range, which needs a function such as `rate` around it",
         ValueType::String => "it is a string, perhaps quoted once too often",
     };
-    Err(Refusal::NotPromQl(Mistake { at: expr.span(), why: why.to_owned(), instead: None }))
+    Err(ParseError::NotPromQl(SyntaxError { at: expr.span(), why: why.to_owned(), instead: None }))
 }
 
 fn exceeded_limit(text: &str, tokens: &[Token<'_>]) -> Option<String> {
-    if text.len() > MOST_KIBIBYTES << 10 {
-        return Some(format!("{MOST_KIBIBYTES} KiB"));
+    if text.len() > MAX_KIBIBYTES << 10 {
+        return Some(format!("{MAX_KIBIBYTES} KiB"));
     }
-    if tokens.iter().any(|token| token.depth > MOST_NESTING) {
-        return Some(format!("{MOST_NESTING} nested brackets"));
+    if tokens.iter().any(|token| token.depth > MAX_NESTING) {
+        return Some(format!("{MAX_NESTING} nested brackets"));
     }
     let operators = tokens.iter().filter(|token| token.is_operator() || token.text == "[");
-    if operators.count() > MOST_OPERATORS {
-        return Some(format!("{MOST_OPERATORS} operators"));
+    if operators.count() > MAX_OPERATORS {
+        return Some(format!("{MAX_OPERATORS} operators"));
     }
     // The parser panics on a number of seconds that fits no `Duration`.
     let is_time = |index: usize| {

@@ -24,9 +24,9 @@ impl PartialEq for Expr {
 
 /// Where a part of a node stands, which is no part of its meaning.
 #[derive(Clone, Debug)]
-pub(crate) struct Written(pub Range<usize>);
+pub(crate) struct Position(pub Range<usize>);
 
-impl PartialEq for Written {
+impl PartialEq for Position {
     fn eq(&self, _: &Self) -> bool {
         true
     }
@@ -54,7 +54,7 @@ pub(crate) struct Selector {
     pub offset: f64,
     pub at: Option<AtModifier>,
     /// The name and the matchers.
-    pub series: Written,
+    pub series: Position,
 }
 
 #[derive(Debug, PartialEq)]
@@ -73,9 +73,9 @@ pub(crate) struct Aggregate {
     pub grouping: Grouping,
     pub parameter: Option<Expr>,
     pub inner: Expr,
-    pub op_at: Written,
+    pub op_at: Position,
     /// Empty, just after the operator, if there is no `by` or `without`.
-    pub grouping_at: Written,
+    pub grouping_at: Position,
 }
 
 #[derive(Debug, PartialEq)]
@@ -88,9 +88,9 @@ pub(crate) struct Binary {
     /// The side that may have many series, and the labels copied from the other.
     pub group: Option<(Side, Vec<String>)>,
     pub fill: (Option<f64>, Option<f64>),
-    pub op_at: Written,
+    pub op_at: Position,
     /// From the end of the operator, or of `bool`, to the end of the last modifier.
-    pub matching_at: Written,
+    pub matching_at: Position,
 }
 
 /// `by` and `on`, or `without` and `ignoring`. The names are sorted.
@@ -251,6 +251,15 @@ impl Expr {
         Arc::ptr_eq(&self.source, &other.source)
     }
 
+    /// The same for all nodes of one rule, and for no others.
+    pub(crate) fn rule_id(&self) -> usize {
+        self.source.as_ptr().addr()
+    }
+
+    pub(crate) fn is_call_of(&self, functions: &[&str]) -> bool {
+        matches!(self.kind, Kind::Call(name, _) if functions.contains(&name))
+    }
+
     pub(crate) fn selector(&self) -> Option<&Selector> {
         if let Kind::Selector(selector) = &self.kind { Some(selector) } else { None }
     }
@@ -286,7 +295,9 @@ impl Expr {
                 Kind::Subquery(subquery) => pending.push(&subquery.inner),
                 Kind::Negate(inner) => pending.push(inner),
                 Kind::Call(_, arguments) => pending.extend(arguments.iter().rev()),
-                Kind::Aggregate(it) => pending.extend([&it.inner].into_iter().chain(&it.parameter)),
+                Kind::Aggregate(aggregate) => {
+                    pending.extend([&aggregate.inner].into_iter().chain(&aggregate.parameter));
+                }
                 Kind::Binary(binary) => pending.extend([&binary.right, &binary.left]),
             }
             Some(node)

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use tenantry_findings::{Finding, Proof};
 
-use super::{Recorded, Scene};
+use super::{Recorded, TestCase};
 use crate::analysis::Series;
 use crate::promql::{Expr, duration::display};
 use crate::rules::Rule;
@@ -14,12 +14,12 @@ pub(super) fn proof(
     rule: &Rule,
     finding: &Finding,
     recordings: &[Recorded<'_>],
-    scene: &Scene,
+    test_case: &TestCase,
     faulty_fires: bool,
 ) -> Proof {
     let mut alerts =
         vec![("faulty".to_owned(), rule.expr.as_ref().map_or("", Expr::text), faulty_fires)];
-    for (index, control) in scene.controls.iter().enumerate() {
+    for (index, control) in test_case.controls.iter().enumerate() {
         let part = if index == 0 { "control".to_owned() } else { format!("control{}", index + 1) };
         alerts.push((part, control, !faulty_fires));
     }
@@ -51,7 +51,7 @@ pub(super) fn proof(
         );
     }
 
-    let timing = &scene.timing;
+    let timing = &test_case.timing;
     let rules_name = format!("{stem}.rules.yaml");
     let claim = if faulty_fires {
         "fires while the control stays quiet"
@@ -63,10 +63,11 @@ pub(super) fn proof(
         one_line(&finding.message),
         display(timing.evaluation_interval),
         display(timing.sample_interval),
-        if scene.series.is_empty() { " []" } else { "" },
+        if test_case.series.is_empty() { " []" } else { "" },
     );
-    let steps = if scene.falls_silent { 1.0 } else { (timing.end / timing.sample_interval).ceil() };
-    for series in &scene.series {
+    let steps =
+        if test_case.falls_silent { 1.0 } else { (timing.end / timing.sample_interval).ceil() };
+    for series in &test_case.series {
         let (level, rise) = (series.level + 0.0, series.slope * timing.sample_interval);
         let _ = writeln!(
             test,

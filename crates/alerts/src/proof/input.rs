@@ -30,7 +30,7 @@ impl Inputs {
     /// `None` if a selector cannot be served.
     pub(super) fn new(exprs: &[&Expr], recordings: &Recordings<'_>) -> Option<Self> {
         let nodes = || exprs.iter().flat_map(|expr| expr.nodes());
-        if !nodes().all(can_be_staged) {
+        if !nodes().all(has_test_input) {
             return None;
         }
         let selectors = || nodes().filter_map(Expr::selector);
@@ -43,7 +43,11 @@ impl Inputs {
             named.insert(name);
             usual.entry(name).or_insert_with(|| "a".to_owned());
         }
-        for matcher in selectors().flat_map(|it| &it.matchers).collect::<Vec<_>>().into_iter().rev()
+        for matcher in selectors()
+            .flat_map(|selector| &selector.matchers)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
         {
             if let Some(value) = examples(matcher).find(|value| matcher.is_match(value)) {
                 usual.insert(&matcher.name, value);
@@ -51,7 +55,7 @@ impl Inputs {
         }
 
         let mut layouts = [Vec::new(), Vec::new()];
-        for selector in selectors().filter(|it| !recordings.contains_key(it.name())) {
+        for selector in selectors().filter(|selector| !recordings.contains_key(selector.name())) {
             let role = role_of(selector, exprs);
             for (layout, has_all) in layouts.iter_mut().zip([false, true]) {
                 let is_wanted = |name: &str| {
@@ -74,11 +78,12 @@ impl Inputs {
             }
         }
 
-        let numbers = nodes()
-            .filter_map(|node| if let Kind::Number(it) = node.kind { Some(it) } else { None });
+        let numbers = nodes().filter_map(|node| {
+            if let Kind::Number(number) = node.kind { Some(number) } else { None }
+        });
         let near = numbers
-            .filter(|it| it.abs() < 1e15)
-            .flat_map(|it| [it, it / 2.0, it * 2.0 + 1.0, it - 1.0]);
+            .filter(|number| number.abs() < 1e15)
+            .flat_map(|number| [number, number / 2.0, number * 2.0 + 1.0, number - 1.0]);
         Some(Self {
             layouts,
             values: ROUND_VALUES.into_iter().chain(near).collect(),
@@ -138,7 +143,7 @@ impl Iterator for Inputs {
 }
 
 /// Whether promtool 2, with no feature flags, can be given input for it and will read it.
-fn can_be_staged(node: &Expr) -> bool {
+fn has_test_input(node: &Expr) -> bool {
     const NEWER: &[&str] = &[
         "double_exponential_smoothing",
         "first_over_time",
@@ -221,7 +226,7 @@ fn example(pattern: &Hir) -> String {
             let first = class.iter().next().map(regex_syntax::hir::ClassUnicodeRange::start);
             ['0', 'a'].into_iter().find(holds).or(first).into_iter().collect()
         }
-        HirKind::Repetition(it) => example(&it.sub).repeat(it.min as usize),
+        HirKind::Repetition(repetition) => example(&repetition.sub).repeat(repetition.min as usize),
         HirKind::Capture(capture) => example(&capture.sub),
         HirKind::Concat(parts) => parts.iter().map(example).collect(),
         HirKind::Alternation(choices) => choices.first().map(example).unwrap_or_default(),

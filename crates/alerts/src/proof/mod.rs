@@ -12,14 +12,14 @@ use std::collections::HashSet;
 
 use tenantry_findings::{Finding, Proof};
 
-use crate::analysis::{Assumptions, Context, Note, Recording, Sample, Series, Shape, World};
+use crate::analysis::{Assumptions, Context, Data, Note, Recording, Sample, Series, Shape};
 use crate::promql::{self, Expr};
 use crate::rules::Rule;
 use input::Inputs;
 use timing::Timing;
 
 const ATTEMPTS: usize = 300;
-const MOST_RECORDINGS: usize = 32;
+const MAX_RECORDINGS: usize = 32;
 
 pub(crate) enum Claim<'a> {
     Always,
@@ -31,7 +31,7 @@ pub(crate) enum Claim<'a> {
 }
 
 /// One test: some series, and what the rules do on them.
-struct Scene {
+struct TestCase {
     series: Vec<Series>,
     /// The series end after their first few samples.
     falls_silent: bool,
@@ -63,14 +63,14 @@ impl Prover {
             recordings: &recordings,
             should_fire: matches!(claim, Claim::Always),
         };
-        let scene = match claim {
+        let test_case = match claim {
             Claim::Never { silence: Some(seconds), .. } => search.silence(*seconds),
             _ => controls(faulty, finding.fix.as_deref(), claim)
                 .into_iter()
-                .find_map(|it| search.scene(it)),
+                .find_map(|controls| search.test_case(controls)),
         }?;
         let stem = self.file_stem(&rule.name);
-        Some(files::proof(&stem, rule, finding, &recordings, &scene, search.should_fire))
+        Some(files::proof(&stem, rule, finding, &recordings, &test_case, search.should_fire))
     }
 
     fn file_stem(&mut self, alert: &str) -> String {
@@ -103,8 +103,10 @@ fn controls(faulty: &Expr, fix: Option<&str>, claim: &Claim<'_>) -> Vec<Vec<Stri
         Claim::Never { at, .. } => {
             // That the operands return something shows that the input reaches the fault.
             let operands = at.binary().into_iter().flat_map(|binary| [&binary.left, &binary.right]);
-            let operands: Vec<_> =
-                operands.filter(|it| !it.is_scalar).map(|it| it.text().to_owned()).collect();
+            let operands: Vec<_> = operands
+                .filter(|operand| !operand.is_scalar)
+                .map(|operand| operand.text().to_owned())
+                .collect();
             let metric = at.selectors().next().map(|selector| selector.name().to_owned());
             sets.extend([
                 operands.clone(),
@@ -135,7 +137,7 @@ fn add_recordings<'a>(
         for rule in rules {
             add_recordings(
                 context,
-                rule.expr.filter(|_| entered.len() <= MOST_RECORDINGS)?,
+                rule.expr.filter(|_| entered.len() <= MAX_RECORDINGS)?,
                 entered,
                 ordered,
             )?;
@@ -155,12 +157,12 @@ struct Search<'a, 's> {
 }
 
 impl Search<'_, '_> {
-    fn scene(&self, controls: Vec<String>) -> Option<Scene> {
+    fn test_case(&self, controls: Vec<String>) -> Option<TestCase> {
         let parsed: Vec<_> =
             controls.iter().map(|text| promql::parse(text).ok()).collect::<Option<_>>()?;
         let exprs: Vec<_> = self.exprs().chain(&parsed).collect();
         let mut inputs = Inputs::new(&exprs, self.context.recordings)?;
-        let context = self.context.briefly();
+        let context = self.context.for_temporary();
         for timing in Timing::choices(&exprs, self.pending, 0.0) {
             for series in inputs.by_ref().take(ATTEMPTS) {
                 let sample = Sample { series, start: timing.start, end: timing.end };
@@ -169,7 +171,7 @@ impl Search<'_, '_> {
                     .all(|control| fires(&context, control, &sample) == Some(!self.should_fire))
                     && fires(&context, self.faulty, &sample) == Some(self.should_fire)
                 {
-                    return Some(Scene {
+                    return Some(TestCase {
                         series: sample.series,
                         falls_silent: false,
                         timing,
@@ -183,7 +185,7 @@ impl Search<'_, '_> {
     }
 
     /// The series stop, and `absent` notices what the faulty rule does not.
-    fn silence(&self, seconds: f64) -> Option<Scene> {
+    fn silence(&self, seconds: f64) -> Option<TestCase> {
         let exprs: Vec<_> = self.exprs().collect();
         let timing = Timing::choices(&exprs, self.pending, 2.0 * seconds + 1200.0).next()?;
         let Sample { series, .. } = Inputs::new(&exprs, self.context.recordings)?
@@ -191,7 +193,7 @@ impl Search<'_, '_> {
             .map(|series| Sample { series, start: timing.start, end: timing.end })
             .find(|sample| result(self.context, self.faulty, sample).is_some())?;
         let controls = vec![format!("absent({})", series.first()?.name)];
-        Some(Scene { series, falls_silent: true, timing, controls })
+        Some(TestCase { series, falls_silent: true, timing, controls })
     }
 
     fn exprs(&self) -> impl Iterator<Item = &Expr> {
@@ -201,7 +203,7 @@ impl Search<'_, '_> {
 
 /// What an expression returns on a sample, unless that sample is unfit for a proof.
 fn result<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<Shape<'a>> {
-    let analysis = context.analyse(expr, Assumptions::ALL, World::Sample(sample));
+    let analysis = context.analyse(expr, Assumptions::ALL, Data::Sample(sample));
     let is_fit = !analysis.notes.iter().any(|note| matches!(note, Note::Unprovable));
     is_fit.then_some(analysis.shape)
 }
@@ -210,6 +212,6 @@ fn result<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<
 fn fires<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<bool> {
     let shape = result(context, expr, sample)?;
     // `for` needs one and the same series all along.
-    let is_steady = shape.branches.iter().any(|branch| branch.is_always_there);
+    let is_steady = shape.branches.iter().any(|branch| branch.is_always_present);
     (is_steady || shape.is_empty()).then_some(is_steady)
 }

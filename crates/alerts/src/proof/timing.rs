@@ -5,7 +5,7 @@ use crate::promql::{Expr, Kind};
 
 const MINUTE: f64 = 60.0;
 const EVALUATIONS: f64 = 60.0;
-const MOST_SAMPLES: f64 = 200_000.0;
+const MAX_SAMPLES: f64 = 200_000.0;
 /// Of the clock, for rules that compare it with a threshold: two hours, two days, two months, two years.
 const HORIZONS: [f64; 5] = [0.0, 7200.0, 172_800.0, 5_356_800.0, 63_072_000.0];
 
@@ -41,8 +41,8 @@ impl Timing {
         }
         let reach = deepest + subqueries;
         // A subquery without a step takes the interval of evaluation for one.
-        let is_stepless =
-            nodes().any(|it| matches!(&it.kind, Kind::Subquery(it) if it.step.is_none()));
+        let is_stepless = nodes()
+            .any(|node| matches!(&node.kind, Kind::Subquery(subquery) if subquery.step.is_none()));
         let reads_clock = nodes().any(|node| matches!(node.kind, Kind::Call("time", _)));
         let horizons = HORIZONS.into_iter().take(if reads_clock { HORIZONS.len() } else { 1 });
 
@@ -58,7 +58,7 @@ impl Timing {
             } else {
                 evaluation_interval
             };
-            let is_quick = end / sample_interval <= MOST_SAMPLES
+            let is_quick = end / sample_interval <= MAX_SAMPLES
                 && end / evaluation_interval <= 50.0 * EVALUATIONS;
             is_quick.then(|| Self {
                 start: whole(start),

@@ -1,22 +1,47 @@
 //! Walks a document for rules: in a rule file, in a Kubernetes object, or anywhere in Helm values.
 
-use std::collections::HashSet;
-
-use tenantry_findings::{Finding, NotChecked, Place, Report, Severity};
+use tenantry_findings::{Place, Report};
 use tenantry_manifests::{Node, Object, nearest};
 
-use super::fields::{self, Flaw, Strictness};
-use super::may_hold_rules;
-use crate::catalogue::INVALID_FIELD;
+use super::fields;
+
+/// What reads the fields next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Strictness {
+    /// The engine itself.
+    File,
+    /// An API server. Of a repeated key the last is kept.
+    Object,
+    /// A template, which may have fields of its own.
+    Embedded,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Level {
+    /// The top of a rule file, or an object's `spec`.
+    File,
+    Group,
+    Rule,
+}
+
+/// A mapping whose fields can be checked.
+pub(crate) struct Section {
+    pub level: Level,
+    /// What a message calls it.
+    pub name: String,
+    pub file: String,
+    pub node: Node,
+    pub strictness: Strictness,
+}
 
 /// A rule whose expression is yet to be parsed.
-pub(super) struct Written {
+pub(super) struct RawRule {
     pub name: String,
     pub is_alert: bool,
     pub node: Node,
     pub labels: Vec<(String, String)>,
-    /// Its group, if it is the first rule there.
     pub group: Option<Node>,
+    pub index_in_group: usize,
     /// What its group says it is written in, if that is not PromQL.
     pub language: Option<String>,
     pub is_vmrule: bool,
@@ -26,16 +51,23 @@ pub(super) struct Written {
 pub(super) struct Finder<'a> {
     file: &'a str,
     report: &'a mut Report,
+    sections: &'a mut Vec<Section>,
     strictness: Strictness,
     is_vmrule: bool,
-    found: Vec<Written>,
+    found: Vec<RawRule>,
 }
 
 impl<'a> Finder<'a> {
-    pub(super) fn rules_in(document: &Node, file: &'a str, report: &'a mut Report) -> Vec<Written> {
+    pub(super) fn rules_in(
+        document: &Node,
+        file: &'a str,
+        report: &'a mut Report,
+        sections: &'a mut Vec<Section>,
+    ) -> Vec<RawRule> {
         let mut finder = Self {
             file,
             report,
+            sections,
             strictness: Strictness::Embedded,
             is_vmrule: false,
             found: Vec::new(),
@@ -78,12 +110,11 @@ impl<'a> Finder<'a> {
     /// Looks for rules where nothing says that there are any.
     fn search(&mut self, node: &Node) {
         if is_rule(node) {
-            return self.rule(node, None, false);
+            return self.rule(node, None, 0);
         }
-        if node
-            .get("rules")
-            .is_some_and(|rules| rules.items().iter().any(|it| is_rule(it) || is_grafanas(it)))
-        {
+        if node.get("rules").is_some_and(|rules| {
+            rules.items().iter().any(|rule| is_rule(rule) || is_grafanas(rule))
+        }) {
             return self.group(node);
         }
         if node.as_str().is_some_and(|text| text.contains('\n') && may_hold_rules(text)) {
@@ -95,21 +126,13 @@ impl<'a> Finder<'a> {
     }
 
     fn groups_of(&mut self, holder: &Node) {
-        self.flaws("the rule file", None, fields::of_holder(holder, self.strictness));
-        let mut names = HashSet::new();
+        self.section(Level::File, "the rule file", holder);
         for (key, value) in holder.entries() {
             if nearest(key.as_str().unwrap_or_default(), ["groups"]).is_none() || !value.is_list() {
                 self.search(value);
                 continue;
             }
             for group in value.items() {
-                if let Some(name) = group.get("name")
-                    && !names.insert(name.as_str())
-                    && !name.as_str().is_some_and(crate::promql::has_placeholder)
-                {
-                    let flaw = Flaw::error(name, "has the name of an earlier group".to_owned());
-                    self.flaws(&fields::group_name(group), Some(group), vec![flaw]);
-                }
                 self.group(group);
             }
         }
@@ -120,67 +143,52 @@ impl<'a> Finder<'a> {
         if rules.iter().any(is_grafanas) {
             return self.skip(group, "Grafana's own alert rules");
         }
-        self.flaws(
-            &fields::group_name(group),
-            Some(group),
-            fields::of_group(group, self.strictness),
-        );
+        let name = group.get("name").and_then(Node::as_str).map(|name| format!("group {name}"));
+        self.section(Level::Group, name.as_deref().unwrap_or("a group"), group);
         for (index, rule) in rules.iter().enumerate() {
             if self.strictness != Strictness::Embedded || is_rule(rule) {
-                self.rule(rule, Some(group), index == 0);
+                self.rule(rule, Some(group), index);
             }
         }
     }
 
-    fn rule(&mut self, node: &Node, group: Option<&Node>, is_first: bool) {
+    fn rule(&mut self, node: &Node, group: Option<&Node>, index_in_group: usize) {
         let text_of =
-            |field| field_like(node, field).and_then(Node::as_str).filter(|it| !it.is_empty());
+            |field| field_like(node, field).and_then(Node::as_str).filter(|text| !text.is_empty());
         let name = text_of("alert").or_else(|| text_of("record")).unwrap_or("a rule");
-        self.flaws(name, Some(node), fields::of_rule(node, self.strictness));
+        self.section(Level::Rule, name, node);
         if !node.is_mapping() {
             return;
         }
         let labels = group
             .into_iter()
             .chain([node])
-            .filter_map(|it| it.get("labels"))
+            .filter_map(|holder| holder.get("labels"))
             .flat_map(Node::entries);
         let text = |node: &Node| node.as_str().unwrap_or_default().to_owned();
         let language = group.and_then(|group| group.get("type")?.as_str());
-        self.found.push(Written {
+        self.found.push(RawRule {
             name: name.to_owned(),
             is_alert: text_of("alert").is_some() || text_of("record").is_none(),
             node: node.clone(),
             labels: labels.map(|(name, value)| (text(name), text(value))).collect(),
-            group: group.filter(|_| is_first).cloned(),
-            language: language.filter(|it| matches!(*it, "graphite" | "vlogs")).map(str::to_owned),
+            group: group.cloned(),
+            index_in_group,
+            language: language
+                .filter(|name| matches!(*name, "graphite" | "vlogs"))
+                .map(str::to_owned),
             is_vmrule: self.is_vmrule,
             shows_vmalert: fields::shows_vmalert(node, group),
         });
     }
 
-    fn flaws(&mut self, subject: &str, scope: Option<&Node>, flaws: Vec<Flaw<'_>>) {
-        for flaw in flaws {
-            let severity = if flaw.is_fatal { Severity::Error } else { Severity::Warning };
-            let message = format!("{subject} {}", flaw.predicate);
-            let finding =
-                Finding::new(&INVALID_FIELD, severity, self.first_line(flaw.at), subject, message);
-            let scope = scope.unwrap_or(flaw.at).span().cloned();
-            self.report.findings.push(Finding { scope, fix: flaw.fix, ..finding });
-        }
+    fn section(&mut self, level: Level, name: &str, node: &Node) {
+        let (name, file, node) = (name.to_owned(), self.file.to_owned(), node.clone());
+        self.sections.push(Section { level, name, file, node, strictness: self.strictness });
     }
 
     fn skip(&mut self, node: &Node, reason: &str) {
-        let place = self.first_line(node);
-        self.report.coverage.skipped.push(NotChecked { place, reason: reason.to_owned() });
-    }
-
-    fn first_line(&self, node: &Node) -> Place {
-        let Some(mut span) = node.span().cloned() else {
-            return Place::Named(self.file.to_owned());
-        };
-        span.bytes.end = span.bytes.start + span.text().find('\n').unwrap_or(span.text().len());
-        Place::Text(span)
+        self.report.skip(first_line(node, self.file), reason);
     }
 }
 
@@ -205,4 +213,31 @@ fn holds_rule(document: &Node) -> bool {
     let mut rules =
         groups.iter().filter_map(|group| field_like(group, "rules")).flat_map(Node::items);
     rules.any(|rule| ["alert", "record", "expr"].iter().any(|field| rule.get(field).is_some()))
+}
+
+/// Whether a file is worth parsing. Most of a repository is not.
+pub fn may_hold_rules(text: &str) -> bool {
+    let has_key = |key: &str| {
+        text.match_indices(key).any(|(start, _)| {
+            let after = text[start + key.len()..].trim_start_matches(['"', '\'', ' ', '\\']);
+            after.starts_with(':')
+                && !text[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_')
+        })
+    };
+    let is_of_kind = |kind| {
+        text.lines()
+            .any(|line| line.strip_prefix("kind:").is_some_and(|named| named.trim() == kind))
+    };
+    let names_rule = has_key("alert") || has_key("record");
+    (has_key("expr") && (names_rule || has_key("groups")))
+        || (names_rule && has_key("groups") && has_key("rules"))
+        || is_of_kind("PrometheusRule")
+        || is_of_kind("VMRule")
+}
+
+/// The first line of a node, which is enough to underline.
+pub(crate) fn first_line(node: &Node, file: &str) -> Place {
+    let Some(mut span) = node.span().cloned() else { return Place::Named(file.to_owned()) };
+    span.bytes.end = span.bytes.start + span.text().find('\n').unwrap_or(span.text().len());
+    Place::Text(span)
 }

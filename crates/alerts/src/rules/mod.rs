@@ -1,15 +1,24 @@
-//! Finds the rules in the input, and reports what keeps one from being loaded or checked.
+//! Finds the rules in the input and parses their expressions.
 
-mod fields;
+pub(crate) mod fields;
 mod find;
 
 use rayon::prelude::*;
-use tenantry_findings::{Check, Engine, Finding, NotChecked, Place, Report, Severity};
-use tenantry_manifests::{Input, Node, SkipReason, Skipped};
+use tenantry_findings::{Check, Engine, Finding, Place, Report, Severity};
+use tenantry_manifests::{Input, Node, Skipped, has_helm_action};
 
-use crate::catalogue::{INVALID_EXPRESSION, INVALID_YAML};
-use crate::promql::{self, Expr, Mistake, Refusal};
-use find::{Finder, Written};
+use crate::promql::{self, Expr, ParseError};
+pub use find::may_hold_rules;
+use find::{Finder, RawRule};
+pub(crate) use find::{Level, Section, Strictness, first_line};
+
+/// Everything about rules that the input holds.
+pub(crate) struct RuleFiles {
+    pub rules: Vec<Rule>,
+    pub sections: Vec<Section>,
+    /// Files and documents that could not be parsed.
+    pub unread: Vec<Skipped>,
+}
 
 pub(crate) struct Rule {
     pub name: String,
@@ -19,6 +28,9 @@ pub(crate) struct Rule {
     pub engine: Engine,
     /// `None` if it could not be read.
     pub expr: Option<Expr>,
+    pub parse_error: Option<ParseError>,
+    pub group: Option<Node>,
+    pub index_in_group: usize,
     /// `for`, in seconds.
     pub pending: f64,
     /// Its group's, then its own.
@@ -43,143 +55,108 @@ impl Rule {
         predicate: &str,
     ) -> Finding {
         let message = format!("{} {predicate}", self.name);
-        let finding = Finding::new(check, severity, place, &self.name, message);
-        Finding { scope: self.node.span().cloned(), ..finding }
+        Finding::new(check, severity, place, &self.name, message).in_scope(self.node.span())
     }
-}
 
-/// Whether a file is worth parsing. Most of a repository is not.
-pub fn may_hold_rules(text: &str) -> bool {
-    let has_key = |key: &str| {
-        text.match_indices(key).any(|(start, _)| {
-            let after = text[start + key.len()..].trim_start_matches(['"', '\'', ' ', '\\']);
-            after.starts_with(':')
-                && !text[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_')
+    pub(crate) fn expr_text(&self) -> &str {
+        self.node.get("expr").and_then(Node::as_str).unwrap_or_default()
+    }
+
+    /// Why the expression is left alone, if it did not parse here but may suit its engine.
+    pub(crate) fn why_not_checked(&self) -> Option<String> {
+        let is_vmalert = self.engine == Engine::VictoriaMetrics;
+        match self.parse_error.as_ref()? {
+            ParseError::NotChecked(why) => Some(why.clone()),
+            ParseError::MetricsQl(error) if is_vmalert => Some(error.why.clone()),
+            ParseError::NotPromQl(error) if is_vmalert => {
+                Some(format!("perhaps MetricsQL ({})", error.why))
+            }
+            _ => None,
+        }
+    }
+
+    /// The key, node and text of each template under these fields of an alert, unless another tool
+    /// is yet to render it.
+    pub(crate) fn templates(&self, fields: &[&str]) -> impl Iterator<Item = (&Node, &Node, &str)> {
+        let mappings =
+            fields.iter().filter(|_| self.is_alert).filter_map(|field| self.node.get(field));
+        let all = mappings
+            .flat_map(Node::entries)
+            .filter_map(|(key, value)| Some((key, value, value.as_str()?)));
+        all.filter(|(.., text)| {
+            text.contains("{{")
+                && !has_helm_action(text)
+                && !text.contains("$$")
+                && !text.contains("{%")
         })
-    };
-    let is_of_kind = |kind| {
-        text.lines().any(|line| line.strip_prefix("kind:").is_some_and(|it| it.trim() == kind))
-    };
-    let names_rule = has_key("alert") || has_key("record");
-    (has_key("expr") && (names_rule || has_key("groups")))
-        || (names_rule && has_key("groups") && has_key("rules"))
-        || is_of_kind("PrometheusRule")
-        || is_of_kind("VMRule")
+    }
 }
 
-pub(crate) fn read(input: &Input, engine: Option<Engine>, report: &mut Report) -> Vec<Rule> {
+/// Reads the rules, and reports which of them can be checked.
+pub(crate) fn read(input: &Input, engine: Option<Engine>, report: &mut Report) -> RuleFiles {
     for skipped in &input.skipped {
-        account_for(skipped, report);
+        let place =
+            skipped.span.clone().map_or_else(|| Place::Named(skipped.file.clone()), Place::Text);
+        report.skip(place, skipped.reason.to_string());
     }
-    // Scripts read this count even when it is 0.
-    report.coverage.checked.entry("rules").or_default();
-    let mut documents = Vec::new();
+    let (mut documents, mut sections) = (Vec::new(), Vec::new());
     for file in &input.files {
         let name = file.source.name();
-        documents
-            .extend(file.documents.iter().map(|it| (name, Finder::rules_in(it, name, report))));
-    }
-    let parsed: Vec<Vec<_>> =
-        documents.par_iter().map(|(_, found)| found.par_iter().map(parse).collect()).collect();
-
-    let mut rules = Vec::new();
-    for ((file, found), parsed) in documents.into_iter().zip(parsed) {
-        // vmalert reads plain rule files too, and its operator converts a PrometheusRule.
-        let shows_vmalert = found.iter().any(|written| written.shows_vmalert)
-            || parsed.iter().flatten().any(|it| matches!(it, Err(Refusal::MetricsQl(_))));
-        let guessed = if shows_vmalert { Engine::VictoriaMetrics } else { Engine::Prometheus };
-        for (written, parsed) in found.into_iter().zip(parsed) {
-            let engine =
-                if written.is_vmrule { Engine::VictoriaMetrics } else { engine.unwrap_or(guessed) };
-            rules.push(finish(written, parsed, engine, file, report));
+        for document in &file.documents {
+            documents.push((name, Finder::rules_in(document, name, report, &mut sections)));
         }
     }
-    rules
-}
+    let rules: Vec<_> = documents
+        .into_par_iter()
+        .flat_map_iter(|(file, found)| parse_document(file, found, engine))
+        .collect();
 
-fn account_for(skipped: &Skipped, report: &mut Report) {
-    let place =
-        skipped.span.clone().map_or_else(|| Place::Named(skipped.file.clone()), Place::Text);
-    let holds_rules = skipped.span.as_ref().is_some_and(|span| may_hold_rules(span.source.text()));
-    match &skipped.reason {
-        SkipReason::Invalid(why) if holds_rules => {
-            let message = format!("the rules in this document cannot be loaded: {why}");
-            let finding =
-                Finding::new(&INVALID_YAML, Severity::Error, place.clone(), &skipped.file, message);
-            report.findings.push(finding);
+    report.count_checked("rules", 0);
+    for rule in &rules {
+        if let Some(why) = rule.why_not_checked() {
+            report.skip(rule.place_in_expr(0..0), format!("{}: {why}", rule.name));
+        } else {
+            report.count_checked("rules", 1);
+            report.coverage.files.insert(rule.file.clone());
         }
-        _ => {}
     }
-    report.coverage.skipped.push(NotChecked { place, reason: skipped.reason.to_string() });
+    RuleFiles { rules, sections, unread: input.skipped.clone() }
 }
 
-fn parse(written: &Written) -> Option<Result<Expr, Refusal>> {
-    let text = written.node.get("expr")?.as_str()?;
-    Some(match &written.language {
-        Some(language) => Err(Refusal::NotChecked(format!("its group is of type {language}"))),
+fn parse_document(file: &str, found: Vec<RawRule>, engine: Option<Engine>) -> Vec<Rule> {
+    let parsed: Vec<_> = found.par_iter().map(parse).collect();
+    // vmalert reads plain rule files too, and its operator converts a PrometheusRule.
+    let shows_vmalert = found.iter().any(|raw| raw.shows_vmalert)
+        || parsed.iter().flatten().any(|result| matches!(result, Err(ParseError::MetricsQl(_))));
+    let guessed = if shows_vmalert { Engine::VictoriaMetrics } else { Engine::Prometheus };
+    let rules = found.into_iter().zip(parsed).map(|(raw, parsed)| {
+        let (expr, parse_error) = match parsed.transpose() {
+            Ok(expr) => (expr, None),
+            Err(error) => (None, Some(error)),
+        };
+        let pending =
+            raw.node.get("for").and_then(Node::as_str).and_then(promql::duration::seconds);
+        Rule {
+            name: raw.name,
+            is_alert: raw.is_alert,
+            file: file.to_owned(),
+            node: raw.node,
+            engine: if raw.is_vmrule { Engine::VictoriaMetrics } else { engine.unwrap_or(guessed) },
+            expr,
+            parse_error,
+            group: raw.group,
+            index_in_group: raw.index_in_group,
+            pending: pending.unwrap_or_default(),
+            labels: raw.labels,
+        }
+    });
+    rules.collect()
+}
+
+fn parse(raw: &RawRule) -> Option<Result<Expr, ParseError>> {
+    let text = raw.node.get("expr")?.as_str()?;
+    Some(match &raw.language {
+        Some(language) => Err(ParseError::NotChecked(format!("its group is of type {language}"))),
         None => promql::parse(text),
     })
-}
-
-fn finish(
-    written: Written,
-    parsed: Option<Result<Expr, Refusal>>,
-    engine: Engine,
-    file: &str,
-    report: &mut Report,
-) -> Rule {
-    let Written { name, is_alert, node, labels, .. } = written;
-    let pending = node.get("for").and_then(Node::as_str).and_then(promql::duration::seconds);
-    let (file, pending) = (file.to_owned(), pending.unwrap_or_default());
-    let mut rule = Rule { name, is_alert, file, node, engine, expr: None, pending, labels };
-    report.findings.extend(fields::bad_durations(&rule, written.group.as_ref()));
-
-    let is_lenient = engine == Engine::VictoriaMetrics;
-    let not_checked = match parsed {
-        Some(Err(Refusal::NotChecked(why))) => Some(why),
-        Some(Err(Refusal::MetricsQl(mistake))) if is_lenient => Some(mistake.why),
-        Some(Err(Refusal::NotPromQl(mistake))) if is_lenient => {
-            Some(format!("perhaps MetricsQL ({})", mistake.why))
-        }
-        Some(Err(Refusal::Broken(mistake) | Refusal::MetricsQl(mistake))) => {
-            report.findings.push(invalid(&rule, &mistake));
-            None
-        }
-        Some(Err(Refusal::NotPromQl(mistake))) => {
-            let mut finding = invalid(&rule, &mistake);
-            if mistake.instead.is_none() && !mistake.why.contains("cannot follow") {
-                finding.assumptions.push(
-                    "Prometheus evaluates it; if vmalert does, pass `--engine victoriametrics`"
-                        .to_owned(),
-                );
-            }
-            report.findings.push(finding);
-            None
-        }
-        Some(Ok(expr)) => {
-            rule.expr = Some(expr);
-            None
-        }
-        // The missing expression has been reported.
-        None => None,
-    };
-    if let Some(why) = not_checked {
-        let reason = format!("{}: {why}", rule.name);
-        report.coverage.skipped.push(NotChecked { place: rule.place_in_expr(0..0), reason });
-    } else {
-        *report.coverage.checked.entry("rules").or_default() += 1;
-        report.coverage.files.insert(rule.file.clone());
-    }
-    rule
-}
-
-fn invalid(rule: &Rule, mistake: &Mistake) -> Finding {
-    let place = rule.place_in_expr(mistake.at.clone());
-    let predicate = format!("does not parse: {}", mistake.why);
-    let text = rule.node.get("expr").and_then(Node::as_str).unwrap_or_default();
-    let fix = mistake.instead.as_ref().map(|instead| {
-        [&text[..mistake.at.start], instead, &text[mistake.at.end..]].concat().trim().to_owned()
-    });
-    let fix = fix.filter(|fix| promql::parse(fix).is_ok());
-    Finding { fix, ..rule.finding(&INVALID_EXPRESSION, Severity::Error, place, &predicate) }
 }

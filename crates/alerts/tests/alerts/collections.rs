@@ -16,16 +16,16 @@ fn check_folder(folder: &std::path::Path) -> Report {
 
 #[test]
 fn every_known_fault_is_found_and_every_error_is_proved() {
-    let Some(folder) = tenantry_testbed::reference().map(|it| it.join("rules")) else { return };
+    let Some(folder) = tenantry_testbed::reference().map(|root| root.join("rules")) else { return };
     let Some(promtool) = Promtool::or_skip() else { return };
     let report = check_folder(&folder);
     assert!(report.coverage.checked["rules"] > 1000);
 
     let errors: Vec<_> =
-        report.findings.iter().filter(|it| it.severity == Severity::Error).collect();
+        report.findings.iter().filter(|finding| finding.severity == Severity::Error).collect();
     let rows = errors.iter().map(|error| {
         let file = std::path::Path::new(error.place.file()).strip_prefix(&folder).unwrap();
-        format!("{}\t{}\t{}", file.display(), error.subject, error.check.class.name())
+        format!("{}\t{}\t{}", file.display(), error.subject, error.check.class)
     });
     let rows: BTreeSet<_> = rows.collect();
     let known = fs::read_to_string(folder.join("faults.tsv")).unwrap();
@@ -35,7 +35,7 @@ fn every_known_fault_is_found_and_every_error_is_proved() {
 
     let proofs = errors
         .iter()
-        .map(|it| it.proof.clone().unwrap_or_else(|| panic!("unproved: {}", it.message)));
+        .map(|error| error.proof.clone().unwrap_or_else(|| panic!("unproved: {}", error.message)));
     promtool.confirm(&proofs.collect::<Vec<_>>());
 }
 

@@ -1,6 +1,7 @@
-//! The checks as a whole: rules in, findings out, and promtool as the judge.
+//! The checks as a whole: rules in, findings out, and promtool to confirm them.
 
 mod collections;
+mod each_check;
 mod input;
 mod promtool;
 mod property;
@@ -34,7 +35,11 @@ fn alert(expr: &str) -> String {
 
 /// Such as `error lost-le`, for each finding.
 fn found(report: &Report) -> Vec<String> {
-    report.findings.iter().map(|it| format!("{} {}", it.severity.name(), it.check.name)).collect()
+    report
+        .findings
+        .iter()
+        .map(|finding| format!("{} {}", finding.severity, finding.check.name))
+        .collect()
 }
 
 fn underlined(finding: &Finding) -> &str {

@@ -1,4 +1,4 @@
-//! An error is never wrong: random expressions on random series, with real engines as the judges.
+//! An error is never wrong: random expressions on random series, run on real engines.
 
 use std::fmt::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -33,11 +33,11 @@ fn claims(kind: &str, count: usize) -> Claims {
     let mut claims = Claims::default();
     for finding in report.findings.iter().filter(|finding| finding.severity == Severity::Error) {
         let expr = exprs[finding.subject.parse::<usize>().expect("an index")].clone();
-        let needs_series = finding.assumptions.iter().any(|it| it.contains("also exist"));
+        let needs_series = finding.assumptions.iter().any(|text| text.contains("also exist"));
         // These hide series that exist, or ask for a label that the data lacks.
         let may_starve_a_join = ["or on", "or ignoring", "topk", "label_replace", "count_values"]
             .iter()
-            .any(|it| expr.contains(it));
+            .any(|shape| expr.contains(shape));
         match finding.check.class {
             Class::NeverFires => claims.never.push(expr),
             Class::AlwaysFires if needs_series && may_starve_a_join => {}
@@ -95,11 +95,14 @@ fn disagreements(
     let ignored =
         ["duplicate series", "multiple matches", "same labelset", "Unit Testing", "FAILED:"];
     let lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
-    lines.filter(|line| !ignored.iter().any(|it| line.contains(it))).collect::<Vec<_>>().join("\n")
+    lines
+        .filter(|line| !ignored.iter().any(|text| line.contains(text)))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 #[test]
-fn prometheus_bears_out_every_error() {
+fn prometheus_confirms_every_error() {
     let Some(promtool) = Promtool::or_skip() else { return };
     let claims = claims("PrometheusRule", 2500);
     let (data, full) = (draw(&data_sets(), 6), draw(&full_data_sets(), 3));
@@ -109,12 +112,12 @@ fn prometheus_bears_out_every_error() {
         disagreements(&promtool, &claims.unconditional, true, &full),
     ];
     assert!(wrong.concat().is_empty(), "{}", wrong.join("\n\n"));
-    // The judge can say no.
+    // The comparison can fail.
     assert!(disagreements(&promtool, &["g > 0".to_owned()], false, &data).contains("g > 0"));
 }
 
 #[test]
-fn victoriametrics_bears_out_every_error_in_a_vmrule() {
+fn victoriametrics_confirms_every_error_in_a_vmrule() {
     const HOUR: u64 = 3600;
     let Some(program) = programs::from_debian_or_skip("victoria-metrics") else { return };
     let store = MetricsStore::victoria_metrics(&program, &[]).unwrap();
@@ -137,7 +140,8 @@ fn victoriametrics_bears_out_every_error_in_a_vmrule() {
     let mut samples = String::new();
     for (start, all) in &data {
         for (series, values) in all {
-            let values = (0..).zip(values.split(' ')).filter(|(_, it)| it.parse::<f64>().is_ok());
+            let values =
+                (0..).zip(values.split(' ')).filter(|(_, value)| value.parse::<f64>().is_ok());
             for (minute, value) in values {
                 writeln!(samples, "{series} {value} {}", (start + minute * 60) * 1000).unwrap();
             }
@@ -175,8 +179,11 @@ fn promtool_passes_the_proofs_of_random_faults() {
         .into_iter()
         .map(|expr| json!({"alert": "A", "expr": expr, "for": "3m"}));
     let input = tenantry_manifests::Input::from_text("rules.yaml", rule_file(&rules.collect()));
-    let proofs: Vec<_> =
-        crate::check_input(&input, true).findings.into_iter().filter_map(|it| it.proof).collect();
+    let proofs: Vec<_> = crate::check_input(&input, true)
+        .findings
+        .into_iter()
+        .filter_map(|finding| finding.proof)
+        .collect();
     assert!(proofs.len() > 30, "{}", proofs.len());
     promtool.confirm(&proofs);
 }

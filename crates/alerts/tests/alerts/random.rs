@@ -87,7 +87,11 @@ pub(crate) fn data_sets() -> impl Strategy<Value = Vec<Series>> {
 /// Every series that a selector can ask for, at all times, as an alert without a condition assumes.
 pub(crate) fn full_data_sets() -> impl Strategy<Value = Vec<Series>> {
     let steady = |all: &'static str| {
-        select(all.split(';').filter(|it| !it.contains(['_', 's', 'N', 'I'])).collect::<Vec<_>>())
+        select(
+            all.split(';')
+                .filter(|values| !values.contains(['_', 's', 'N', 'I']))
+                .collect::<Vec<_>>(),
+        )
     };
     (steady(GAUGES), steady(GAUGES), steady(COUNTERS)).prop_map(|(g, h, counter)| {
         let mut all = Vec::new();

@@ -57,7 +57,7 @@ fn a_fault_in_a_recording_rule_is_shown_in_both_places() {
         (underlined(finding), finding.related.as_ref().unwrap().0.text()),
         ("s", "vector(0)")
     );
-    assert!(finding.assumptions.iter().any(|it| it.contains("recorded")));
+    assert!(finding.assumptions.iter().any(|text| text.contains("recorded")));
 }
 
 #[test]
@@ -117,8 +117,10 @@ fn templates_are_read_as_go_reads_them() {
     ] {
         let rule = json!({"alert": "A", "expr": "sum by (a) (m) > 1", field: {"x": template}});
         let report = check(&rule_file(&json!([rule])));
-        let first =
-            report.findings.first().map(|it| (it.check.name, underlined(it).replace('\\', "")));
+        let first = report
+            .findings
+            .first()
+            .map(|finding| (finding.check.name, underlined(finding).replace('\\', "")));
         assert_eq!(first, expected.map(|(name, text)| (name, text.to_owned())), "{template}");
     }
 }

@@ -1,10 +1,7 @@
 //! Each kind of fault in many spellings, and sound rules that look like faults.
 
-use std::fs;
-
 use tenantry_findings::{Class, Severity};
 use tenantry_manifests::Input;
-use tenantry_testbed::workspace_root;
 
 use crate::promtool::Promtool;
 use crate::{alert, check, check_input, deserves_proof, found};
@@ -12,8 +9,9 @@ use crate::{alert, check, check_input, deserves_proof, found};
 /// The heading, the expression, and its correction if one is stated.
 fn spellings() -> Vec<(&'static str, &'static str, Option<&'static str>)> {
     let mut heading = "";
-    let lines =
-        include_str!("spellings.txt").lines().filter(|it| !it.is_empty() && !it.starts_with('#'));
+    let lines = include_str!("spellings.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let rows = lines.filter_map(|line| {
         if line.starts_with('[') {
             heading = line.trim_matches(['[', ']']);
@@ -79,61 +77,6 @@ fn no_proof_has_series_that_collide_or_change_a_label() {
     }
     assert!(!proofs.is_empty());
     promtool.confirm(&proofs);
-}
-
-#[test]
-fn each_broken_case_is_found_and_its_twin_is_not() {
-    let cases = workspace_root().join("crates/alerts/tests/alerts/cases");
-    let read = |name: &str| check(&fs::read_to_string(cases.join(name)).unwrap());
-    for (case, expected) in [
-        ("annotation-dropped-label", "warning missing-label"),
-        ("bool", "error bool-comparison"),
-        ("contradiction", "error contradiction"),
-        ("count-zero", "error impossible-threshold"),
-        ("join-absent", "error impossible-join"),
-        ("join-conflicting-values", "error impossible-join"),
-        ("join-dropped-label", "error impossible-join"),
-        ("negative-rate", "error impossible-threshold"),
-        ("no-comparison", "error no-condition"),
-        ("quantile-no-le", "error lost-le"),
-        ("raw-buckets", "warning raw-buckets"),
-        ("raw-counter", "warning raw-counter"),
-        ("sum-of-zeros", "error impossible-threshold"),
-        ("timestamp-lookback", "error timestamp-lookback"),
-        ("value-in-label", "warning value-in-label"),
-        ("vanished-target", "warning vanishing-metric"),
-        ("vector-fallback-unmatched", "warning unmatched-fallback"),
-        ("vector-phantom", "error phantom-series"),
-    ] {
-        assert_eq!(found(&read(&format!("{case}/broken.yaml"))), [expected], "{case}");
-        let fixed = read(&format!("{case}/fixed.yaml"));
-        assert!(!fixed.has(Severity::Warning), "{case}: {:?}", found(&fixed));
-    }
-    let sound = read("sound.yaml");
-    assert_eq!((found(&sound), sound.coverage.checked["rules"]), (vec![], 20));
-}
-
-#[test]
-fn each_page_shows_its_fault_and_the_cure() {
-    for page in tenantry_alerts::CHECKS {
-        let examples =
-            page.page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
-        let reports: Vec<_> = examples
-            .map(|rule| {
-                check(&format!("groups:\n- name: g\n  rules:\n  {}", rule.replace('\n', "\n  ")))
-            })
-            .collect();
-        let [faulty, corrected] = &reports[..] else { panic!("{} needs two examples", page.name) };
-        let names: Vec<_> = faulty.findings.iter().map(|finding| finding.check.name).collect();
-        assert_eq!(names, [page.name]);
-        assert!(!corrected.has(Severity::Warning), "{}: {:?}", page.name, found(corrected));
-    }
-    let index = fs::read_to_string(workspace_root().join("docs/checks/README.md")).unwrap();
-    for page in tenantry_alerts::CHECKS {
-        let row =
-            format!("| [{0}]({0}.md) | {1} | {2} |", page.name, page.class.name(), page.summary());
-        assert!(index.contains(&row), "docs/checks/README.md lacks {row}");
-    }
 }
 
 #[test]

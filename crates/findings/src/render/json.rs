@@ -77,7 +77,7 @@ fn finding(finding: &Finding) -> JsonFinding<'_> {
     let (end_line, end_column) = end.map(|at| (at.line, at.column)).unzip();
     JsonFinding {
         check: finding.check.name,
-        class: finding.check.class.name(),
+        class: finding.check.class.into(),
         severity: finding.severity,
         file: finding.place.file(),
         line,

@@ -45,7 +45,7 @@ fn rule(check: &Check) -> Value {
         "id": check.name,
         "shortDescription": {"text": check.summary()},
         "help": {"text": check.page, "markdown": check.page},
-        "properties": {"tags": [check.class.name()]},
+        "properties": {"tags": [check.class.to_string()]},
     })
 }
 

@@ -1,4 +1,4 @@
-//! For a person: findings as a compiler shows them, the gravest last, then the coverage.
+//! For a person: findings as a compiler shows them, the most severe last, then the coverage.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -47,9 +47,12 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
     for note in &report.coverage.notes {
         let _ = writeln!(out, "{note}");
     }
-    if let Some(gravest) = report.findings.iter().max_by_key(|finding| finding.severity) {
-        let _ =
-            writeln!(out, "For more on a check, run `tenantry explain {}`.", gravest.check.name);
+    if let Some(most_severe) = report.findings.iter().max_by_key(|finding| finding.severity) {
+        let _ = writeln!(
+            out,
+            "For more on a check, run `tenantry explain {}`.",
+            most_severe.check.name
+        );
     }
     let _ = writeln!(out, "{}", summary(report));
     out

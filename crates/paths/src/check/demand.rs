@@ -124,7 +124,7 @@ impl Demand {
             format!("{namespace} {verb} cut off from {title}: for {url}, {detail}{outlook}");
         let place = self.place_of(&path.endpoint);
         let finding = self.origin.finding(check, severity, place, namespace, message);
-        Some(Finding { fix: path.fix.clone(), ..finding })
+        Some(finding.with_fix(path.fix.clone()))
     }
 
     fn place_of(&self, endpoint: &Endpoint) -> Place {
@@ -152,8 +152,8 @@ impl Origin {
         subject: &str,
         message: String,
     ) -> Finding {
-        let scope = self.written.as_ref().and_then(Node::span).cloned();
-        Finding { scope, ..Finding::new(check, severity, place, subject, message) }
+        let scope = self.written.as_ref().and_then(Node::span);
+        Finding::new(check, severity, place, subject, message).in_scope(scope)
     }
 }
 

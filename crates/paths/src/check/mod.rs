@@ -6,21 +6,28 @@ mod tests;
 
 use std::sync::Arc;
 
-use tenantry_findings::{Finding, NotChecked, Place, Report, Severity};
+use tenantry_findings::{Check, Finding, NotChecked, Place, Report, Severity, check};
 use tenantry_manifests::{Input, Object, SkipReason, Skipped, Span};
 use tenantry_reach::{Problem, Resource, Settings};
 
 pub use self::demand::Demand;
 use crate::survey::Network;
 
-tenantry_findings::checks! {
-    CUT_OFF "cut-off" Unreachable,
-    UNSURE_PATH "unsure-path" Unreachable,
-    UNKNOWN_ENDPOINT "unknown-endpoint" Unreachable,
-    CLAIMED_ENDPOINT "claimed-endpoint" Unreachable,
-    INVALID_SHARED_SERVICE "invalid-shared-service" Syntax,
-    FLAWED_POLICY "flawed-policy" Syntax,
-}
+static CUT_OFF: Check = check!("cut-off", Unreachable);
+static UNSURE_PATH: Check = check!("unsure-path", Unreachable);
+static UNKNOWN_ENDPOINT: Check = check!("unknown-endpoint", Unreachable);
+static CLAIMED_ENDPOINT: Check = check!("claimed-endpoint", Unreachable);
+static INVALID_SHARED_SERVICE: Check = check!("invalid-shared-service", Syntax);
+static FLAWED_POLICY: Check = check!("flawed-policy", Syntax);
+
+pub static CHECKS: &[&Check] = &[
+    &CUT_OFF,
+    &UNSURE_PATH,
+    &UNKNOWN_ENDPOINT,
+    &CLAIMED_ENDPOINT,
+    &INVALID_SHARED_SERVICE,
+    &FLAWED_POLICY,
+];
 
 const KIND: &str = "SharedService";
 
@@ -94,7 +101,7 @@ pub fn account_for(
         let (place, message) = (place(flaw), flaw.message.clone());
         let (subject, scope) = (place.file().to_owned(), place.span().cloned());
         let finding = Finding::new(&FLAWED_POLICY, Severity::Warning, place, &subject, message);
-        report.findings.push(Finding { scope, ..finding });
+        report.findings.push(finding.in_scope(scope.as_ref()));
     }
     let left_out = unreadable.iter().chain(world.unevaluated());
     let left_out = left_out.map(|it| NotChecked { place: place(it), reason: it.message.clone() });

@@ -14,7 +14,7 @@ fn check(more: &str, spec: &Value) -> Report {
 }
 
 fn found(report: &Report) -> Vec<String> {
-    let brief = |it: &Finding| format!("{} {} {}", it.severity.name(), it.check.name, it.subject);
+    let brief = |it: &Finding| format!("{} {} {}", it.severity, it.check.name, it.subject);
     report.findings.iter().map(brief).collect()
 }
 

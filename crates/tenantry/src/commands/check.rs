@@ -1,7 +1,10 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use anyhow::{Context, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantNames;
 use tenantry_alerts::Settings;
 use tenantry_check::Listing;
 use tenantry_findings::{Baseline, Catalogue, Config, Engine, Format, Report, Severity};
@@ -25,14 +28,14 @@ pub(crate) struct Args {
     /// Write a promtool test here for each alert that always or never fires
     #[arg(long, value_name = "DIR")]
     proofs: Option<PathBuf>,
-    /// The least severity that fails the run: error (the default), warning or advice
-    #[arg(long, value_name = "SEVERITY")]
+    /// The least severity that fails the run [default: error]
+    #[arg(long, value_name = "SEVERITY", value_parser = one_of::<Severity>())]
     fail_on: Option<Severity>,
     /// Also fail if anything was not checked
     #[arg(long)]
     fail_on_skipped: bool,
-    /// What evaluates the rules: prometheus or victoriametrics [default: told from each file]
-    #[arg(long)]
+    /// What evaluates the rules [default: told from each file]
+    #[arg(long, value_parser = one_of::<Engine>())]
     engine: Option<Engine>,
     /// [default: the nearest .tenantry.yaml in the repository]
     #[arg(long, value_name = "FILE")]
@@ -60,8 +63,18 @@ enum Output {
     Github,
 }
 
+/// Parses an enum by its variants' names, which `--help` then lists.
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
 pub(super) fn catalogue() -> Catalogue {
-    Catalogue::new([tenantry_alerts::CHECKS, paths::CHECKS, tenantry_check::CHECKS].concat())
+    Catalogue::new(
+        tenantry_alerts::checks().chain([paths::CHECKS, tenantry_check::CHECKS].concat()),
+    )
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {

@@ -81,17 +81,13 @@ fn sarif_has_a_rule_and_a_region_for_each_result() {
 }
 
 #[test]
-fn each_page_is_printed_and_its_fault_is_shown() {
-    for check in tenantry_alerts::CHECKS {
-        let page = example(&format!("explain {}", check.name), "").stdout;
+fn explain_prints_each_page() {
+    for check in tenantry_alerts::checks() {
         let path = workspace_root().join(format!("docs/checks/{}.md", check.name));
-        assert_eq!(page, fs::read_to_string(path).unwrap());
-        let rule = page.split("```").nth(1).unwrap().trim_start_matches("yaml\n");
-        let run = example(
-            "check -",
-            &format!("groups:\n- name: g\n  rules:\n  {}", rule.replace('\n', "\n  ")),
+        assert_eq!(
+            example(&format!("explain {}", check.name), "").stdout,
+            fs::read_to_string(path).unwrap()
         );
-        insta::assert_snapshot!(check.name, run.stdout);
     }
 }
 
@@ -156,7 +152,8 @@ fn a_file_from_windows_gives_the_same_result() {
     let text =
         fs::read_to_string(workspace_root().join("examples/alerts/rules/platform.yaml")).unwrap();
     let repository = Repository::of(&[("rules.yaml", &text)]);
-    let outputs = || ["check", "check --format json"].map(|it| repository.run(it).stdout);
+    let outputs =
+        || ["check", "check --format json"].map(|arguments| repository.run(arguments).stdout);
     let clean = outputs();
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let wide = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -100,3 +100,19 @@ fn the_pre_commit_hook_checks_the_whole_repository() {
         assert_eq!(Repository::of(&[("a/b.yaml", rules)]).run(arguments).code, Some(code));
     }
 }
+
+#[test]
+fn a_config_or_baseline_past_the_size_limit_is_refused() {
+    let repository = Repository::of(&[("a.yaml", SOUND)]);
+    let huge = std::fs::File::create(repository.0.path().join("huge")).unwrap();
+    huge.set_len(1 << 30).unwrap();
+    for flag in ["--config", "--baseline"] {
+        let run = repository.run(&format!("check {flag} huge"));
+        assert_eq!(run.code, Some(2));
+        assert!(
+            run.stderr.contains("cannot read huge") && run.stderr.contains("limit of 64 MiB"),
+            "{}",
+            run.stderr
+        );
+    }
+}

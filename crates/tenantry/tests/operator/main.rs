@@ -1,10 +1,10 @@
 //! The real binary against a real API server, under the roles in charts/tenantry/rbac/.
 
 mod api_server;
-mod audit;
 mod backup;
 mod bed;
 mod chart;
+mod check;
 mod election;
 mod grafana;
 mod ledger;

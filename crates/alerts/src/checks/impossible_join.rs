@@ -1,0 +1,90 @@
+//! Binary operators whose sides can never be paired.
+
+use tenantry_findings::{Check, Finding, check};
+
+use crate::analysis::{Assumptions, Cause, Conflict, Empty, Labels};
+use crate::edit::{Edits, keeping, label_list, operand};
+use crate::promql::{Binary, Expr, Grouping, Op};
+use crate::subject::{Explanation, Subject};
+
+pub(super) static CHECK: Check = check!("impossible-join", NeverFires);
+
+pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
+    subject.empty_results(&CHECK, explain)
+}
+
+pub(super) fn explain(_: &Expr, empty: &Empty<'_>, _: Assumptions) -> Option<Explanation> {
+    let Cause::Unpaired { conflicts, left, right } = &empty.cause else { return None };
+    let fix = empty.at.binary().and_then(|join| fix(join, conflicts, left, right));
+    Some(Explanation { why: why(empty.at, conflicts), fix })
+}
+
+fn why(join: &Expr, conflicts: &[Conflict]) -> String {
+    let op = join.binary().map_or("", |binary| join.slice(binary.op_at.0.clone()));
+    let Some(Conflict { name, left, right }) = conflicts.first() else {
+        return format!("the two sides of `{op}` never have the same labels");
+    };
+    format!(
+        "`{op}` pairs series by their labels, but `{name}` is {left} on the left and {right} on the right"
+    )
+}
+
+fn fix(join: &Binary, conflicts: &[Conflict], left: &Labels, right: &Labels) -> Option<Edits> {
+    if let Some(wanted) = join.right.argument_of("absent").filter(|_| join.op == Op::And) {
+        let end = join.right.span_with_parentheses().end;
+        return Some(Edits::of(join.op_at.0.start..end, format!("unless {}", operand(wanted))));
+    }
+    let is_conflict = |name: &str| conflicts.iter().any(|conflict| conflict.name == name);
+    let named = join.matching.names().iter().map(String::as_str);
+    let is_set = matches!(join.op, Op::And | Op::Unless);
+
+    let mut clause = if matches!(join.matching, Grouping::Only(_)) {
+        let conflict = conflicts.first()?;
+        let lacking = if conflict.left.is_gone() { &join.left } else { &join.right };
+        let dropper = lacking
+            .nodes()
+            .filter_map(Expr::aggregate)
+            .find(|aggregate| !aggregate.grouping.keeps(&conflict.name));
+        if let Some(dropper) =
+            dropper.filter(|_| conflict.left.is_gone() || conflict.right.is_gone())
+        {
+            return Some(keeping(dropper, &conflict.name));
+        }
+        format!(" on {}", label_list(named.filter(|name| !is_conflict(name))))
+    } else if left.is_open() && right.is_open() {
+        format!(
+            " ignoring {}",
+            label_list(named.chain(conflicts.iter().map(|conflict| conflict.name.as_str())))
+        )
+    } else {
+        let closed = if left.is_open() { right } else { left };
+        let is_shared = |name: &&str| {
+            !is_conflict(name)
+                && join.matching.keeps(name)
+                && left.may_have(name)
+                && right.may_have(name)
+        };
+        let shared: Vec<_> = closed.names().filter(is_shared).collect();
+        let has_more = |side: &Labels| {
+            side.is_open()
+                || side
+                    .names()
+                    .any(|name| !shared.contains(&name) && side.get(name).value().is_none())
+        };
+        let group = match (has_more(left), has_more(right)) {
+            _ if is_set || join.group.is_some() => "",
+            (true, false) => " group_left ()",
+            (false, true) => " group_right ()",
+            (false, false) => "",
+            // Many on both sides: only the author knows which was meant.
+            (true, true) => return None,
+        };
+        format!(" on {}{group}", label_list(shared))
+    };
+    if let Some((side, copied)) = &join.group {
+        let side = format!("{side:?}").to_lowercase();
+        clause = format!("{clause} group_{side} {}", label_list(copied.iter().map(String::as_str)));
+    }
+    let is_tight = join.matching_at.0.end == join.right.span_with_parentheses().start;
+    Some(Edits::of(join.matching_at.0.clone(), clause + if is_tight { " " } else { "" }))
+}

@@ -1,0 +1,52 @@
+//! A template that prints a label which the result cannot have.
+
+use tenantry_findings::{Check, Engine, Finding, Severity, check};
+
+use crate::subject::Subject;
+use crate::template::printed_labels;
+
+pub(super) static CHECK: Check = check!("missing-label", Template);
+
+pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
+    Vec::from_iter(find(subject))
+}
+
+/// One finding for a rule, at the first label that is missing.
+fn find(subject: &Subject<'_, '_>) -> Option<Finding> {
+    let (rule, shape) = (subject.rule, &subject.shape);
+    // vmalert, unlike Prometheus, lets an annotation see the rule's own labels.
+    let is_added = |name: &str| {
+        rule.engine == Engine::VictoriaMetrics
+            && (matches!(name, "alertname" | "alertgroup")
+                || rule.labels.iter().any(|(own, text)| own == name && !text.contains("{{")))
+    };
+    let is_missing = |name: &str| {
+        !shape.is_empty()
+            && !is_added(name)
+            && shape.branches.iter().all(|branch| !branch.labels.may_have(name))
+    };
+    let mut missing = rule
+        .templates(&["labels", "annotations"])
+        .flat_map(|(_, node, text)| {
+            printed_labels(text).into_iter().map(move |label| (node, label))
+        })
+        .filter(|(_, (name, _))| is_missing(name));
+    let (node, (first, at)) = missing.next()?;
+
+    let list = |mut names: Vec<&str>| {
+        names.sort_unstable();
+        names.dedup();
+        names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+    };
+    let wanted = list(missing.map(|(_, (name, _))| name).chain([first]).collect());
+    let kept = list(shape.branches.iter().flat_map(|branch| branch.labels.names()).collect());
+    let result = match kept.as_str() {
+        _ if shape.branches.iter().any(|branch| branch.labels.is_open()) => {
+            "its expression drops that".to_owned()
+        }
+        "" => "its result has no labels".to_owned(),
+        _ => format!("its result has only {kept}"),
+    };
+    let predicate = format!("prints nothing for {wanted}: {result}");
+    Some(rule.finding(&CHECK, Severity::Warning, rule.place(node, at), &predicate))
+}
