@@ -7,7 +7,7 @@ use tenantry_controller::Object;
 use tenantry_findings::Report;
 use tenantry_paths::check::Demand;
 use tenantry_paths::{Consumers, Endpoint, Service, SharedServiceSpec};
-use tenantry_reach::World;
+use tenantry_reach::Cluster;
 
 use crate::list::{ListedKinds, skip};
 
@@ -31,7 +31,7 @@ struct Uses {
 
 impl DefaultClass {
     /// One for each URL, which all the tenants that are sent there must reach.
-    pub(crate) fn demands(&self, world: &World, report: &mut Report) -> Vec<Demand> {
+    pub(crate) fn demands(&self, world: &Cluster, report: &mut Report) -> Vec<Demand> {
         let what = format!("BackupClass {DEFAULT_CLASS}");
         let strategies = self.strategies.or_skip(&what, report);
         let mut by_url: BTreeMap<_, Uses> = BTreeMap::new();
@@ -61,17 +61,17 @@ impl DefaultClass {
     }
 }
 
-fn tenants(world: &World) -> impl Iterator<Item = &str> {
+fn tenants(world: &Cluster) -> impl Iterator<Item = &str> {
     world.namespace_labels().filter_map(|(name, labels)| {
         let is_marked = labels?.keys().any(|key| key.starts_with(TENANT_LABELS));
         (is_marked || name == ROOT_TENANT).then_some(name)
     })
 }
 
-fn service(world: &World, url: String, tenants: BTreeSet<String>) -> Result<Service, String> {
+fn service(world: &Cluster, url: String, tenants: BTreeSet<String>) -> Result<Service, String> {
     // A host is the cluster's only if the root tenant claims it, so no other tenant steers a fix.
     let is_claimed_by_root = world.route_within(&url.parse()?, &[]).is_ok_and(|route| {
-        route.rivals().iter().any(|rival| rival.namespace.as_deref() == Some(ROOT_TENANT))
+        route.ignored_claims().iter().any(|claim| claim.namespace.as_deref() == Some(ROOT_TENANT))
     });
     let namespace = is_claimed_by_root.then(|| ROOT_TENANT.to_owned());
     let spec = SharedServiceSpec {

@@ -12,6 +12,14 @@ use crate::node::{Content, Node};
 use crate::scalar::Typed;
 use crate::source::Location;
 
+impl Node {
+    /// Reads the node as a `T`, as leniently as Go programs read YAML: null is an empty list,
+    /// mapping or string, and any scalar serves as a string.
+    pub fn deserialize<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DeserializeError> {
+        T::deserialize(NodeDeserializer(self)).map_err(|error| error.at(self))
+    }
+}
+
 /// A node does not have the shape that was asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeserializeError {
@@ -22,7 +30,7 @@ pub struct DeserializeError {
 }
 
 impl DeserializeError {
-    pub(crate) fn at(mut self, node: &Node) -> Self {
+    fn at(mut self, node: &Node) -> Self {
         self.location = self.location.or_else(|| node.location());
         self
     }
@@ -124,7 +132,7 @@ impl<'de> de::MapAccess<'de> for PlaceThenValue<'de> {
 type Outcome<T> = Result<T, DeserializeError>;
 
 #[derive(Clone, Copy)]
-pub(crate) struct NodeDeserializer<'de>(pub &'de Node);
+struct NodeDeserializer<'de>(&'de Node);
 
 impl<'de> NodeDeserializer<'de> {
     fn items(self) -> Items<'de> {

@@ -1,17 +1,18 @@
 //! Reads what the user named, and accounts for everything that it could not.
 
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use tenantry_text::{self as text, NotText};
 
 use crate::node::Node;
 use crate::object::Object;
+use crate::skipped::{SkipReason, Skipped};
 use crate::source::{Source, Span};
 use crate::walk::Walker;
-use crate::{limits, parse, template};
+use crate::{parse, template};
 
 /// The file name of what was read from `-`.
 pub const STDIN_NAME: &str = "<stdin>";
@@ -28,42 +29,6 @@ pub struct Input {
 pub struct File {
     pub source: Arc<Source>,
     pub documents: Vec<Node>,
-}
-
-/// A file, or one document of it, that was not read.
-#[derive(Clone, Debug)]
-pub struct Skipped {
-    pub file: String,
-    /// Where reading failed, if it got as far as text.
-    pub span: Option<Span>,
-    pub reason: SkipReason,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SkipReason {
-    #[error("an unrendered template; render it and pipe the result in")]
-    Template,
-    #[error("not valid YAML: {0}")]
-    Invalid(String),
-    #[error("not UTF-8 text, or UTF-16 with a byte-order mark")]
-    NotText,
-    #[error("larger than the limit of {} MiB", text::MAX_FILE_MIB)]
-    TooLarge,
-    #[error("nested deeper than the limit of {} levels", limits::NESTING)]
-    TooDeep,
-    #[error("its aliases expand beyond the limit of {} nodes", limits::ALIAS_NODES)]
-    TooManyAliases,
-    #[error("cannot be read: {0}")]
-    Unreadable(String),
-}
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.span {
-            Some(span) => write!(f, "{}: {}", span.start(), self.reason),
-            None => write!(f, "{}: {}", self.file, self.reason),
-        }
-    }
 }
 
 /// A path that the user named cannot be read at all.
@@ -120,7 +85,8 @@ impl Input {
     /// Puts the files of another reading before these, but for those that both have.
     pub fn prepend(&mut self, mut other: Self) {
         let read = self.files.iter().map(|file| file.source.name());
-        let known: HashSet<_> = read.chain(self.skipped.iter().map(|it| &*it.file)).collect();
+        let known: HashSet<_> =
+            read.chain(self.skipped.iter().map(|skipped| &*skipped.file)).collect();
         other.files.retain(|file| !known.contains(file.source.name()));
         other.skipped.retain(|skipped| !known.contains(&*skipped.file));
         self.files.splice(..0, other.files);
@@ -166,7 +132,7 @@ impl Input {
             self.passed_over += 1;
             return;
         }
-        if template::is_by_place(path, &text) {
+        if template::is_template_path(path, &text) {
             return self.skip(path, None, SkipReason::Template);
         }
         let source = Source::new(&name_of(path), text);

@@ -22,15 +22,17 @@ mod node;
 mod object;
 mod parse;
 mod scalar;
+mod skipped;
 mod source;
 mod template;
 mod walk;
 mod words;
 
 pub use de::{DeserializeError, Located};
-pub use input::{File, Input, ReadError, STDIN_NAME, SkipReason, Skipped, read};
+pub use input::{File, Input, ReadError, STDIN_NAME, read};
 pub use node::Node;
 pub use object::Object;
+pub use skipped::{SkipReason, Skipped};
 pub use source::{Location, Source, Span};
 pub use template::has_helm_action;
 pub use words::{nearest, visible};

@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::de::{DeserializeError, NodeDeserializer};
 use crate::scalar::{Scalar, Style, Typed};
 use crate::source::{Location, Span};
 
@@ -50,12 +48,6 @@ impl Node {
             Json::Null | Json::Bool(_) | Json::Number(_) => scalar(&json.to_string(), Style::Plain),
         };
         Self { content, span: None }
-    }
-
-    /// Reads the node as a `T`, as leniently as Go programs read YAML: null is an empty list,
-    /// mapping or string, and any scalar serves as a string.
-    pub fn deserialize<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DeserializeError> {
-        T::deserialize(NodeDeserializer(self)).map_err(|error| error.at(self))
     }
 
     pub fn span(&self) -> Option<&Span> {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, Tag};
 use serde::de::IgnoredAny;
 
-use crate::input::SkipReason;
 use crate::limits;
 use crate::node::{Content, Mapping, Node};
 use crate::scalar::{Scalar, Style};
+use crate::skipped::SkipReason;
 use crate::source::{Source, Span};
 
 /// Why a document was given up, and at which byte.
@@ -150,7 +150,7 @@ impl Builder<'_> {
         anchor: usize,
         start: usize,
     ) -> Result<Option<Node>, Failure> {
-        if self.open.len() >= limits::NESTING {
+        if self.open.len() >= limits::MAX_NESTING {
             return Err(Failure { offset: start, reason: SkipReason::TooDeep });
         }
         let (bytes, children) = (start..start, Vec::new());
@@ -172,10 +172,10 @@ impl Builder<'_> {
         let target = self.anchors.get(&anchor);
         let target =
             target.ok_or_else(|| invalid(offset, "an alias stands inside its own anchor"))?;
-        if self.aliased + target.weight > limits::ALIAS_NODES {
+        if self.aliased + target.weight > limits::MAX_ALIAS_NODES {
             return Err(Failure { offset, reason: SkipReason::TooManyAliases });
         }
-        if self.open.len() + target.height > limits::NESTING {
+        if self.open.len() + target.height > limits::MAX_NESTING {
             return Err(Failure { offset, reason: SkipReason::TooDeep });
         }
         self.aliased += target.weight;

@@ -6,16 +6,19 @@ use std::path::Path;
 
 /// Whether text holds a `{{ ... }}` that only Helm can evaluate.
 pub fn has_helm_action(text: &str) -> bool {
-    const OF_HELM: &[&str] =
+    const HELM_WORDS: &[&str] =
         &[".Values", ".Release.", ".Chart.", ".Capabilities.", ".Files.", "include \"", "toYaml"];
     // Few of an annotation's actions have either, and this is asked of every annotation.
-    let is_likely = |action: &&str| action.bytes().any(|it| it.is_ascii_uppercase() || it == b'"');
-    actions(text).filter(is_likely).any(|action| OF_HELM.iter().any(|word| action.contains(word)))
+    let is_likely =
+        |action: &&str| action.bytes().any(|byte| byte.is_ascii_uppercase() || byte == b'"');
+    actions(text)
+        .filter(is_likely)
+        .any(|action| HELM_WORDS.iter().any(|word| action.contains(word)))
 }
 
 /// Whether templating explains why `text` does not parse at `offset`.
 pub(crate) fn explains_failure(text: &str, offset: usize) -> bool {
-    const OF_ALERTS: &[&str] = &["$labels", "$value", "$external", ".Labels", ".Value"];
+    const ALERT_WORDS: &[&str] = &["$labels", "$value", "$external", ".Labels", ".Value"];
     let offset = text.floor_char_boundary(offset);
     let start = text[..offset].rfind("\n---").unwrap_or(0);
     let end = text[offset..].find("\n---").map_or(text.len(), |length| offset + length);
@@ -25,7 +28,7 @@ pub(crate) fn explains_failure(text: &str, offset: usize) -> bool {
     let mut near = text[start..line_end].lines().rev().take(2);
     let is_templated = |line: &str| {
         let unquoted = line.split(['"', '\'']).next().unwrap_or(line);
-        (unquoted.contains("{{") && !OF_ALERTS.iter().any(|word| line.contains(word)))
+        (unquoted.contains("{{") && !ALERT_WORDS.iter().any(|word| line.contains(word)))
             || unquoted.contains("${")
     };
     has_helm_action(document)
@@ -37,7 +40,7 @@ pub(crate) fn explains_failure(text: &str, offset: usize) -> bool {
 }
 
 /// Whether a file is a template by its name, or by standing in a chart's `templates` folder.
-pub(crate) fn is_by_place(path: &Path, text: &str) -> bool {
+pub(crate) fn is_template_path(path: &Path, text: &str) -> bool {
     let is_chart_templates = |folder: &Path| {
         folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file()
     };

@@ -163,8 +163,8 @@ fn a_template_is_told_from_a_broken_file() {
 #[test]
 fn limits_refuse_deep_and_explosive_input() {
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
-    assert!(document(&nested(limits::NESTING)).deserialize::<Value>().is_ok());
-    assert_eq!(refusal(nested(limits::NESTING + 1)).1, SkipReason::TooDeep);
+    assert!(document(&nested(limits::MAX_NESTING)).deserialize::<Value>().is_ok());
+    assert_eq!(refusal(nested(limits::MAX_NESTING + 1)).1, SkipReason::TooDeep);
     assert_eq!(refusal(nested(100_000)).1, SkipReason::TooDeep);
     assert_eq!(refusal("- ".repeat(100_000)).1, SkipReason::TooDeep);
 

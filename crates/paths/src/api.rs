@@ -12,10 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tenantry_agent::probe::{Fault, Protocol, Step};
 
-use crate::survey::{Cause, Outcome, State};
-
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
-pub(crate) const MOST_ENDPOINTS: usize = 8;
+pub(crate) const MAX_ENDPOINTS: usize = 8;
 
 /// Who needs the service, and where it can be reached.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -38,7 +36,7 @@ pub(crate) const MOST_ENDPOINTS: usize = 8;
 pub struct SharedServiceSpec {
     pub consumers: Consumers,
     /// In order of preference. Each tenant gets the first that works for it.
-    #[schemars(length(min = 1, max = MOST_ENDPOINTS))]
+    #[schemars(length(min = 1, max = MAX_ENDPOINTS))]
     pub endpoints: Vec<Endpoint>,
     /// Write the network policies that open the path. Without it, a blocked path is only reported.
     #[serde(default)]
@@ -93,11 +91,11 @@ pub struct Ca {
     #[schemars(pattern(DNS_LABEL))]
     pub namespace: String,
     pub name: String,
-    #[serde(default = "usual_ca_key")]
+    #[serde(default = "default_ca_key")]
     pub key: String,
 }
 
-fn usual_ca_key() -> String {
+fn default_ca_key() -> String {
     "ca.crt".to_owned()
 }
 
@@ -143,11 +141,11 @@ pub struct Status {
     pub blocked: Option<i64>,
     /// Consumers for which the cluster's objects do not settle it.
     pub depends: Option<i64>,
-    /// Consumers that fare alike, the worst first. Metrics and Events name every one.
+    /// Consumers that have the same result, the worst first. Metrics and Events name every one.
     pub tenants: Option<Vec<TenantGroup>>,
     /// In the order of spec.endpoints.
     pub endpoints: Option<Vec<EndpointStatus>>,
-    /// With spec.probe: consumers whose pods fared alike at an endpoint, the worst first.
+    /// With spec.probe: consumers whose pods had the same result at an endpoint, the worst first.
     pub probes: Option<Vec<ProbeGroup>>,
     #[schemars(with = "Option<Vec<tenantry_controller::condition::Schema>>")]
     pub conditions: Option<Vec<Condition>>,
@@ -204,6 +202,92 @@ pub struct EndpointStatus {
     /// The first few objects of other namespaces that claim its host or address. They open nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_claims: Vec<String>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    strum::Display,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    // The worst comes first, in the status too.
+    Blocked,
+    Depends,
+    Opened,
+    Open,
+}
+
+impl State {
+    pub fn works(self) -> bool {
+        matches!(self, Self::Open | Self::Opened)
+    }
+}
+
+/// Why a path is in its state.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    strum::Display,
+)]
+pub enum Cause {
+    /// Others' policies allow it.
+    Allowed,
+    /// A policy of tenantry's allows it.
+    PolicyWritten,
+    /// tenantry is about to write the policy, so it is worth waiting for.
+    Opening,
+    /// No rule allows it, and tenantry writes none.
+    NoAllowRule,
+    /// No allow rule can open it, as when a deny rule wins.
+    CannotBeOpened,
+    /// Somebody else's policy has the name that tenantry's would have.
+    NameTaken,
+    /// The cluster's objects do not settle it.
+    Unsure,
+    /// It is not known where the endpoint leads.
+    Unresolved,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Outcome {
+    // The worst comes first, in the status too. `Partial` is an S3 probe without credentials.
+    Failed,
+    Untested,
+    Partial,
+    Passed,
 }
 
 /// k8s-openapi's own schemas take a feature that slows its build, and check no operator.

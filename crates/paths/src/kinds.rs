@@ -59,14 +59,14 @@ fn resources(groups: &[(&str, &str, &[&str])]) -> Vec<ApiResource> {
 pub(crate) fn watch_spec(resource: &'static ApiResource) -> WatchSpec {
     const BUILT_IN: [&str; 5] = ["", "apps", "batch", "discovery.k8s.io", "networking.k8s.io"];
     // Those of Services with a selector change all the time, and add nothing to the pods.
-    const KEPT_BY_HAND: &str =
+    const NOT_FROM_SELECTORS: &str =
         "endpointslice.kubernetes.io/managed-by!=endpointslice-controller.k8s.io";
     let need = if BUILT_IN.contains(&resource.group.as_str()) {
         Need::Required
     } else {
         Need::IfInstalled
     };
-    let label_selector = (resource.kind == "EndpointSlice").then(|| KEPT_BY_HAND.to_owned());
+    let label_selector = (resource.kind == "EndpointSlice").then(|| NOT_FROM_SELECTORS.to_owned());
     WatchSpec { label_selector, ..WatchSpec::all(resource, need) }
 }
 
@@ -117,7 +117,7 @@ impl Snapshot {
                 // A Deployment stands for its ReplicaSets, and a CronJob for its Jobs.
                 let mut owners = object.metadata.owner_references.iter();
                 if is_workload
-                    && owners.any(|it| ["Deployment", "CronJob"].contains(&it.kind.as_str()))
+                    && owners.any(|owner| ["Deployment", "CronJob"].contains(&owner.kind.as_str()))
                 {
                     return;
                 }

@@ -24,14 +24,15 @@ mod survey;
 mod samples;
 
 pub use api::{
-    Ca, CaKind, Consumers, Endpoint, EndpointStatus, Probe, ProbeGroup, SharedServiceSpec, Status,
-    TenantGroup, crds,
+    Ca, CaKind, Cause, Consumers, Endpoint, EndpointStatus, Outcome, Probe, ProbeGroup,
+    SharedServiceSpec, State, Status, TenantGroup, crds,
 };
 pub use ca::CaError;
 pub use kinds::SHARED_SERVICES;
 pub use kinds::{Snapshot, shared_services};
 pub use operator::{Config, Surveys, Unavailable, run};
 pub use service::{Service, SpecError};
-pub use survey::{Cause, Network, Outcome, Path, Resolution, State, Survey, Tenant};
+pub use survey::decide::Network;
+pub use survey::{Path, Resolution, Survey, Tenant};
 pub use tenantry_agent::probe::Fault;
 pub use tenantry_reach::Blocker;

@@ -23,7 +23,7 @@ pub(crate) fn owner(policy: &Resource) -> Option<&str> {
     let is_ours = policy.label(MANAGED_BY.0) == Some(MANAGED_BY.1)
         && [Direction::Egress, Direction::Ingress]
             .iter()
-            .any(|&it| policy_name(service, it) == stem);
+            .any(|&direction| policy_name(service, direction) == stem);
     is_ours.then_some(service)
 }
 

@@ -7,10 +7,10 @@ use kube::core::{Selector, SelectorExt};
 use tenantry_agent::probe::Protocol;
 use tenantry_controller::{duration, names};
 use tenantry_net::BaseUrl;
-use tenantry_reach::{Target, World};
+use tenantry_reach::{Cluster, Target};
 use url::Url;
 
-use crate::api::{Endpoint, MOST_ENDPOINTS, SharedServiceSpec};
+use crate::api::{Endpoint, MAX_ENDPOINTS, SharedServiceSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
@@ -59,8 +59,8 @@ impl Service {
         if selector.is_none() && spec.consumers.namespaces.is_empty() {
             return Err(fault("spec.consumers", &"give a namespaceSelector or namespaces"));
         }
-        if !(1..=MOST_ENDPOINTS).contains(&spec.endpoints.len()) {
-            return Err(fault("spec.endpoints", &format_args!("give from 1 to {MOST_ENDPOINTS}")));
+        if !(1..=MAX_ENDPOINTS).contains(&spec.endpoints.len()) {
+            return Err(fault("spec.endpoints", &format_args!("give from 1 to {MAX_ENDPOINTS}")));
         }
         let destinations = spec.endpoints.iter().enumerate().map(|(index, endpoint)| {
             Destination::new(endpoint)
@@ -80,13 +80,15 @@ impl Service {
         &self.spec
     }
 
-    pub(crate) fn consumers<'w>(&self, world: &'w World) -> Selected<'w> {
+    pub(crate) fn consumers<'w>(&self, world: &'w Cluster) -> Selected<'w> {
         let named = &self.spec.consumers.namespaces;
         let mut selected = Selected::default();
         for (name, labels) in world.namespace_labels() {
-            let matches =
-                self.selector.as_ref().map(|selector| labels.map(|it| selector.matches(it)));
-            if matches == Some(Some(true)) || named.iter().any(|it| it == name) {
+            let matches = self
+                .selector
+                .as_ref()
+                .map(|selector| labels.map(|labels| selector.matches(labels)));
+            if matches == Some(Some(true)) || named.iter().any(|named| named == name) {
                 selected.present.push(name);
             } else if matches == Some(None) {
                 selected.unlabelled.push(name.to_owned());
@@ -101,10 +103,10 @@ impl Service {
 
 /// Checks the rest of `spec.probe` too.
 fn probe_interval(spec: &SharedServiceSpec) -> Result<Duration, SpecError> {
-    const USUAL: Duration = Duration::from_hours(1);
-    let Some(probe) = &spec.probe else { return Ok(USUAL) };
+    const DEFAULT: Duration = Duration::from_hours(1);
+    let Some(probe) = &spec.probe else { return Ok(DEFAULT) };
     let fault = |field: &str, problem: &str| SpecError(format!("spec.probe.{field}: {problem}"));
-    let unfit = spec.endpoints.iter().position(|it| BaseUrl::parse(&it.url).is_err());
+    let unfit = spec.endpoints.iter().position(|endpoint| BaseUrl::parse(&endpoint.url).is_err());
     if let Some(index) = unfit.filter(|_| probe.protocol != Protocol::Tcp) {
         let why = "is no http or https URL without a query, so only tcp can try it";
         return Err(fault("protocol", &format!("spec.endpoints[{index}] {why}")));
@@ -112,7 +114,7 @@ fn probe_interval(spec: &SharedServiceSpec) -> Result<Duration, SpecError> {
     if probe.secret.as_deref().is_some_and(|name| !names::is_object_name(name)) {
         return Err(fault("secret", "it is not a Secret's name"));
     }
-    match probe.interval.as_deref().map_or(Ok(USUAL), duration::parse) {
+    match probe.interval.as_deref().map_or(Ok(DEFAULT), duration::parse) {
         Ok(interval) if interval >= Duration::from_mins(1) => Ok(interval),
         Ok(_) => Err(fault("interval", "it must be at least 1m")),
         Err(problem) => Err(fault("interval", &problem)),
@@ -151,7 +153,7 @@ impl Destination {
     }
 
     /// The namespaces that may get a policy on behalf of any consumer.
-    pub(crate) fn homes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn backend_namespaces(&self) -> impl Iterator<Item = &str> {
         self.trusted().into_iter().chain(self.target.namespace())
     }
 }

@@ -1,14 +1,17 @@
 //! A table of expected verdicts, for a user's CI.
 
+use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
 use tenantry_manifests::Location;
 
-use crate::answer::{Answer, Verdict};
-use crate::error::Problem;
-use crate::target::{Source, Target};
-use crate::world::World;
+use crate::answer::Answer;
+use crate::cluster::Cluster;
+use crate::model::error::Problem;
+use crate::model::verdict::Verdict;
+use crate::route::target::{Source, Target};
 
 const COLUMNS: [&str; 5] = ["from", "to", "port", "protocol", "verdict"];
 
@@ -36,14 +39,19 @@ pub struct Checked {
 }
 
 impl Expectations {
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let file = path.display().to_string();
+        let unreadable =
+            |error| Problem { location: None, message: format!("cannot read {file}: {error}") };
+        Self::parse(&file, &tenantry_text::read(path).map_err(unreadable)?)
+    }
+
     /// Cells are separated by tabs, or in a table without tabs by semicolons, commas or spaces.
-    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Problem> {
+    pub fn parse(file: &str, text: &str) -> Result<Self, Problem> {
         let file: Arc<str> = file.into();
         let at = |line| Location { file: Arc::clone(&file), line, column: 1 };
-        // A byte-order mark overrides the encoding that is named here.
-        let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
         let rows =
-            rows(&text).map_err(|(line, message)| Problem { location: Some(at(line)), message })?;
+            rows(text).map_err(|(line, message)| Problem { location: Some(at(line)), message })?;
 
         let mut order = [0, 1, 2, 3, 4];
         let mut expectations = Vec::new();
@@ -68,9 +76,9 @@ impl Expectations {
         Ok(Self(expectations))
     }
 
-    pub fn check(&self, world: &World) -> Vec<Checked> {
+    pub fn check(&self, cluster: &Cluster) -> Vec<Checked> {
         let check = |row: &Expectation| {
-            let answer = world.route(&row.from, &row.to).and_then(|route| route.judge(&row.from));
+            let answer = cluster.route(&row.from, &row.to).and_then(|route| route.judge(&row.from));
             Checked {
                 file: Arc::clone(&row.location.file),
                 line: row.location.line,
@@ -111,7 +119,7 @@ fn header(cells: &[String]) -> Option<[usize; 5]> {
     let names: Vec<_> = cells
         .iter()
         .skip_while(|cell| *cell == "#")
-        .map(|it| it.trim_start_matches(['#', ' ']))
+        .map(|cell| cell.trim_start_matches(['#', ' ']))
         .collect();
     let place = |column| names.iter().position(|name| name.eq_ignore_ascii_case(column));
     // A comment may well mention the five words; a header has a cell for each and begins with one.
@@ -138,5 +146,17 @@ fn expectation(location: Location, cells: [Option<&str>; 5]) -> Result<Expectati
         }
         (true, _) => {}
     }
-    Ok(Expectation { location, from: from.parse()?, to: target, verdict: verdict.parse()? })
+    let unknown = |_| format!("{verdict:?} is not a verdict: use allow, deny or depends");
+    let verdict = verdict.parse().map_err(unknown)?;
+    Ok(Expectation { location, from: from.parse()?, to: target, verdict })
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: expected {}, ", self.file, self.line, self.expected)?;
+        match &self.answer {
+            Some(answer) => write!(f, "got {answer}"),
+            None => writeln!(f, "but {}", self.error.as_deref().unwrap_or_default()),
+        }
+    }
 }

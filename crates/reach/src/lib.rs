@@ -1,28 +1,36 @@
-//! Whether a connection opens under network policy, why not, and the smallest fix. No I/O.
+//! Works out whether a connection opens under network policy, why not, and the smallest fix.
+//!
+//! Kubernetes objects are reduced to [`Resource`]s and joined into a [`Cluster`]. A [`Route`] is
+//! where a target leads in that cluster: through DNS, Services and Ingresses to pods. On each link
+//! of it, the sender's egress and the receiver's ingress decide. Where they need a fact that the
+//! input lacks, they are evaluated once for each possible answer, and the verdict is
+//! [`Verdict::Depends`] unless all runs agree. No packet is sent, and no name is looked up.
+//!
+//! Each module uses only those in the rows below it:
 //!
 //! ```text
-//! Object --read--> Resource --> World --route--> Route --judge--> Answer
-//!                                 |                 `----fix----> Fix
-//!                                 `--connections--> Connections
+//! expect, fix, connections   tables of expectations | policies that open a path | every pair
+//! answer                     a verdict with its reasons
+//! trace                      one client along one route
+//! route, engine              where a target leads | what one end's policies decide
+//! cluster                    all objects, joined and indexed
+//! read                       Kubernetes objects in
+//! dialects                   NetworkPolicy and Cilium policies in
+//! fields, model              checked access to YAML fields | the data types
 //! ```
-//!
-//! A [`Route`] is where a target leads: through DNS, Services and Ingresses to pods. On each link
-//! the sender's egress and the receiver's ingress decide. Where they need a fact that the input
-//! lacks, they are run once for each possible answer, and the verdict is [`Verdict::Depends`]
-//! unless all runs agree.
 //!
 //! ```
 //! use tenantry_manifests::Input;
-//! use tenantry_reach::{Blocker, Resource, Settings, Source, World};
+//! use tenantry_reach::{Blocker, Resource, Settings, Source, Cluster};
 //!
 //! let input = Input::from_text("cluster.yaml", "
 //! {kind: Pod, metadata: {name: s3, namespace: storage, labels: {app: s3}}}
 //! ---
-//! {kind: NetworkPolicy, metadata: {name: shut, namespace: tenant}, spec: {policyTypes: [Egress]}}
+//! {kind: NetworkPolicy, metadata: {name: deny, namespace: tenant}, spec: {policyTypes: [Egress]}}
 //! ");
-//! let world = World::new(Resource::read_all(&input)?, Settings::default());
+//! let cluster = Cluster::new(Resource::read_all(&input)?, Settings::default());
 //! let tenant = Source::EveryPod("tenant".into());
-//! let route = world.route(&tenant, &"storage/s3:8333".parse()?)?;
+//! let route = cluster.route(&tenant, &"storage/s3:8333".parse()?)?;
 //!
 //! assert_eq!(route.judge(&tenant)?.blocked_by, [Blocker::Egress]);
 //! let policies = route.fix(&tenant)?.policies(|_| "allow-to-s3".into());
@@ -30,44 +38,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod address;
 mod answer;
+mod cluster;
 mod connections;
-mod decide;
-mod dns_name;
-mod error;
+mod dialects;
+mod engine;
 mod expect;
-mod explain;
+mod fields;
 mod fix;
-mod identity;
-mod index;
-mod journey;
-mod matching;
-mod nearest_miss;
-mod objects;
-mod party;
-mod policy;
-mod ports;
+mod model;
 mod read;
-mod render;
 mod route;
-mod selector;
-mod settings;
-mod target;
-mod unknowns;
-mod world;
+mod trace;
 
-pub use answer::{Answer, Blocker, Hop, Purpose, Reason, RuleRef, Ruling, Verdict};
-pub use connections::{Connection, Connections, ListedPeer, Openness, PeerSort};
-pub use error::{Error, Problem};
+pub use answer::{Answer, Hop, Reason, RuleRef, Ruling};
+pub use cluster::Cluster;
+pub use connections::{Connection, Connections, ListedConnection, ListedPeer, OpenPorts, PeerKind};
 pub use expect::{Checked, Expectations};
 pub use fix::{Fix, Manifest};
-pub use objects::ObjectRef;
-pub use policy::Direction;
-pub use ports::{Port, PortChoice, PortRange, PortSet, Protocol};
-pub use read::Resource;
-pub use render::ListedConnection;
+pub use model::error::{Error, Problem};
+pub use model::objects::ObjectRef;
+pub use model::policy::Direction;
+pub use model::ports::{Port, PortChoice, PortRange, PortSet, Protocol};
+pub use model::resource::Resource;
+pub use model::settings::{CiliumRelease, Cni, Settings};
+pub use model::verdict::{Blocker, Purpose, Verdict};
 pub use route::Route;
-pub use settings::{CiliumRelease, Cni, Settings};
-pub use target::{Source, Target};
-pub use world::World;
+pub use route::target::{Source, Target};

@@ -6,9 +6,11 @@ use tenantry_manifests::{Node, Object};
 use super::{
     CLAIMED_ENDPOINT, CUT_OFF, INVALID_SHARED_SERVICE, KIND, UNKNOWN_ENDPOINT, UNSURE_PATH,
 };
+use crate::api::{Cause, State};
 use crate::api::{Endpoint, SharedServiceSpec};
 use crate::service::Service;
-use crate::survey::{Cause, Network, State, Survey, Tenant};
+use crate::survey::decide::Network;
+use crate::survey::{Survey, Tenant};
 
 const MOST_NAMES: usize = 5;
 
@@ -95,8 +97,8 @@ impl Demand {
                 let what = format!("it is not known where {url} leads: {problem}");
                 add(&UNKNOWN_ENDPOINT, severity, what);
             }
-            for rival in &resolution.rivals {
-                add(&CLAIMED_ENDPOINT, Severity::Warning, resolution.ignored(rival));
+            for claim in &resolution.ignored_claims {
+                add(&CLAIMED_ENDPOINT, Severity::Warning, resolution.ignored(claim));
             }
         }
         findings

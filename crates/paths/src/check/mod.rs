@@ -11,7 +11,7 @@ use tenantry_manifests::{Input, Object, SkipReason, Skipped, Span};
 use tenantry_reach::{Problem, Resource, Settings};
 
 pub use self::demand::Demand;
-use crate::survey::Network;
+use crate::survey::decide::Network;
 
 static CUT_OFF: Check = check!("cut-off", Unreachable);
 static UNSURE_PATH: Check = check!("unsure-path", Unreachable);

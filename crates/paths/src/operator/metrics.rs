@@ -1,12 +1,14 @@
-//! How each tenant fares, as metrics. What is unknown has no series.
+//! How each tenant stands, as metrics. What is unknown has no series.
 
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use strum::VariantArray;
 use tenantry_controller::{Counter, Metrics, Series};
 
 use super::plan::Plan;
-use crate::survey::{Path, State};
+use crate::api::State;
+use crate::survey::Path;
 
 pub(super) struct Gauges {
     surveyed: Series<1>,
@@ -52,22 +54,25 @@ impl Gauges {
 
     pub(super) fn show(&mut self, plan: Option<&Plan>) {
         let services = || plan.iter().flat_map(|plan| &plan.services);
-        self.surveyed
-            .show(services().map(|(name, it)| ([name.to_string()], it.survey.is_ok().into())));
+        self.surveyed.show(
+            services().map(|(name, surveyed)| ([name.to_string()], surveyed.survey.is_ok().into())),
+        );
 
         let (mut counts, mut tenants, mut probes) = (Vec::new(), Vec::new(), Vec::new());
         for (name, surveyed) in services() {
             let Ok(survey) = &surveyed.survey else { continue };
-            for state in State::ALL {
+            for state in State::VARIANTS.iter().copied() {
                 let count = survey.count(state).try_into().unwrap_or(i64::MAX);
-                counts.push(([name.to_string(), state.name().to_owned()], count));
+                counts.push(([name.to_string(), state.to_string()], count));
             }
-            let is_probed =
-                surveyed.declared.service.as_ref().is_ok_and(|it| it.spec.probe.is_some());
+            let is_probed = surveyed
+                .declared
+                .service
+                .as_ref()
+                .is_ok_and(|service| service.spec.probe.is_some());
             for (namespace, tenant) in &survey.tenants {
                 tenants.push((tenant_labels(name, namespace, tenant.best()), 1));
-                let paths =
-                    tenant.paths().iter().filter(|path| is_probed && path.is_worth_a_probe());
+                let paths = tenant.paths().iter().filter(|path| is_probed && path.should_probe());
                 probes.extend(paths.map(|path| (probe_labels(name, namespace, path), 1)));
             }
         }
@@ -80,11 +85,12 @@ impl Gauges {
 fn tenant_labels(service: &str, namespace: &str, path: &Path) -> [String; 6] {
     let endpoint = if path.works() { path.endpoint.url.as_str() } else { "" };
     let blocked_by: Vec<_> = path.blocked_by.iter().map(ToString::to_string).collect();
-    let (state, reason) = (path.state.name(), format!("{:?}", path.cause));
-    [service, namespace, state, &reason, &blocked_by.join(","), endpoint].map(str::to_owned)
+    let (state, reason) = (path.state.to_string(), path.cause.to_string());
+    [service, namespace, &state, &reason, &blocked_by.join(","), endpoint].map(str::to_owned)
 }
 
 fn probe_labels(service: &str, namespace: &str, path: &Path) -> [String; 5] {
     let reason = path.fault().map(|fault| format!("{fault:?}")).unwrap_or_default();
-    [service, namespace, &path.endpoint.url, path.outcome().name(), &reason].map(str::to_owned)
+    [service, namespace, &path.endpoint.url, &path.outcome().to_string(), &reason]
+        .map(str::to_owned)
 }

@@ -11,6 +11,7 @@ mod probes;
 mod reason;
 mod report;
 mod status;
+mod summary;
 mod surveys;
 #[cfg(test)]
 mod tests;
@@ -32,7 +33,7 @@ use self::metrics::Gauges;
 use self::observed::{Observed, Task};
 use self::plan::Plan;
 use self::probes::job::{self, Start};
-use self::probes::{Probes, Wish};
+use self::probes::{ProbeRequest, Probes};
 pub use self::surveys::{Surveys, Unavailable};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -43,30 +44,33 @@ pub struct Config {
     settings: Settings,
     agent_image: Option<String>,
     published: watch::Sender<Option<Arc<Plan>>>,
-    wishes: (mpsc::UnboundedSender<Wish>, mpsc::UnboundedReceiver<Wish>),
+    probe_requests: (mpsc::UnboundedSender<ProbeRequest>, mpsc::UnboundedReceiver<ProbeRequest>),
 }
 
 impl Config {
     /// Without an image, no probe runs.
     pub fn new(settings: Settings, agent_image: Option<String>) -> Self {
-        let (published, wishes) = (watch::Sender::new(None), mpsc::unbounded_channel());
-        Self { settings, agent_image, published, wishes }
+        let (published, probe_requests) = (watch::Sender::new(None), mpsc::unbounded_channel());
+        Self { settings, agent_image, published, probe_requests }
     }
 
     /// What [`run`] finds, for other parts of the operator.
     pub fn surveys(&self) -> Surveys {
-        Surveys { plans: self.published.subscribe(), wishes: self.wishes.0.clone() }
+        Surveys { plans: self.published.subscribe(), probe_requests: self.probe_requests.0.clone() }
     }
 }
 
 /// Runs until it is dropped. Every write is one request, so that is safe at any point.
 pub async fn run(context: Context, config: Config) -> Infallible {
-    let Config { settings, agent_image, published, wishes: (_, mut wishes) } = config;
+    let Config { settings, agent_image, published, probe_requests: (_, mut probe_requests) } =
+        config;
     let (background, results) = Background::new();
     let inputs = stream::select_all([
         observed::watches(&context.watcher, Paths::NAME).map(Input::Observed).boxed(),
         results.boxed(),
-        stream::poll_fn(move |context| wishes.poll_recv(context)).map(Input::ProbeWanted).boxed(),
+        stream::poll_fn(move |context| probe_requests.poll_recv(context))
+            .map(Input::ProbeRequested)
+            .boxed(),
         every(TICK).map(|()| Input::Tick).boxed(),
         every(EventRecorder::RENEWAL).map(|()| Input::Resync).boxed(),
     ]);
@@ -79,7 +83,7 @@ pub async fn run(context: Context, config: Config) -> Infallible {
         observed: Observed::default(),
         plan: None,
         probes: Probes::default(),
-        last_seen_whole: Instant::now(),
+        last_synced: Instant::now(),
         next_survey: Some(Instant::now()),
         gauges: Gauges::new(&context.metrics),
     };
@@ -93,7 +97,7 @@ enum Input {
     Surveyed(Box<Plan>, Duration),
     /// A probe's Job has been created, or why not.
     ProbeStarted(Key, Result<(), String>),
-    ProbeWanted(Wish),
+    ProbeRequested(ProbeRequest),
     Tick,
     Resync,
 }
@@ -138,7 +142,7 @@ struct State<'a> {
     /// `None` before the first survey, and while the cluster cannot be seen.
     plan: Option<Arc<Plan>>,
     probes: Probes,
-    last_seen_whole: Instant,
+    last_synced: Instant,
     /// When the next survey may start. `None` while one is running.
     next_survey: Option<Instant>,
     gauges: Gauges,
@@ -148,7 +152,7 @@ impl State<'_> {
     fn apply(&mut self, input: Input, queue: &mut WorkQueue<Task>) {
         match input {
             Input::Observed(input) => {
-                if let Some((job, result)) = input.pod().and_then(job::ending) {
+                if let Some((job, result)) = input.pod().and_then(job::report_of) {
                     self.observed.has_changed |= self.probes.finish(&job, result);
                 }
                 self.observed.apply(input).into_iter().for_each(|task| queue.observed(task));
@@ -163,10 +167,10 @@ impl State<'_> {
             Input::ProbeStarted(job, Err(problem)) => {
                 self.observed.has_changed |= self.probes.finish(&job, Err(problem));
             }
-            Input::ProbeWanted(wish) => self.probes.wish(&wish),
+            Input::ProbeRequested(request) => self.probes.request(&request),
             Input::Resync => self.observed.has_changed = true,
             Input::Tick => {
-                self.give_up_if_blind(queue);
+                self.drop_plan_if_stale(queue);
                 self.start_probes();
                 self.start_survey();
             }
@@ -177,12 +181,12 @@ impl State<'_> {
         if self.next_survey.is_none_or(|time| Instant::now() < time) {
             return;
         }
-        let Some(copy) = self.observed.copy_if_changed() else { return };
+        let Some(inputs) = self.observed.inputs_if_changed() else { return };
         let (probes, settings) = (self.probes.results(), self.settings.clone());
         self.next_survey = None;
         let survey = tokio::task::spawn_blocking(move || {
             let started = Instant::now();
-            let plan = Plan::new(copy, &probes, settings);
+            let plan = Plan::new(inputs, &probes, settings);
             Input::Surveyed(Box::new(plan), started.elapsed())
         });
         self.background.start(async {
@@ -205,31 +209,32 @@ impl State<'_> {
         let now = Timestamp::now();
         self.observed.has_changed |= self.probes.expire(now);
         if self.agent_image.is_none() {
-            self.observed.has_changed |= self.probes.rule_out("the operator has no --agent-image");
+            self.observed.has_changed |=
+                self.probes.mark_unavailable("the operator has no --agent-image");
             return Vec::new();
         }
         // Nobody would see a pod's report.
-        if self.observed.unseen().next().is_some() {
+        if self.observed.unsynced().next().is_some() {
             return Vec::new();
         }
         let starts = self.probes.start_due(now);
         if self.context.writer.is_dry_run() {
-            self.observed.has_changed |= self.probes.rule_out("this is a dry run");
+            self.observed.has_changed |= self.probes.mark_unavailable("this is a dry run");
         }
         starts
     }
 
-    fn is_blind(&self) -> bool {
-        self.observed.unseen().next().is_some() && self.last_seen_whole.elapsed() > GRACE
+    fn is_stale(&self) -> bool {
+        self.observed.unsynced().next().is_some() && self.last_synced.elapsed() > GRACE
     }
 
-    fn give_up_if_blind(&mut self, queue: &mut WorkQueue<Task>) {
-        if self.observed.unseen().next().is_none() {
-            self.last_seen_whole = Instant::now();
-        } else if self.is_blind() && self.plan.is_some() {
+    fn drop_plan_if_stale(&mut self, queue: &mut WorkQueue<Task>) {
+        if self.observed.unsynced().next().is_none() {
+            self.last_synced = Instant::now();
+        } else if self.is_stale() && self.plan.is_some() {
             self.adopt(None, queue);
-        } else if self.is_blind()
-            && !std::mem::replace(&mut self.observed.has_admitted_blindness, true)
+        } else if self.is_stale()
+            && !std::mem::replace(&mut self.observed.has_reported_outage, true)
         {
             self.observed.tasks().for_each(|task| queue.push(task));
         }
@@ -240,8 +245,8 @@ impl State<'_> {
         if let Some(plan) = &self.plan {
             self.probes.follow(plan);
             report::log_warnings(before.as_deref(), plan);
-            for notice in report::notices(before.as_deref(), plan) {
-                self.context.events.report(notice);
+            for event in report::changes(before.as_deref(), plan) {
+                self.context.events.report(event);
             }
             plan.wanted.keys().for_each(|id| queue.push(Task::Policy(id.clone())));
         }
@@ -251,13 +256,13 @@ impl State<'_> {
     }
 
     fn decide(&self, task: &Task) -> Option<Write> {
-        let plan = self.plan.as_deref().filter(|plan| self.observed.is_basis_of(plan));
+        let plan = self.plan.as_deref().filter(|plan| plan.is_current(&self.observed));
         match (task, plan) {
             (Task::Policy(id), Some(plan)) => policies::decide(&self.observed, plan, id),
             (Task::Status(key), Some(plan)) => {
                 status::decide(&self.observed, Some(plan), key, Timestamp::now())
             }
-            (Task::Status(key), None) if self.is_blind() => {
+            (Task::Status(key), None) if self.is_stale() => {
                 status::decide(&self.observed, None, key, Timestamp::now())
             }
             (_, None) => None,

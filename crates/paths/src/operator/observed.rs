@@ -11,7 +11,6 @@ use tenantry_controller::{
 };
 use tenantry_reach::Resource;
 
-use super::plan::Plan;
 use crate::api::Status;
 use crate::kinds::{self, NETWORK, SHARED_SERVICES};
 use crate::ownership::owner;
@@ -45,24 +44,26 @@ impl QueueKey for Task {
 
 /// Reduced only once its kind is known, which the items of a list do not state.
 #[derive(Clone, Debug)]
-pub(super) struct Whole(pub Object);
+pub(super) struct RawObject(pub Object);
 
-impl Reduce for Whole {
+impl Reduce for RawObject {
     fn reduce(object: Object) -> Self {
         Self(object)
     }
 }
 
 pub(super) enum Input {
-    Service(Change<Whole>),
-    /// With its place among the [`NETWORK`] kinds.
-    Network(usize, Change<Whole>),
+    Service(Change<RawObject>),
+    /// With its index among the [`NETWORK`] kinds.
+    Network(usize, Change<RawObject>),
 }
 
 impl Input {
     pub(super) fn pod(&self) -> Option<&Object> {
         match self {
-            Self::Network(kind, Change::Applied(_, Whole(pod))) if NETWORK[*kind].kind == "Pod" => {
+            Self::Network(kind, Change::Applied(_, RawObject(pod)))
+                if NETWORK[*kind].kind == "Pod" =>
+            {
                 Some(pod)
             }
             _ => None,
@@ -105,7 +106,7 @@ pub(super) struct OwnPolicy {
 }
 
 /// All that a survey reads.
-pub(super) struct Copy {
+pub(super) struct Inputs {
     pub services: Vec<Declared>,
     pub resources: Vec<Resource>,
     pub outages: u64,
@@ -120,11 +121,11 @@ pub(super) struct Observed {
     /// The kinds whose watch is current. `None` is SharedService.
     current: BTreeSet<Option<usize>>,
     /// How often a watch has been lost.
-    outages: u64,
+    pub outages: u64,
     /// Since the last survey began.
     pub has_changed: bool,
     /// Since the last watch was lost or found.
-    pub has_admitted_blindness: bool,
+    pub has_reported_outage: bool,
 }
 
 impl Observed {
@@ -135,7 +136,7 @@ impl Observed {
             Input::Network(kind, change) => (Some(kind), change),
         };
         let (key, object) = match change {
-            Change::Applied(key, Whole(object)) => (key, Some(object)),
+            Change::Applied(key, RawObject(object)) => (key, Some(object)),
             Change::Deleted(key) => (key, None),
             Change::Synced | Change::Stale => {
                 if matches!(change, Change::Synced) {
@@ -144,7 +145,7 @@ impl Observed {
                     self.current.remove(&kind);
                     self.outages += 1;
                 }
-                (self.has_changed, self.has_admitted_blindness) = (true, false);
+                (self.has_changed, self.has_reported_outage) = (true, false);
                 return None;
             }
         };
@@ -155,18 +156,19 @@ impl Observed {
     }
 
     fn set_service(&mut self, key: Key, object: Option<Object>) -> Task {
-        let seen = object.filter(|it| it.metadata.deletion_timestamp.is_none()).map(|object| {
-            let spec = object.decode("spec").map_err(|error| SpecError(error.to_string()));
-            let service = spec.and_then(|spec| Service::new(&key.name, spec)).map(Arc::new);
-            let status = object.decode("status").unwrap_or_default();
-            let metadata = object.metadata;
-            let subject =
-                Subject { resource: &SHARED_SERVICES, key: key.clone(), uid: metadata.uid };
-            let declared = Declared { subject, generation: metadata.generation, service };
-            SeenService { declared, resource_version: metadata.resource_version, status }
-        });
-        let before = self.services.remove(&key.name).map(|it| it.declared);
-        self.has_changed |= before.as_ref() != seen.as_ref().map(|it| &it.declared);
+        let seen =
+            object.filter(|object| object.metadata.deletion_timestamp.is_none()).map(|object| {
+                let spec = object.decode("spec").map_err(|error| SpecError(error.to_string()));
+                let service = spec.and_then(|spec| Service::new(&key.name, spec)).map(Arc::new);
+                let status = object.decode("status").unwrap_or_default();
+                let metadata = object.metadata;
+                let subject =
+                    Subject { resource: &SHARED_SERVICES, key: key.clone(), uid: metadata.uid };
+                let declared = Declared { subject, generation: metadata.generation, service };
+                SeenService { declared, resource_version: metadata.resource_version, status }
+            });
+        let before = self.services.remove(&key.name).map(|seen| seen.declared);
+        self.has_changed |= before.as_ref() != seen.as_ref().map(|seen| &seen.declared);
         self.services.extend(seen.map(|seen| (Arc::clone(&key.name), seen)));
         Task::Status(key)
     }
@@ -198,24 +200,21 @@ impl Observed {
     }
 
     /// The kinds of which the cache may lack objects.
-    pub(super) fn unseen(&self) -> impl Iterator<Item = &'static ApiResource> {
+    pub(super) fn unsynced(&self) -> impl Iterator<Item = &'static ApiResource> {
         let network = NETWORK.iter().enumerate().map(|(kind, resource)| (Some(kind), resource));
         let all = network.chain([(None, &*SHARED_SERVICES)]);
         all.filter(|(kind, _)| !self.current.contains(kind)).map(|(_, resource)| resource)
     }
 
     /// `None` also while any kind is unseen: a survey without its policies would be all green.
-    pub(super) fn copy_if_changed(&mut self) -> Option<Copy> {
-        (self.unseen().next().is_none() && std::mem::take(&mut self.has_changed)).then(|| Copy {
-            services: self.services.values().map(|seen| seen.declared.clone()).collect(),
-            resources: self.resources.values().cloned().collect(),
-            outages: self.outages,
+    pub(super) fn inputs_if_changed(&mut self) -> Option<Inputs> {
+        (self.unsynced().next().is_none() && std::mem::take(&mut self.has_changed)).then(|| {
+            Inputs {
+                services: self.services.values().map(|seen| seen.declared.clone()).collect(),
+                resources: self.resources.values().cloned().collect(),
+                outages: self.outages,
+            }
         })
-    }
-
-    /// Whether every watch has been current since the plan was begun.
-    pub(super) fn is_basis_of(&self, plan: &Plan) -> bool {
-        plan.outages == self.outages
     }
 
     /// For every object that exists and that tenantry writes.

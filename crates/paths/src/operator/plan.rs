@@ -7,11 +7,14 @@ use serde_json::{Value, json};
 use tenantry_controller::Key;
 use tenantry_reach::{Cni, Settings};
 
-use super::observed::{Copy, Declared, Id, Observed};
-use super::probes::Results;
+use super::observed::{Declared, Id, Inputs, Observed};
 use crate::kinds::NETWORK;
-use crate::service::SpecError;
-use crate::survey::{Network, Survey};
+use crate::service::{Service, SpecError};
+use crate::survey::decide::Network;
+use crate::survey::{ProbeHistory, Survey};
+
+/// By SharedService: the spec that was probed, and each tenant's results.
+pub(super) type Results = BTreeMap<Arc<str>, (Arc<Service>, BTreeMap<String, Arc<ProbeHistory>>)>;
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -32,7 +35,7 @@ pub(super) struct Surveyed {
 
 impl Plan {
     pub(super) fn new(
-        Copy { services, resources, outages }: Copy,
+        Inputs { services, resources, outages }: Inputs,
         probes: &Results,
         settings: Settings,
     ) -> Self {
@@ -53,8 +56,9 @@ impl Plan {
             });
             for policy in survey.iter().flat_map(|survey| &survey.policies) {
                 let manifest = json!(policy);
-                let kind = NETWORK.iter().position(|it| {
-                    manifest["apiVersion"] == it.api_version && manifest["kind"] == it.kind
+                let kind = NETWORK.iter().position(|resource| {
+                    manifest["apiVersion"] == resource.api_version
+                        && manifest["kind"] == resource.kind
                 });
                 let id =
                     kind.map(|kind| Id { kind, key: Key::new(&*policy.namespace, &*policy.name) });
@@ -63,6 +67,11 @@ impl Plan {
             plan.services.insert(name, Surveyed { declared, survey });
         }
         plan
+    }
+
+    /// Whether every watch has been up since the plan was begun.
+    pub(super) fn is_current(&self, observed: &Observed) -> bool {
+        self.outages == observed.outages
     }
 
     /// A service's survey, unless its spec has changed since.

@@ -11,7 +11,8 @@ const CONTENT: [&str; 2] = ["spec", "specs"];
 
 pub(super) fn decide(observed: &Observed, plan: &Plan, id: &Id) -> Option<Write> {
     let (present, wanted) = (observed.own_policies.get(id), plan.wanted.get(id));
-    let service = present.map(|it| it.service.as_str()).or(wanted.map(|(service, _)| &**service))?;
+    let service =
+        present.map(|policy| policy.service.as_str()).or(wanted.map(|(service, _)| &**service))?;
     let write = |action, why: &str| {
         let summary = format!("{why} (SharedService {service})");
         Some(Write { resource: id.resource(), key: id.key.clone(), action, summary })

@@ -1,10 +1,13 @@
 //! The reasons of a SharedService's Events and conditions.
 
-use crate::survey::State;
+use crate::api::State;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 pub(super) enum Reason {
-    Path(State),
+    PathOpen,
+    PathOpened,
+    PathDepends,
+    PathBlocked,
     ClaimIgnored,
     EndpointUnresolved,
     InvalidSpec,
@@ -23,33 +26,23 @@ pub(super) enum Reason {
     SomeFailed,
 }
 
+impl From<State> for Reason {
+    fn from(state: State) -> Self {
+        match state {
+            State::Open => Self::PathOpen,
+            State::Opened => Self::PathOpened,
+            State::Depends => Self::PathDepends,
+            State::Blocked => Self::PathBlocked,
+        }
+    }
+}
+
 impl tenantry_controller::Reason for Reason {
     fn name(&self) -> &'static str {
-        match self {
-            Self::Path(State::Open) => "PathOpen",
-            Self::Path(State::Opened) => "PathOpened",
-            Self::Path(State::Depends) => "PathDepends",
-            Self::Path(State::Blocked) => "PathBlocked",
-            Self::ClaimIgnored => "ClaimIgnored",
-            Self::EndpointUnresolved => "EndpointUnresolved",
-            Self::InvalidSpec => "InvalidSpec",
-            Self::PolicyNameTaken => "PolicyNameTaken",
-            Self::PolicyRefused => "PolicyRefused",
-            Self::ProbeFailed => "ProbeFailed",
-            Self::ProbeNotRun => "ProbeNotRun",
-            Self::NoConsumers => "NoConsumers",
-            Self::AllAllowed => "AllAllowed",
-            Self::SomeUnsure => "SomeUnsure",
-            Self::SomeBlocked => "SomeBlocked",
-            Self::ClusterNotSeen => "ClusterNotSeen",
-            Self::AllPassed => "AllPassed",
-            Self::SomeWithoutCredentials => "SomeWithoutCredentials",
-            Self::SomeUntested => "SomeUntested",
-            Self::SomeFailed => "SomeFailed",
-        }
+        self.into()
     }
 
     fn is_warning(&self) -> bool {
-        !matches!(self, Self::Path(state) if state.works())
+        !matches!(self, Self::PathOpen | Self::PathOpened)
     }
 }

@@ -1,69 +1,73 @@
-//! Events and log lines, which tell of every tenant.
+//! Events and log lines, which cover every tenant.
 
 use tenantry_controller::{Action, ApiError, Event, Retry, Write};
 
 use super::observed::Id;
 use super::plan::{Plan, Surveyed};
 use super::reason::Reason;
-use super::status::MOST_CLAIMS;
-use crate::survey::{Cause, Survey, Tenant};
+use super::summary::MAX_CLAIMS;
+use crate::api::Cause;
+use crate::survey::{Survey, Tenant};
 
 /// All are about the SharedService, and so land in `default`, where tenants do not read.
-pub(super) fn notices(before: Option<&Plan>, plan: &Plan) -> Vec<Event> {
-    let mut notices = Vec::new();
+pub(super) fn changes(before: Option<&Plan>, plan: &Plan) -> Vec<Event> {
+    let mut changes = Vec::new();
     for (name, Surveyed { declared, survey }) in &plan.services {
         let before = before.and_then(|plan| plan.services.get(name)?.survey.as_ref().ok());
-        let news = match survey {
-            Ok(survey) => news(before, survey),
+        let events = match survey {
+            Ok(survey) => events(before, survey),
             Err(error) => vec![(Reason::InvalidSpec, error.to_string())],
         };
-        notices.extend(
-            news.into_iter()
+        changes.extend(
+            events
+                .into_iter()
                 .map(|(reason, message)| Event::new(declared.subject.clone(), &reason, message)),
         );
     }
-    notices
+    changes
 }
 
-/// Problems for as long as they last, and good news once.
-fn news(before: Option<&Survey>, survey: &Survey) -> Vec<(Reason, String)> {
-    let mut news = Vec::new();
+/// A problem is reported for as long as it lasts, and a recovery once.
+fn events(before: Option<&Survey>, survey: &Survey) -> Vec<(Reason, String)> {
+    let mut events = Vec::new();
     for resolution in &survey.endpoints {
         let url = &resolution.endpoint.url;
-        news.extend(
+        events.extend(
             resolution
                 .problem
                 .iter()
                 .map(|why| (Reason::EndpointUnresolved, format!("{url}: {why}"))),
         );
-        let rivals = resolution.rivals.iter().take(MOST_CLAIMS);
-        news.extend(rivals.map(|rival| (Reason::ClaimIgnored, resolution.ignored(rival))));
+        let ignored_claims = resolution.ignored_claims.iter().take(MAX_CLAIMS);
+        events
+            .extend(ignored_claims.map(|claim| (Reason::ClaimIgnored, resolution.ignored(claim))));
     }
     for (namespace, tenant) in &survey.tenants {
         let best = tenant.best();
         let unchanged = || {
-            let before = before.and_then(|it| it.tenants.get(namespace)).map(Tenant::best);
-            before.is_some_and(|it| {
-                it.works() && (it.state, &it.endpoint) == (best.state, &best.endpoint)
+            let before = before.and_then(|survey| survey.tenants.get(namespace)).map(Tenant::best);
+            before.is_some_and(|path| {
+                path.works() && (path.state, &path.endpoint) == (best.state, &best.endpoint)
             })
         };
         // The first passes in a moment, and the second has one Event for all tenants.
-        let is_told = matches!(best.cause, Cause::Opening | Cause::Unresolved)
+        let is_covered = matches!(best.cause, Cause::Opening | Cause::Unresolved)
             || (best.state.works() && (unchanged() || !best.works()));
-        news.extend((!is_told).then(|| (Reason::Path(best.state), best.describe(namespace))));
+        events.extend((!is_covered).then(|| (best.state.into(), best.describe(namespace))));
         let taken = tenant.paths().iter().filter(|path| path.cause == Cause::NameTaken);
-        news.extend(taken.map(|path| (Reason::PolicyNameTaken, path.describe(namespace))));
-        let failed = tenant.paths().iter().filter(|it| it.state.works() && !it.works());
-        news.extend(failed.map(|path| (Reason::ProbeFailed, path.describe(namespace))));
+        events.extend(taken.map(|path| (Reason::PolicyNameTaken, path.describe(namespace))));
+        let failed = tenant.paths().iter().filter(|path| path.state.works() && !path.works());
+        events.extend(failed.map(|path| (Reason::ProbeFailed, path.describe(namespace))));
     }
     // One cause is often that of all tenants, and the status names them.
     let mut problems =
-        survey.tenants.iter().filter_map(|(name, it)| Some((name, it.probe_problem()?)));
-    news.extend(problems.next().map(|(name, why)| (Reason::ProbeNotRun, format!("{name}: {why}"))));
-    news
+        survey.tenants.iter().filter_map(|(name, tenant)| Some((name, tenant.probe_problem()?)));
+    events
+        .extend(problems.next().map(|(name, why)| (Reason::ProbeNotRun, format!("{name}: {why}"))));
+    events
 }
 
-/// For a write that trying again will not mend.
+/// For a write that trying again will not fix.
 pub(super) fn refusal(plan: &Plan, id: &Id, write: &Write, error: &ApiError) -> Option<Event> {
     // As when --cni names Cilium and its CRDs are not installed.
     let has_no_place = error.is_not_found() && matches!(write.action, Action::Create(_));
@@ -76,11 +80,13 @@ pub(super) fn refusal(plan: &Plan, id: &Id, write: &Write, error: &ApiError) -> 
 }
 
 pub(super) fn log_warnings(before: Option<&Plan>, plan: &Plan) {
-    if let Some(cni) = plan.cni.filter(|_| before.and_then(|it| it.cni) != plan.cni) {
+    if let Some(cni) = plan.cni.filter(|_| before.and_then(|plan| plan.cni) != plan.cni) {
         tracing::info!(?cni, "judging and writing policies for this CNI");
     }
-    for warning in
-        plan.warnings.iter().filter(|&it| before.is_none_or(|plan| !plan.warnings.contains(it)))
+    for warning in plan
+        .warnings
+        .iter()
+        .filter(|&warning| before.is_none_or(|plan| !plan.warnings.contains(warning)))
     {
         tracing::warn!("{warning}");
     }

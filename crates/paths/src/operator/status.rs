@@ -10,19 +10,14 @@ use super::observed::Observed;
 use super::plan::Plan;
 use super::probes;
 use super::reason::Reason;
+use super::summary::{MAX_CLAIMS, MAX_GROUPS, MAX_NAMES, Verdict, shortened};
+use crate::api::State;
 use crate::api::{EndpointStatus, Status, TenantGroup};
 use crate::kinds::SHARED_SERVICES;
-use crate::survey::{State, Survey};
+use crate::survey::Survey;
 
 const ALLOWED: &str = "Allowed";
 const REACHED: &str = "Reached";
-pub(super) const MOST_GROUPS: usize = 12;
-pub(super) const MOST_NAMES: usize = 20;
-pub(super) const MOST_CLAIMS: usize = 5;
-const LONGEST_MESSAGE: usize = 512;
-
-/// Whether a condition holds, its reason and its message.
-pub(super) type Verdict = (Option<bool>, Reason, String);
 
 /// Without a plan, the cluster cannot be seen, and the status says so.
 pub(super) fn decide(
@@ -36,11 +31,12 @@ pub(super) fn decide(
         Some(plan) => Some(plan.still_valid(&key.name, observed)?),
         None => None,
     };
-    let (mut status, allowed) = match surveyed.map(|it| &it.survey) {
+    let (mut status, allowed) = match surveyed.map(|surveyed| &surveyed.survey) {
         Some(Ok(survey)) => (summary(survey), verdict(survey)),
         Some(Err(error)) => (Status::default(), (None, Reason::InvalidSpec, error.to_string())),
         None => {
-            let kinds: Vec<_> = observed.unseen().map(|it| it.plural.as_str()).collect();
+            let kinds: Vec<_> =
+                observed.unsynced().map(|resource| resource.plural.as_str()).collect();
             (
                 Status::default(),
                 (None, Reason::ClusterNotSeen, format!("cannot watch {}", kinds.join(", "))),
@@ -48,8 +44,9 @@ pub(super) fn decide(
         }
     };
 
-    let has_probe = seen.declared.service.as_ref().is_ok_and(|it| it.spec.probe.is_some());
-    let survey = surveyed.and_then(|it| it.survey.as_ref().ok()).filter(|_| has_probe);
+    let has_probe =
+        seen.declared.service.as_ref().is_ok_and(|service| service.spec.probe.is_some());
+    let survey = surveyed.and_then(|surveyed| surveyed.survey.as_ref().ok()).filter(|_| has_probe);
     status.probes = survey.map(probes::status::groups);
     let reached =
         has_probe.then(|| survey.map_or_else(|| allowed.clone(), probes::status::verdict));
@@ -58,7 +55,7 @@ pub(super) fn decide(
     let mut conditions = seen.status.conditions.clone().unwrap_or_default();
     for (name, verdict) in [(REACHED, reached), (ALLOWED, Some(allowed))] {
         let Some((holds, reason, message)) = verdict else {
-            conditions.retain(|it| it.type_ != name);
+            conditions.retain(|condition| condition.type_ != name);
             continue;
         };
         let verdict = condition::Verdict { holds, reason, message: shortened(&message) };
@@ -120,14 +117,19 @@ fn summary(survey: &Survey) -> Status {
                 namespaces: Vec::new(),
             });
         group.count += 1;
-        if group.namespaces.len() < MOST_NAMES {
+        if group.namespaces.len() < MAX_NAMES {
             group.namespaces.push(namespace.clone());
         }
     }
-    let endpoints = survey.endpoints.iter().map(|it| EndpointStatus {
-        url: it.endpoint.url.clone(),
-        problem: it.problem.as_deref().map(shortened),
-        ignored_claims: it.rivals.iter().take(MOST_CLAIMS).map(ToString::to_string).collect(),
+    let endpoints = survey.endpoints.iter().map(|resolution| EndpointStatus {
+        url: resolution.endpoint.url.clone(),
+        problem: resolution.problem.as_deref().map(shortened),
+        ignored_claims: resolution
+            .ignored_claims
+            .iter()
+            .take(MAX_CLAIMS)
+            .map(ToString::to_string)
+            .collect(),
     });
     let count = |state| survey.count(state).try_into().ok();
     Status {
@@ -135,15 +137,8 @@ fn summary(survey: &Survey) -> Status {
         opened: count(State::Opened),
         blocked: count(State::Blocked),
         depends: count(State::Depends),
-        tenants: Some(groups.into_values().take(MOST_GROUPS).collect()),
+        tenants: Some(groups.into_values().take(MAX_GROUPS).collect()),
         endpoints: Some(endpoints.collect()),
         ..Status::default()
     }
-}
-
-pub(super) fn shortened(text: &str) -> String {
-    if text.len() <= LONGEST_MESSAGE {
-        return text.to_owned();
-    }
-    format!("{}...", &text[..text.floor_char_boundary(LONGEST_MESSAGE)])
 }

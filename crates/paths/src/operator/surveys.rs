@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 
 use super::plan::Plan;
-use super::probes::Wish;
+use super::probes::ProbeRequest;
 use crate::service::SpecError;
 use crate::survey::Tenant;
 
@@ -14,7 +14,7 @@ use crate::survey::Tenant;
 #[derive(Clone)]
 pub struct Surveys {
     pub(super) plans: watch::Receiver<Option<Arc<Plan>>>,
-    pub(super) wishes: mpsc::UnboundedSender<Wish>,
+    pub(super) probe_requests: mpsc::UnboundedSender<ProbeRequest>,
 }
 
 /// Why a namespace has no paths. A survey is a moment behind the cluster, so any of these may
@@ -55,7 +55,7 @@ impl Surveys {
             return Ok(tenant);
         }
         // The receiver goes only when the operator does.
-        let _ = self.wishes.send(Wish {
+        let _ = self.probe_requests.send(ProbeRequest {
             service: service.to_owned(),
             namespace: namespace.to_owned(),
             since,

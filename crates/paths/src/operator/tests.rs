@@ -5,17 +5,17 @@ use serde_json::{Value, json};
 use tenantry_controller::{Action, Change, Key, Object};
 use tenantry_reach::Settings;
 
-use super::observed::{Input, Observed, Task, Whole};
+use super::observed::{Input, Observed, RawObject, Task};
 use super::plan::Plan;
-use super::probes::Results;
+use super::plan::Results;
 use super::{Config, Unavailable, policies, status};
 use crate::kinds::NETWORK;
 use crate::samples::{INSIDE, PLATFORM, input, isolate, spec};
 
 pub(super) fn apply(observed: &mut Observed, object: &Value) {
-    let whole: Object = serde_json::from_value(object.clone()).unwrap();
-    let change = Change::Applied(whole.metadata.key(), Whole(whole));
-    observed.apply(match NETWORK.iter().position(|it| object["kind"] == it.kind) {
+    let raw: Object = serde_json::from_value(object.clone()).unwrap();
+    let change = Change::Applied(raw.metadata.key(), RawObject(raw));
+    observed.apply(match NETWORK.iter().position(|resource| object["kind"] == resource.kind) {
         Some(kind) => Input::Network(kind, change),
         None => Input::Service(change),
     });
@@ -33,7 +33,7 @@ pub(super) fn cluster(more: &str) -> Observed {
     }
     apply(&mut observed, &backups(1, &spec(&[INSIDE], true)));
     for kind in 0..NETWORK.len() {
-        assert!(observed.copy_if_changed().is_none(), "no survey of a part of the cluster");
+        assert!(observed.inputs_if_changed().is_none(), "no survey of a part of the cluster");
         observed.apply(Input::Network(kind, Change::Synced));
     }
     observed.apply(Input::Service(Change::Synced));
@@ -41,7 +41,7 @@ pub(super) fn cluster(more: &str) -> Observed {
 }
 
 fn plan(observed: &mut Observed) -> Plan {
-    Plan::new(observed.copy_if_changed().unwrap(), &Results::new(), Settings::default())
+    Plan::new(observed.inputs_if_changed().unwrap(), &Results::new(), Settings::default())
 }
 
 pub(super) fn writes(observed: &Observed, plan: &Plan) -> Vec<Action> {
@@ -79,9 +79,11 @@ fn drift_is_undone_and_others_metadata_is_kept() {
     let spec = std::mem::replace(&mut policy["spec"], json!({"egress": [{}]}));
     policy["metadata"]["annotations"] = json!({"reviewed": "yes"});
     apply(&mut observed, &policy);
-    let [Action::Replace(mended)] = &writes(&observed, &plan)[..] else { panic!("it is replaced") };
+    let [Action::Replace(restored)] = &writes(&observed, &plan)[..] else {
+        panic!("it is replaced")
+    };
     assert_eq!(
-        (&mended["spec"], &mended["metadata"]["annotations"]),
+        (&restored["spec"], &restored["metadata"]["annotations"]),
         (&spec, &json!({"reviewed": "yes"}))
     );
 }
@@ -122,10 +124,10 @@ fn a_change_that_bears_on_nothing_starts_no_survey() {
     let mut observed = cluster("");
     let mut pod = json!({"kind": "Pod", "metadata": {"name": "x", "namespace": "a"}});
     apply(&mut observed, &pod);
-    assert!(observed.copy_if_changed().is_some());
+    assert!(observed.inputs_if_changed().is_some());
     pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
     apply(&mut observed, &pod);
-    assert!(observed.copy_if_changed().is_none());
+    assert!(observed.inputs_if_changed().is_none());
 }
 
 #[test]

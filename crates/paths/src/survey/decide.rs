@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenantry_reach::{Error, Fix, Resource, Route, Settings, Source, Verdict, World};
+use tenantry_reach::{Cluster, Error, Fix, Resource, Route, Settings, Source, Verdict};
 
-use super::{Cause, Path, Probed, Resolution, State, Survey, Tenant};
+use super::{Path, ProbeHistory, Resolution, Survey, Tenant};
+use crate::api::{Cause, State};
 use crate::ownership::{owner, policy_name};
 use crate::service::{Destination, Service};
 
@@ -13,15 +14,15 @@ use crate::service::{Destination, Service};
 ///
 /// Need is judged in the second. In the first, each policy would make itself look needless.
 pub struct Network {
-    actual: World,
+    actual: Cluster,
     /// `None` if it is the same.
-    unaided: Option<World>,
+    without_own: Option<Cluster>,
 }
 
-/// Where one endpoint leads, in both worlds.
+/// Where one endpoint leads, with and without tenantry's policies.
 struct Routes<'w> {
     actual: Route<'w>,
-    unaided: Route<'w>,
+    without_own: Route<'w>,
 }
 
 /// What is still wanted of a tenant's later endpoints.
@@ -37,11 +38,11 @@ impl Network {
     pub fn new(resources: Vec<Resource>, settings: Settings) -> Self {
         let is_ours = |resource: &Resource| owner(resource).is_some();
         let has_own = resources.iter().any(is_ours);
-        let actual = World::new(resources, settings);
-        Self { unaided: has_own.then(|| actual.without_policies(is_ours)), actual }
+        let actual = Cluster::new(resources, settings);
+        Self { without_own: has_own.then(|| actual.without_policies(is_ours)), actual }
     }
 
-    pub fn world(&self) -> &World {
+    pub fn world(&self) -> &Cluster {
         &self.actual
     }
 
@@ -53,11 +54,12 @@ impl Network {
     pub(crate) fn survey_with(
         &self,
         service: &Service,
-        probes: Option<&BTreeMap<String, Arc<Probed>>>,
+        probes: Option<&BTreeMap<String, Arc<ProbeHistory>>>,
     ) -> Survey {
-        let routes: Vec<_> = service.destinations.iter().map(|it| self.routes(it)).collect();
+        let routes: Vec<_> =
+            service.destinations.iter().map(|destination| self.routes(destination)).collect();
         let consumers = service.consumers(&self.actual);
-        let mut surveyor = Surveyor {
+        let mut evaluator = Evaluator {
             network: self,
             service,
             probes,
@@ -69,49 +71,55 @@ impl Network {
             fix: None,
         };
         for namespace in consumers.present {
-            surveyor.add_tenant(namespace, &routes);
+            evaluator.add_tenant(namespace, &routes);
         }
 
-        let Surveyor { mut survey, fix, .. } = surveyor;
-        let policies = fix.iter().flat_map(|fix| fix.policies(|it| policy_name(&service.name, it)));
-        survey.policies = policies.filter(|it| !self.unaided().has_namesake(it)).collect();
+        let Evaluator { mut survey, fix, .. } = evaluator;
+        let policies = fix
+            .iter()
+            .flat_map(|fix| fix.policies(|direction| policy_name(&service.name, direction)));
+        survey.policies =
+            policies.filter(|policy| !policy.would_replace_in(self.without_own())).collect();
         let resolution =
             |(destination, routes): (&Destination, &Result<Routes<'_>, Error>)| Resolution {
                 endpoint: Arc::clone(&destination.endpoint),
                 problem: routes.as_ref().err().map(ToString::to_string),
-                rivals: routes.as_ref().map_or(Vec::new(), |it| it.actual.rivals().to_vec()),
+                ignored_claims: routes
+                    .as_ref()
+                    .map_or(Vec::new(), |routes| routes.actual.ignored_claims().to_vec()),
             };
         survey.endpoints = service.destinations.iter().zip(&routes).map(resolution).collect();
         survey
     }
 
-    fn unaided(&self) -> &World {
-        self.unaided.as_ref().unwrap_or(&self.actual)
+    fn without_own(&self) -> &Cluster {
+        self.without_own.as_ref().unwrap_or(&self.actual)
     }
 
     fn routes(&self, destination: &Destination) -> Result<Routes<'_>, Error> {
         let (target, trusted) = (&destination.target, destination.trusted());
         Ok(Routes {
             actual: self.actual.route_within(target, &trusted)?,
-            unaided: self.unaided().route_within(target, &trusted)?,
+            without_own: self.without_own().route_within(target, &trusted)?,
         })
     }
 }
 
-struct Surveyor<'a> {
+struct Evaluator<'a> {
     network: &'a Network,
     service: &'a Service,
-    probes: Option<&'a BTreeMap<String, Arc<Probed>>>,
+    probes: Option<&'a BTreeMap<String, Arc<ProbeHistory>>>,
     survey: Survey,
     /// Of all tenants together, so that the backend's namespace gets one policy.
     fix: Option<Fix>,
 }
 
-impl Surveyor<'_> {
+impl Evaluator<'_> {
     /// Goes down the endpoints until one works or is opened. Those below it are only judged.
     fn add_tenant(&mut self, namespace: &str, routes: &[Result<Routes<'_>, Error>]) {
         let probed = self.probes.and_then(|probes| probes.get(namespace));
-        let is_probing = self.probes.is_some() && probed.is_none_or(|it| it.problem.is_none());
+        let is_probing =
+            self.probes.is_some() && probed.is_none_or(|probed| probed.problem.is_none());
         let mut want = if self.service.spec.open { Want::Open } else { Want::Nothing };
         let mut paths = Vec::new();
         for (destination, routes) in self.service.destinations.iter().zip(routes) {
@@ -120,21 +128,21 @@ impl Surveyor<'_> {
             let (mut path, suffices) = judged.unwrap_or_else(|error| {
                 // A backend that restarts must find its tenants' policies still there.
                 if want != Want::Nothing && matches!(error, Error::NoBackend(_)) {
-                    self.survey
-                        .held
-                        .extend(destination.homes().chain([namespace]).map(str::to_owned));
+                    self.survey.held.extend(
+                        destination.backend_namespaces().chain([namespace]).map(str::to_owned),
+                    );
                     want = Want::Nothing;
                 }
                 let unresolved = plain(destination, State::Depends, Cause::Unresolved);
                 (Path { detail: Some(error.to_string()), ..unresolved }, false)
             });
-            let trial = probed.and_then(|it| it.trials.get(&paths.len()));
+            let result = probed.and_then(|probed| probed.results.get(&paths.len()));
             // A path whose probe fails stays open, or no later probe could pass.
-            if suffices && trial.is_none_or(|it| it.finding.fault.is_none()) {
-                let is_awaited = is_probing && trial.is_none();
+            if suffices && result.is_none_or(|result| result.finding.fault.is_none()) {
+                let is_awaited = is_probing && result.is_none();
                 want = want.min(if is_awaited { Want::KeepOpen } else { Want::Nothing });
             }
-            path.trial = trial.filter(|_| path.is_worth_a_probe()).cloned();
+            path.result = result.filter(|_| path.should_probe()).cloned();
             paths.push(path);
         }
         let (is_to_be_probed, probed) = (self.probes.is_some(), probed.cloned());
@@ -151,16 +159,19 @@ impl Surveyor<'_> {
     ) -> Result<(Path, bool), Error> {
         let source = Source::EveryPod(namespace.to_owned());
         let verdict = routes.actual.verdict(&source)?;
-        let unaided =
-            if self.network.unaided.is_some() { routes.unaided.verdict(&source)? } else { verdict };
+        let without_own = if self.network.without_own.is_some() {
+            routes.without_own.verdict(&source)?
+        } else {
+            verdict
+        };
 
         let mut opening = None;
         let is_wanted = want == Want::Open || (want == Want::KeepOpen && verdict == Verdict::Allow);
-        if unaided != Verdict::Allow && is_wanted {
-            opening = self.open(namespace, destination, routes.unaided.fix(&source)?);
+        if without_own != Verdict::Allow && is_wanted {
+            opening = self.open(namespace, destination, routes.without_own.fix(&source)?);
         }
-        let suffices = unaided == Verdict::Allow || matches!(opening, Some(Ok(())));
-        match (verdict, unaided) {
+        let suffices = without_own == Verdict::Allow || matches!(opening, Some(Ok(())));
+        match (verdict, without_own) {
             (Verdict::Allow, Verdict::Allow) => {
                 return Ok((plain(destination, State::Open, Cause::Allowed), suffices));
             }
@@ -205,12 +216,14 @@ impl Surveyor<'_> {
         }
         for policy in &policies {
             let (kind, place, name) = (policy.kind(), &policy.namespace, &policy.name);
-            if place != namespace && !destination.homes().any(|home| home == place) {
+            if place != namespace
+                && !destination.backend_namespaces().any(|backend| backend == place)
+            {
                 let remark =
                     format!("it takes a policy in {place}, which the endpoint does not name");
                 return Some(Err((Cause::NoAllowRule, remark)));
             }
-            if self.network.unaided().has_namesake(policy) {
+            if policy.would_replace_in(self.network.without_own()) {
                 let remark = format!("{kind} {place}/{name} is not tenantry's, and is left alone");
                 return Some(Err((Cause::NameTaken, remark)));
             }
@@ -225,5 +238,5 @@ impl Surveyor<'_> {
 
 fn plain(destination: &Destination, state: State, cause: Cause) -> Path {
     let endpoint = Arc::clone(&destination.endpoint);
-    Path { endpoint, state, cause, blocked_by: Vec::new(), detail: None, fix: None, trial: None }
+    Path { endpoint, state, cause, blocked_by: Vec::new(), detail: None, fix: None, result: None }
 }

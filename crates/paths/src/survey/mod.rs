@@ -1,6 +1,6 @@
-//! One SharedService in one cluster: how each tenant fares, and which policies should exist.
+//! One SharedService in one cluster: how each tenant stands, and which policies should exist.
 
-mod decide;
+pub(crate) mod decide;
 mod probed;
 #[cfg(test)]
 mod tests;
@@ -9,15 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use tenantry_agent::probe::Fault;
 use tenantry_reach::{Blocker, Manifest, ObjectRef};
 
-pub use self::decide::Network;
-pub use self::probed::Outcome;
-pub(crate) use self::probed::{Probed, Trial};
-use crate::api::Endpoint;
+pub(crate) use self::probed::{ProbeHistory, ProbeResult};
+use crate::api::{Cause, Endpoint, Outcome, State};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Survey {
@@ -49,15 +45,15 @@ pub struct Resolution {
     /// Why it is not known where it leads.
     pub problem: Option<String>,
     /// Objects of other namespaces that claim its host or address. They were ignored.
-    pub rivals: Vec<ObjectRef>,
+    pub ignored_claims: Vec<ObjectRef>,
 }
 
 impl Resolution {
-    /// Says that one of the rivals was ignored.
-    pub fn ignored(&self, rival: &ObjectRef) -> String {
+    /// Says that one of the claims was ignored.
+    pub fn ignored(&self, claim: &ObjectRef) -> String {
         let url = &self.endpoint.url;
         format!(
-            "{rival} claims {url} from a namespace that the endpoint does not name, so it is ignored"
+            "{claim} claims {url} from a namespace that the endpoint does not name, so it is ignored"
         )
     }
 }
@@ -67,7 +63,7 @@ pub struct Tenant {
     /// One for each endpoint, in order of preference. Never empty.
     paths: Vec<Path>,
     is_to_be_probed: bool,
-    probed: Option<Arc<Probed>>,
+    probed: Option<Arc<ProbeHistory>>,
 }
 
 impl Tenant {
@@ -85,13 +81,13 @@ impl Tenant {
     /// Whether the chosen path is about to be probed for the first time, as after a restart. Until
     /// then, an earlier choice is the better guess.
     pub fn awaits_probe(&self) -> bool {
-        let is_untried = self.working().next().is_some_and(|path| path.trial.is_none());
+        let is_untried = self.working().next().is_some_and(|path| path.result.is_none());
         self.is_to_be_probed && is_untried && self.probe_problem().is_none()
     }
 
     /// Whether a probe that begins now would say nothing that one since that time has not.
     pub(crate) fn is_settled_since(&self, since: Timestamp) -> bool {
-        let is_fresh = self.probed.as_ref().is_some_and(|it| it.answers_until >= since);
+        let is_fresh = self.probed.as_ref().is_some_and(|probed| probed.fresh_until >= since);
         !self.is_to_be_probed
             || !self.paths.iter().any(|path| path.state.works())
             || (is_fresh && !self.awaits_probe())
@@ -101,7 +97,7 @@ impl Tenant {
         self.probed.as_ref()?.problem.as_deref()
     }
 
-    /// The path that says how the tenant fares: the chosen one, else the most hopeful.
+    /// The path that says how the tenant stands: the chosen one, else the one closest to working.
     pub fn best(&self) -> &Path {
         let rank = |path: &&Path| match (path.state, path.cause) {
             _ if path.works() => 0,
@@ -129,17 +125,17 @@ pub struct Path {
     /// Policies, as YAML, that would open it. For administrators too.
     pub fix: Option<String>,
     /// `None` also while policy blocks it.
-    pub(crate) trial: Option<Trial>,
+    pub(crate) result: Option<ProbeResult>,
 }
 
 impl Path {
     /// What the newest probe found wrong. It is fit for a tenant to read.
     pub fn fault(&self) -> Option<Fault> {
-        self.trial.as_ref()?.finding.fault
+        self.result.as_ref()?.finding.fault
     }
 
     pub(crate) fn outcome(&self) -> Outcome {
-        self.trial.as_ref().map_or(Outcome::Untested, |trial| trial.outcome)
+        self.result.as_ref().map_or(Outcome::Untested, |result| result.outcome)
     }
 
     pub(crate) fn works(&self) -> bool {
@@ -147,7 +143,7 @@ impl Path {
     }
 
     /// Where policy is in the way, a probe would only say so again.
-    pub(crate) fn is_worth_a_probe(&self) -> bool {
+    pub(crate) fn should_probe(&self) -> bool {
         self.state != State::Blocked && self.cause != Cause::Opening
     }
 
@@ -166,51 +162,4 @@ impl Path {
             State::Blocked => format!("{namespace} is cut off from {url}: {detail}"),
         }
     }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    // The worst comes first, in the status too.
-    Blocked,
-    Depends,
-    Opened,
-    Open,
-}
-
-impl State {
-    pub const ALL: [Self; 4] = [Self::Blocked, Self::Depends, Self::Opened, Self::Open];
-
-    pub fn works(self) -> bool {
-        matches!(self, Self::Open | Self::Opened)
-    }
-
-    pub fn name(self) -> &'static str {
-        ["blocked", "depends", "opened", "open"][self as usize]
-    }
-}
-
-/// Why a path is in its state.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
-)]
-pub enum Cause {
-    /// Others' policies allow it.
-    Allowed,
-    /// A policy of tenantry's allows it.
-    PolicyWritten,
-    /// tenantry is about to write the policy, so it is worth waiting for.
-    Opening,
-    /// No rule allows it, and tenantry writes none.
-    NoAllowRule,
-    /// No allow rule can open it, as when a deny rule wins.
-    CannotBeOpened,
-    /// Somebody else's policy has the name that tenantry's would have.
-    NameTaken,
-    /// The cluster's objects do not settle it.
-    Unsure,
-    /// It is not known where the endpoint leads.
-    Unresolved,
 }

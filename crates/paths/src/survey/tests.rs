@@ -2,18 +2,19 @@ use serde_json::json;
 use tenantry_reach::Blocker;
 use tenantry_reach::Cni::{Cilium, Kubernetes};
 
-use super::Cause::{
+use super::Survey;
+use crate::Service;
+use crate::api::Cause::{
     Allowed, CannotBeOpened, NameTaken, NoAllowRule, Opening, PolicyWritten, Unresolved, Unsure,
 };
-use super::{Cause, State, Survey};
-use crate::Service;
+use crate::api::{Cause, State};
 use crate::samples::{INSIDE, PLATFORM, PUBLIC, isolate, service, spec, survey, written};
 
 const TO_THE_INGRESS: &str = "{ports: [{port: 443}]}";
-const SHUT_BACKEND: &str =
+const DENY_BACKEND: &str =
     "\n{kind: NetworkPolicy, metadata: {name: shut, namespace: root}, spec: {podSelector: {}}}";
 
-/// How `a` and `b` fare.
+/// The causes for `a` and `b`.
 fn causes(survey: &Survey) -> [Cause; 2] {
     ["a", "b"].map(|name| survey.tenants[name].best().cause)
 }
@@ -50,7 +51,7 @@ fn written_policies_open_the_path_and_are_still_wanted() {
     for cni in [Kubernetes, Cilium] {
         for (more, expected, tenant_b) in [
             ("", &["a/allow-to-backups"][..], Allowed),
-            (SHUT_BACKEND, &["a/allow-to-backups", "root/allow-from-backups"], PolicyWritten),
+            (DENY_BACKEND, &["a/allow-to-backups", "root/allow-from-backups"], PolicyWritten),
         ] {
             let manifests = format!("{PLATFORM}{}{more}", isolate("a", ""));
             let before = survey(cni, &manifests, &backups);
@@ -63,7 +64,7 @@ fn written_policies_open_the_path_and_are_still_wanted() {
             assert_eq!(
                 after.tenants["a"].paths()[1].state,
                 State::Blocked,
-                "the second stays shut"
+                "the second stays blocked"
             );
         }
     }
@@ -137,7 +138,7 @@ fn somebody_else_s_policy_keeps_its_name() {
 fn a_tenant_s_claim_on_the_host_or_the_address_opens_nothing() {
     let honest = format!("{PLATFORM}{}{}", isolate("a", ""), isolate("b", ""));
     let claims = PLATFORM.replace("namespace: root", "namespace: b").replace("app: ", "evil: ");
-    for (url, namespace, rivals) in [
+    for (url, namespace, ignored_claims) in [
         (PUBLIC, Some("root"), &["Ingress b/s3", "Service b/nginx"][..]),
         ("https://198.51.100.1", Some("root"), &["Service b/nginx"]),
         (PUBLIC, None, &["Ingress root/s3", "Ingress b/s3"]),
@@ -150,8 +151,8 @@ fn a_tenant_s_claim_on_the_host_or_the_address_opens_nothing() {
         assert_eq!(found.policies, survey(Cilium, &honest, &backups).policies, "{url}");
         assert_eq!(found.policies.len(), 2);
         assert_eq!(
-            found.endpoints[0].rivals.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            rivals
+            found.endpoints[0].ignored_claims.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            ignored_claims
         );
     }
 }
@@ -169,7 +170,7 @@ fn a_pod_s_own_name_server_is_not_opened() {
 fn nothing_is_written_beside_the_cluster_s_dns() {
     let found = survey(
         Kubernetes,
-        &format!("{PLATFORM}{}", SHUT_BACKEND.replace("root", "kube-system")),
+        &format!("{PLATFORM}{}", DENY_BACKEND.replace("root", "kube-system")),
         &service(&[INSIDE], true),
     );
     assert_eq!((causes(&found), policies(&found)), ([NoAllowRule; 2], Vec::new()));
@@ -179,7 +180,7 @@ fn nothing_is_written_beside_the_cluster_s_dns() {
 #[test]
 fn policies_are_held_while_the_backend_restarts_but_not_once_its_service_is_gone() {
     let without = |line: &str| {
-        PLATFORM.lines().filter(|it| !it.starts_with(line)).collect::<Vec<_>>().join("\n")
+        PLATFORM.lines().filter(|object| !object.starts_with(line)).collect::<Vec<_>>().join("\n")
     };
     for (gone, held) in [
         ("{kind: Pod, metadata: {name: s3", &["a", "b", "root"][..]),

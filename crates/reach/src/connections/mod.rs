@@ -1,24 +1,25 @@
 //! Every connection that policy allows, between workloads and to and from the outside.
 
 mod candidates;
+mod text;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
 use self::candidates::Candidates;
-use crate::address::{AddressRange, Block};
-use crate::answer::Verdict;
-use crate::explain::distinct;
-use crate::identity::Endpoint;
-use crate::matching::Side;
-use crate::objects::Origin;
-use crate::party::Party;
-use crate::policy::{Direction, Peer};
-use crate::ports::{PortRange, PortSet};
-use crate::read::Content;
-use crate::unknowns::explore;
-use crate::world::World;
+use crate::cluster::Cluster;
+use crate::cluster::party::Party;
+use crate::engine::matching::Side;
+use crate::engine::unknowns::explore;
+use crate::model::address::{AddressRange, Block};
+use crate::model::identity::Endpoint;
+use crate::model::lists::distinct;
+use crate::model::objects::Origin;
+use crate::model::policy::{Direction, Peer};
+use crate::model::ports::{PortRange, PortSet};
+use crate::model::resource::Content;
+use crate::model::verdict::Verdict;
 
 pub struct Connections {
     /// Sorted by label.
@@ -31,11 +32,11 @@ pub struct Connections {
 pub struct ListedPeer {
     /// `namespace/name[Kind]`, `first-last[External]`, `name[DNS]` or `kube-apiserver[API]`.
     pub label: String,
-    pub sort: PeerSort,
+    pub kind: PeerKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PeerSort {
+pub enum PeerKind {
     Workload,
     Addresses,
     Name,
@@ -44,22 +45,31 @@ pub enum PeerSort {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Connection {
-    /// Places in [`Connections::peers`].
+    /// Indices into [`Connections::peers`].
     pub from: usize,
     pub to: usize,
-    pub openness: Openness,
+    pub ports: OpenPorts,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Openness {
+pub struct OpenPorts {
     pub allow: PortSet,
     /// Ports that the input cannot settle, and why.
     pub depends: PortSet,
     pub depends_on: Vec<String>,
 }
 
-impl Openness {
-    fn is_shut(&self) -> bool {
+/// A connection with its ends spelt out, as the JSON has it.
+#[derive(Serialize)]
+pub struct ListedConnection<'a> {
+    pub from: &'a str,
+    pub to: &'a str,
+    #[serde(flatten)]
+    pub ports: &'a OpenPorts,
+}
+
+impl OpenPorts {
+    fn is_closed(&self) -> bool {
         self.allow.is_empty() && self.depends.is_empty()
     }
 
@@ -80,108 +90,114 @@ impl Openness {
 /// The pods that one label stands for.
 #[derive(Default)]
 struct Workload<'w> {
-    /// Places in the world's endpoints.
+    /// Indices into the cluster's endpoints.
     ids: Vec<usize>,
     members: Vec<Party<'w>>,
     /// One of each set of members that differ only in name and node.
-    sorts: Vec<Party<'w>>,
+    variants: Vec<Party<'w>>,
     on_host: bool,
 }
 
 impl<'w> Workload<'w> {
     fn add(&mut self, id: usize, endpoint: &'w Endpoint, party: Party<'w>) {
         let is_like = |known: &Party<'_>| {
-            known.endpoint().is_some_and(|it| {
-                it.labels == endpoint.labels && it.pod.ports == endpoint.pod.ports
+            known.endpoint().is_some_and(|known| {
+                known.labels == endpoint.labels && known.pod.ports == endpoint.pod.ports
             })
         };
         self.on_host |= party.endpoint().is_none();
-        if party.endpoint().is_none() || !self.sorts.iter().any(is_like) {
+        if party.endpoint().is_none() || !self.variants.iter().any(is_like) {
             self.ids.push(id);
-            self.sorts.push(party.clone());
+            self.variants.push(party.clone());
         }
         self.members.push(party);
     }
 
     /// Where a pod runs matters only towards a node.
     fn facing(&self, a_node: bool) -> &[Party<'w>] {
-        if a_node { &self.members } else { &self.sorts }
+        if a_node { &self.members } else { &self.variants }
     }
 }
 
-struct Lister<'w> {
-    world: &'w World,
+struct ListBuilder<'w> {
+    cluster: &'w Cluster,
     /// The workloads come first, in the order of `workloads`.
     peers: Vec<ListedPeer>,
     connections: Vec<Connection>,
 }
 
-impl World {
+impl Cluster {
     pub fn connections(&self) -> Connections {
         let mut by_label: BTreeMap<String, Workload<'_>> = BTreeMap::new();
-        for (id, endpoint) in
-            self.endpoints.iter().enumerate().filter(|it| it.1.pod.origin != Origin::StandIn)
+        for (id, endpoint) in self
+            .endpoints
+            .iter()
+            .enumerate()
+            .filter(|entry| entry.1.pod.origin != Origin::Placeholder)
         {
             let pod = &endpoint.pod;
             let label = format!("{}/{}[{}]", pod.namespace, pod.workload, pod.workload_kind);
             by_label.entry(label).or_default().add(id, endpoint, self.party(endpoint));
         }
         let (labels, workloads): (Vec<_>, Vec<_>) = by_label.into_iter().unzip();
-        let peers = labels.into_iter().map(|label| ListedPeer { label, sort: PeerSort::Workload });
-        let mut lister = Lister { world: self, peers: peers.collect(), connections: Vec::new() };
-        lister.between(&workloads);
-        lister.with_addresses(&workloads, AddressRange::IPV4);
+        let peers = labels.into_iter().map(|label| ListedPeer { label, kind: PeerKind::Workload });
+        let mut builder =
+            ListBuilder { cluster: self, peers: peers.collect(), connections: Vec::new() };
+        builder.between(&workloads);
+        builder.with_addresses(&workloads, AddressRange::IPV4);
         if Direction::BOTH
             .iter()
-            .flat_map(|&it| lister.blocks(it))
+            .flat_map(|&direction| builder.blocks(direction))
             .any(|block| block.cidr.addr().is_ipv6())
         {
-            lister.with_addresses(&workloads, AddressRange::IPV6);
+            builder.with_addresses(&workloads, AddressRange::IPV6);
         }
-        lister.with_names(&workloads);
-        lister.with_api_server(&workloads);
-        lister.finish()
+        builder.with_names(&workloads);
+        builder.with_api_server(&workloads);
+        builder.finish()
     }
 }
 
-impl<'w> Lister<'w> {
-    fn add_peer(&mut self, label: String, sort: PeerSort) -> usize {
-        self.peers.push(ListedPeer { label, sort });
+impl<'w> ListBuilder<'w> {
+    fn add_peer(&mut self, label: String, kind: PeerKind) -> usize {
+        self.peers.push(ListedPeer { label, kind });
         self.peers.len() - 1
     }
 
-    fn add(&mut self, from: usize, to: usize, openness: Openness) {
-        if !openness.is_shut() {
-            self.connections.push(Connection { from, to, openness });
+    fn add(&mut self, from: usize, to: usize, ports: OpenPorts) {
+        if !ports.is_closed() {
+            self.connections.push(Connection { from, to, ports });
         }
     }
 
     /// Also those in rules that have no effect, since netpol-analyzer cuts its ranges at them.
     fn blocks(&self, direction: Direction) -> impl Iterator<Item = &'w Block> + use<'w> {
-        let as_written = self.world.objects().flat_map(|resource| match &resource.content {
+        let as_written = self.cluster.objects().flat_map(|resource| match &resource.content {
             Content::Policies(policies) => policies.as_slice(),
             _ => &[],
         });
-        let rules =
-            as_written.chain(&self.world.policies).flat_map(move |it| &it.section(direction).rules);
+        let rules = as_written
+            .chain(&self.cluster.policies)
+            .flat_map(move |policy| &policy.section(direction).rules);
         rules.flat_map(|rule| &rule.peers).filter_map(Peer::block)
     }
 
-    fn openness(&self, senders: &[Party<'w>], receivers: &[Party<'w>]) -> Openness {
+    fn ports(&self, senders: &[Party<'w>], receivers: &[Party<'w>]) -> OpenPorts {
         let pairs = senders.iter().flat_map(|from| receivers.iter().map(move |to| (from, to)));
         let each =
-            pairs.map(|(from, to)| open_ports(Side::both(self.world, from, to), &PortSet::all()));
-        each.reduce(Openness::either).unwrap_or_default()
+            pairs.map(|(from, to)| open_ports(Side::both(self.cluster, from, to), &PortSet::all()));
+        each.reduce(OpenPorts::either).unwrap_or_default()
     }
 
     fn between(&mut self, workloads: &[Workload<'w>]) {
-        let candidates = Candidates::new(self.world);
-        let mut workload_of = vec![None; self.world.endpoints.len()];
+        let candidates = Candidates::new(self.cluster);
+        let mut workload_of = vec![None; self.cluster.endpoints.len()];
         for (place, workload) in workloads.iter().enumerate() {
             workload.ids.iter().for_each(|&id| workload_of[id] = Some(place));
         }
         // No selector speaks for a node, so pairs with one are always tried.
-        let on_hosts: Vec<_> = (0..workloads.len()).filter(|&it| workloads[it].on_host).collect();
+        let on_hosts: Vec<_> =
+            (0..workloads.len()).filter(|&index| workloads[index].on_host).collect();
 
         for (from, sender) in workloads.iter().enumerate() {
             let mut receivers: Vec<_> = if sender.on_host {
@@ -199,7 +215,7 @@ impl<'w> Lister<'w> {
                 self.add(
                     from,
                     to,
-                    self.openness(sender.facing(receiver.on_host), receiver.facing(sender.on_host)),
+                    self.ports(sender.facing(receiver.on_host), receiver.facing(sender.on_host)),
                 );
             }
         }
@@ -213,22 +229,23 @@ impl<'w> Lister<'w> {
             for (place, workload) in workloads.iter().enumerate() {
                 for range in whole.cut(self.peers_of(workload, direction).filter_map(Peer::block)) {
                     let outside = [Party::at(range.first)];
-                    let openness = match direction {
-                        Direction::Egress => self.openness(&workload.sorts, &outside),
-                        Direction::Ingress => self.openness(&outside, &workload.sorts),
+                    let ports = match direction {
+                        Direction::Egress => self.ports(&workload.variants, &outside),
+                        Direction::Ingress => self.ports(&outside, &workload.variants),
                     };
-                    let start = listed.partition_point(|it| it.first < range.first);
-                    let pieces = listed[start..].iter().take_while(|it| it.first <= range.last);
-                    for piece in pieces.take_while(|_| !openness.is_shut()) {
+                    let start = listed.partition_point(|piece| piece.first < range.first);
+                    let pieces =
+                        listed[start..].iter().take_while(|piece| piece.first <= range.last);
+                    for piece in pieces.take_while(|_| !ports.is_closed()) {
                         let peer = *places.entry((piece.first, piece.last)).or_insert_with(|| {
-                            self.add_peer(format!("{piece}[External]"), PeerSort::Addresses)
+                            self.add_peer(format!("{piece}[External]"), PeerKind::Addresses)
                         });
                         let (from, to) = if direction == Direction::Egress {
                             (place, peer)
                         } else {
                             (peer, place)
                         };
-                        self.add(from, to, openness.clone());
+                        self.add(from, to, ports.clone());
                     }
                 }
             }
@@ -240,9 +257,9 @@ impl<'w> Lister<'w> {
         workload: &Workload<'w>,
         direction: Direction,
     ) -> impl Iterator<Item = &'w Peer> {
-        let world = self.world;
-        workload.sorts.iter().flat_map(move |party| {
-            Side::both(world, party, party)[direction as usize].possible_peers()
+        let cluster = self.cluster;
+        workload.variants.iter().flat_map(move |party| {
+            Side::both(cluster, party, party)[direction as usize].possible_peers()
         })
     }
 
@@ -256,48 +273,49 @@ impl<'w> Lister<'w> {
                 });
             for pattern in patterns.collect::<BTreeSet<_>>() {
                 let each =
-                    workload.sorts.iter().map(|client| self.by_name(client, &pattern.example()));
-                let openness = each.reduce(Openness::either).unwrap_or_default();
+                    workload.variants.iter().map(|client| self.by_name(client, &pattern.example()));
+                let ports = each.reduce(OpenPorts::either).unwrap_or_default();
                 let to = *places
                     .entry(pattern)
-                    .or_insert_with(|| self.add_peer(format!("{pattern}[DNS]"), PeerSort::Name));
-                self.add(from, to, openness);
+                    .or_insert_with(|| self.add_peer(format!("{pattern}[DNS]"), PeerKind::Name));
+                self.add(from, to, ports);
             }
         }
     }
 
-    fn by_name(&self, client: &Party<'w>, name: &str) -> Openness {
-        let lookups = self.world.look_up(client, None, name, false);
-        let (verdict, name_was_seen) =
-            lookups.map_or((Verdict::Depends, None), |it| (it.verdict(), it.seen_by_proxy()));
+    fn by_name(&self, client: &Party<'w>, name: &str) -> OpenPorts {
+        let lookups = self.cluster.look_up(client, None, name, false);
+        let (verdict, name_was_seen) = lookups.map_or((Verdict::Depends, None), |lookups| {
+            (lookups.verdict(), lookups.seen_by_proxy())
+        });
         let outside = Party::named(name);
         let sides =
-            Side::both(self.world, client, &outside).map(|side| Side { name_was_seen, ..side });
-        let mut openness = open_ports(
+            Side::both(self.cluster, client, &outside).map(|side| Side { name_was_seen, ..side });
+        let mut ports = open_ports(
             sides,
             &if verdict == Verdict::Deny { PortSet::default() } else { PortSet::all() },
         );
         if verdict == Verdict::Depends {
-            openness.depends = std::mem::take(&mut openness.allow).union(&openness.depends);
-            openness.depends_on.push("the DNS lookup".to_owned());
+            ports.depends = std::mem::take(&mut ports.allow).union(&ports.depends);
+            ports.depends_on.push("the DNS lookup".to_owned());
         }
-        openness
+        ports
     }
 
     fn with_api_server(&mut self, workloads: &[Workload<'w>]) {
-        let landings = self.world.api_server_landings();
-        let to = self.add_peer("kube-apiserver[API]".to_owned(), PeerSort::ApiServer);
+        let destinations = self.cluster.api_server_destinations();
+        let to = self.add_peer("kube-apiserver[API]".to_owned(), PeerKind::ApiServer);
         for (from, workload) in workloads.iter().enumerate() {
-            let world = self.world;
+            let cluster = self.cluster;
             let each = workload.members.iter().flat_map(|client| {
-                landings.iter().map(move |it| {
+                destinations.iter().map(move |destination| {
                     open_ports(
-                        Side::both(world, client, &it.party),
-                        &PortRange::from(it.port).into(),
+                        Side::both(cluster, client, &destination.party),
+                        &PortRange::from(destination.port).into(),
                     )
                 })
             });
-            self.add(from, to, each.reduce(Openness::either).unwrap_or_default());
+            self.add(from, to, each.reduce(OpenPorts::either).unwrap_or_default());
         }
     }
 
@@ -319,7 +337,7 @@ impl<'w> Lister<'w> {
 }
 
 /// Which ports `among` those given both sides let pass.
-fn open_ports(sides: [Side<'_, '_>; 2], among: &PortSet) -> Openness {
+fn open_ports(sides: [Side<'_, '_>; 2], among: &PortSet) -> OpenPorts {
     let cases = explore(|assumed| {
         let allowed = sides[0].open_ports(assumed).intersection(among);
         if allowed.is_empty() {
@@ -331,12 +349,12 @@ fn open_ports(sides: [Side<'_, '_>; 2], among: &PortSet) -> Openness {
     let sure =
         cases.outcomes().cloned().reduce(|one, other| one.intersection(&other)).unwrap_or_default();
     if cases.complete && cases.outcomes().all(|ports| *ports == sure) {
-        return Openness { allow: sure, ..Openness::default() };
+        return OpenPorts { allow: sure, ..OpenPorts::default() };
     }
     let depends_on = cases.depends_on(|one, other| !other.clone().without(one).is_empty());
     if !cases.complete {
-        return Openness { allow: PortSet::default(), depends: among.clone(), depends_on };
+        return OpenPorts { allow: PortSet::default(), depends: among.clone(), depends_on };
     }
     let possible = cases.outcomes().fold(PortSet::default(), PortSet::union);
-    Openness { depends: possible.without(&sure), allow: sure, depends_on }
+    OpenPorts { depends: possible.without(&sure), allow: sure, depends_on }
 }

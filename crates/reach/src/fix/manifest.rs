@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 use serde::Serialize;
 
-use super::{Dns, Fix, Grant, Grantee};
-use crate::identity::NAMESPACE_KEY;
-use crate::policy::Direction;
-use crate::ports::{Port, Protocol};
-use crate::selector::{Key, NAMESPACE_NAME_LABEL, Requirement, Selector, Test};
-use crate::settings::Cni;
+use super::rules::{AllowRule, AllowedPeer, Dns, Fix};
+use crate::cluster::Cluster;
+use crate::model::identity::NAMESPACE_KEY;
+use crate::model::policy::Direction;
+use crate::model::ports::{Port, Protocol};
+use crate::model::selector::{Key, NAMESPACE_NAME_LABEL, Requirement, Selector, Test};
+use crate::model::settings::Cni;
 
 /// A policy to apply. It serializes to the Kubernetes object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +60,11 @@ fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Tree)>) -> Tree {
 }
 
 impl Manifest {
+    /// Whether applying this would overwrite a policy.
+    pub fn would_replace_in(&self, cluster: &Cluster) -> bool {
+        cluster.has_policy(&self.namespace, self.kind(), &self.name)
+    }
+
     pub fn kind(&self) -> &'static str {
         match self.cni {
             Cni::Cilium => "CiliumNetworkPolicy",
@@ -95,8 +101,9 @@ impl Fix {
         for ((namespace, direction), subjects) in &self.grants {
             let for_all_pods = subjects.get(&Selector::default());
             let specs = subjects.iter().filter_map(|(subject, grants)| {
-                let is_new = |grant: &&Grant| {
-                    subject.0.is_empty() || for_all_pods.is_none_or(|it| !it.contains(grant))
+                let is_new = |grant: &&AllowRule| {
+                    subject.0.is_empty()
+                        || for_all_pods.is_none_or(|general| !general.contains(grant))
                 };
                 let grants = join_namespaces(grants.iter().filter(is_new));
                 (!grants.is_empty()).then(|| match self.cni {
@@ -128,11 +135,12 @@ impl Fix {
 }
 
 /// Grants that differ only in the peers' namespace become one rule, however many tenants there are.
-fn join_namespaces<'a>(sorted: impl Iterator<Item = &'a Grant>) -> Vec<Grant> {
-    let mut joined: Vec<Grant> = Vec::new();
+fn join_namespaces<'a>(sorted: impl Iterator<Item = &'a AllowRule>) -> Vec<AllowRule> {
+    let mut joined: Vec<AllowRule> = Vec::new();
     for grant in sorted {
-        if let Some(Grant { port, dns, peer: Grantee::Pods(pods, namespaces) }) = joined.last_mut()
-            && let Grantee::Pods(same_pods, more) = &grant.peer
+        if let Some(AllowRule { port, dns, peer: AllowedPeer::Pods(pods, namespaces) }) =
+            joined.last_mut()
+            && let AllowedPeer::Pods(same_pods, more) = &grant.peer
             && (&*port, &*dns, &*pods) == (&grant.port, &grant.dns, same_pods)
         {
             namespaces.extend(more.iter().cloned());
@@ -173,7 +181,7 @@ fn among(key: &str, namespaces: &BTreeSet<String>) -> Requirement {
     Requirement::new(Key::Label(key.to_owned()), Test::In(namespaces.iter().cloned().collect()))
 }
 
-fn ports(grant: &Grant, number: impl Fn(u16) -> Tree) -> Tree {
+fn ports(grant: &AllowRule, number: impl Fn(u16) -> Tree) -> Tree {
     let over_tcp = grant.dns.as_ref().map(|_| Port { protocol: Protocol::Tcp, ..grant.port });
     let entry =
         |port: Port| map([("port", number(port.number)), ("protocol", text(&port.protocol))]);
@@ -184,16 +192,16 @@ fn peer_word(direction: Direction) -> &'static str {
     if direction == Direction::Egress { "to" } else { "from" }
 }
 
-fn cilium_spec(subject: &Selector, direction: Direction, grants: &[Grant]) -> Tree {
-    let rule = |grant: &Grant| {
+fn cilium_spec(subject: &Selector, direction: Direction, grants: &[AllowRule]) -> Tree {
+    let rule = |grant: &AllowRule| {
         let (kind, peers) = match &grant.peer {
-            Grantee::Pods(pods, namespaces) => {
+            AllowedPeer::Pods(pods, namespaces) => {
                 let namespaces = among(&format!("k8s:{NAMESPACE_KEY}"), namespaces);
                 ("Endpoints", list([selector(&[pods.0.as_slice(), &[namespaces]].concat())]))
             }
-            Grantee::Entities(entities) => ("Entities", list(entities.iter().map(text))),
-            Grantee::Address(address) => ("CIDR", list([text(&IpNet::from(*address))])),
-            Grantee::Name(name) => ("FQDNs", list([map([("matchName", text(name))])])),
+            AllowedPeer::Entities(entities) => ("Entities", list(entities.iter().map(text))),
+            AllowedPeer::Address(address) => ("CIDR", list([text(&IpNet::from(*address))])),
+            AllowedPeer::Name(name) => ("FQDNs", list([map([("matchName", text(name))])])),
         };
         let mut to_ports = vec![("ports", ports(grant, |number| text(&number)))];
         if let Some(Dns::Proxied(names)) = &grant.dns {
@@ -212,18 +220,18 @@ fn cilium_spec(subject: &Selector, direction: Direction, grants: &[Grant]) -> Tr
     ])
 }
 
-fn kubernetes_spec(subject: &Selector, direction: Direction, grants: &[Grant]) -> Tree {
-    let rule = |grant: &Grant| {
+fn kubernetes_spec(subject: &Selector, direction: Direction, grants: &[AllowRule]) -> Tree {
+    let rule = |grant: &AllowRule| {
         let peer = match &grant.peer {
-            Grantee::Pods(pods, namespaces) => {
+            AllowedPeer::Pods(pods, namespaces) => {
                 let namespaces = selector(&[among(NAMESPACE_NAME_LABEL, namespaces)]);
                 map([("namespaceSelector", namespaces), ("podSelector", selector(&pods.0))])
             }
-            Grantee::Address(address) => {
+            AllowedPeer::Address(address) => {
                 map([("ipBlock", map([("cidr", text(&IpNet::from(*address)))]))])
             }
             // These are granted only under Cilium.
-            Grantee::Entities(_) | Grantee::Name(_) => return None,
+            AllowedPeer::Entities(_) | AllowedPeer::Name(_) => return None,
         };
         Some(map([(peer_word(direction), list([peer])), ("ports", ports(grant, Tree::Number))]))
     };

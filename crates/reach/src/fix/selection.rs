@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::identity::{Endpoint, cilium_drops};
-use crate::matching::Side;
-use crate::objects::{Origin, Pod, Service, VALUE_NOT_YET_KNOWN};
-use crate::policy::Subject;
-use crate::selector::{Key, Requirement, Selector, Test};
-use crate::settings::Cni;
-use crate::world::World;
+use crate::cluster::Cluster;
+use crate::engine::matching::Side;
+use crate::model::identity::{Endpoint, cilium_drops};
+use crate::model::objects::{Origin, Pod, Service, VALUE_NOT_YET_KNOWN};
+use crate::model::policy::Subject;
+use crate::model::selector::{Key, Requirement, Selector, Test};
+use crate::model::settings::Cni;
 
 /// Labels that change with every revision, and those that Cilium adds by itself.
 fn is_incidental(key: &str) -> bool {
@@ -29,7 +29,7 @@ pub(super) fn of_service(service: &Service, cni: Cni) -> Option<Selector> {
 }
 
 /// The pod's lasting labels, and whatever else it takes to leave out the other pods of its namespace.
-pub(super) fn exactly(endpoint: &Endpoint, world: &World) -> Selector {
+pub(super) fn exactly(endpoint: &Endpoint, cluster: &Cluster) -> Selector {
     let pod = &*endpoint.pod;
     let lasting = endpoint
         .labels
@@ -39,7 +39,7 @@ pub(super) fn exactly(endpoint: &Endpoint, world: &World) -> Selector {
         Selector(lasting.map(|(key, value)| Requirement::label(key, value)).collect());
 
     for other in
-        world.pods_in(&pod.namespace).filter(|other| world.party(other).endpoint().is_some())
+        cluster.pods_in(&pod.namespace).filter(|other| cluster.party(other).endpoint().is_some())
     {
         let related = family(pod) == family(&other.pod);
         // Live pods have labels that their template lacks, and are the very pods that are meant.
@@ -71,8 +71,9 @@ pub(super) fn already_isolated(mut wanted: Selector, side: &Side<'_, '_>) -> Sel
     let isolating = side.possible_policies().filter(|policy| side.is_isolated_by(policy));
     let extras = isolating.filter_map(|policy| match &policy.subject {
         Subject::Pods(selector) => {
-            let extra =
-                selector.0.iter().filter(|it| it.key != Key::Namespace && !wanted.implies(it));
+            let extra = selector.0.iter().filter(|requirement| {
+                requirement.key != Key::Namespace && !wanted.implies(requirement)
+            });
             Some(extra.cloned().collect::<Vec<_>>())
         }
         Subject::Nodes(_) => None,

@@ -1,61 +1,19 @@
-//! Kubernetes objects in, the little that the engine needs of each out.
+//! Reduces each Kubernetes object to a [`Resource`], by its kind.
 
-mod cilium;
-mod field;
-mod network_policy;
 mod routing;
-mod unevaluated;
 mod workload;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use ipnet::IpNet;
 use tenantry_manifests::{Input, Node, Object};
 
-use self::field::{Fields, Read, Warnings, problem};
-use crate::error::Problem;
-use crate::objects::{Ingress, IngressClass, ListedEndpoints, ObjectRef, Pod, Service};
-use crate::policy::Policy;
-use crate::selector::Labels;
-
-/// What the engine keeps of one object. Cheap to clone, and equal as long as nothing that
-/// reachability depends on has changed, so a controller can cache it and skip idle updates.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Resource(pub(crate) Arc<Reduced>);
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct Reduced {
-    pub group: String,
-    pub object: ObjectRef,
-    pub labels: Labels,
-    pub content: Content,
-    pub warnings: Vec<Problem>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) enum Content {
-    Namespace {
-        is_leaving: bool,
-    },
-    Node(Vec<IpAddr>),
-    Pods(Vec<Arc<Pod>>),
-    Service(Service),
-    Endpoints(Vec<ListedEndpoints>),
-    Ingress(Ingress),
-    IngressClass(IngressClass),
-    BlockGroup(Vec<IpNet>),
-    /// Empty for an invalid policy.
-    Policies(Vec<Policy>),
-}
+use crate::dialects::{cilium, kubernetes, unevaluated};
+use crate::fields::{Fields, Read, Warnings, problem};
+use crate::model::error::Problem;
+use crate::model::objects::{ObjectRef, Scope};
+use crate::model::resource::{Content, Reduced, Resource};
 
 type Reader = fn(&Node, &ObjectRef, &mut Warnings) -> Read<Content>;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Scope {
-    Cluster,
-    Namespaced,
-}
 
 fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
     use Scope::{Cluster, Namespaced};
@@ -68,7 +26,7 @@ fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
     Some(match kind {
         "Namespace" if built_in => (Cluster, |node, _, _| {
             Ok(Content::Namespace {
-                is_leaving: node.at(&["metadata", "deletionTimestamp"]).is_some(),
+                is_terminating: node.at(&["metadata", "deletionTimestamp"]).is_some(),
             })
         }),
         "Node" if built_in => (Cluster, |node, _, _| routing::node(node)),
@@ -89,7 +47,7 @@ fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
         "EndpointSlice" if built_in => (Namespaced, |node, _, _| routing::endpoint_slice(node)),
         "Ingress" if built_in => (Namespaced, |node, _, _| routing::ingress(node)),
         "IngressClass" if built_in => (Cluster, |node, _, _| routing::ingress_class(node)),
-        "NetworkPolicy" if built_in => (Namespaced, network_policy::read),
+        "NetworkPolicy" if built_in => (Namespaced, kubernetes::read),
         "CiliumNetworkPolicy" if in_cilium => (Namespaced, cilium::read),
         "CiliumClusterwideNetworkPolicy" if in_cilium => (Cluster, cilium::read),
         "CiliumCIDRGroup" if in_cilium => (Cluster, |node, _, _| cilium::block_group(node)),
@@ -100,7 +58,7 @@ fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
 impl Resource {
     /// `None` for a kind that has no bearing on reachability.
     ///
-    /// An invalid policy is no error. It has no effect, as in a cluster, and the world warns of it.
+    /// An invalid policy is no error. It has no effect, as in a cluster, and the cluster warns of it.
     pub fn read(source: &Object) -> Result<Option<Self>, Problem> {
         let (group, kind, node) = (source.group(), source.kind(), source.node());
         let Some((scope, read)) = reader(group, kind) else { return Ok(None) };
@@ -161,29 +119,4 @@ impl Resource {
         ];
         text.contains("kind") && PARTS_OF_KINDS.iter().any(|part| text.contains(part))
     }
-
-    pub fn object(&self) -> &ObjectRef {
-        &self.0.object
-    }
-
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.0.labels.get(key).map(String::as_str)
-    }
-
-    pub fn is_policy(&self) -> bool {
-        matches!(self.0.content, Content::Policies(_))
-    }
-}
-
-/// One invalid part voids a whole policy object.
-fn void_if_invalid(read: Read<Vec<Policy>>, fate: &str, warnings: &mut Warnings) -> Content {
-    Content::Policies(read.unwrap_or_else(|fault| {
-        let message = format!("invalid, so {fate} and it has no effect: {}", fault.message);
-        warnings.0 = vec![Problem { message, ..fault }];
-        Vec::new()
-    }))
-}
-
-fn namespace_of(object: &ObjectRef) -> &str {
-    object.namespace.as_deref().unwrap_or_default()
 }

@@ -4,24 +4,25 @@ use std::net::IpAddr;
 
 use tenantry_manifests::Node;
 
-use super::field::{Fields, Read, addresses, problem, texts_of};
-use super::{Content, namespace_of};
-use crate::dns_name::canonical;
-use crate::objects::{
+use crate::fields::{Fields, Read, addresses, problem, texts_of};
+use crate::model::dns_name::canonical;
+use crate::model::objects::{
     Ingress, IngressClass, IngressPath, ListedEndpoints, ObjectRef, PortRef, Service, ServicePort,
 };
-use crate::ports::{Port, is_port_name};
+use crate::model::ports::{Port, is_port_name};
+use crate::model::resource::Content;
 
 pub(super) fn node(node: &Node) -> Read<Content> {
-    let listed = node.mapping(&["status"])?.map_or(Ok(&[][..]), |it| it.mappings("addresses"))?;
+    let listed =
+        node.mapping(&["status"])?.map_or(Ok(&[][..]), |status| status.mappings("addresses"))?;
     Ok(Content::Node(addresses(texts_of(listed, "address")?)))
 }
 
 pub(super) fn service(node: &Node, object: &ObjectRef) -> Read<Content> {
     let mut service = Service {
-        namespace: namespace_of(object).to_owned(),
+        namespace: object.namespace_name().to_owned(),
         name: object.name.clone(),
-        fronts: load_balancer(node)?,
+        external_addresses: load_balancer(node)?,
         ..Service::default()
     };
     let Some(spec) = node.mapping(&["spec"])? else { return Ok(Content::Service(service)) };
@@ -33,10 +34,14 @@ pub(super) fn service(node: &Node, object: &ObjectRef) -> Read<Content> {
         service.external_name = spec.text("externalName")?.as_deref().map(canonical);
     }
     service.cluster_addresses = addresses(cluster_ip.into_iter().chain(spec.texts("clusterIPs")?));
-    if service.load_balancer && service.fronts.is_empty() {
-        service.fronts.extend(spec.text("loadBalancerIP")?.as_deref().map(front));
+    if service.load_balancer && service.external_addresses.is_empty() {
+        service
+            .external_addresses
+            .extend(spec.text("loadBalancerIP")?.as_deref().map(external_address));
     }
-    service.fronts.extend(spec.texts("externalIPs")?.iter().map(|text| front(text)));
+    service
+        .external_addresses
+        .extend(spec.texts("externalIPs")?.iter().map(|text| external_address(text)));
     for port in spec.mappings("ports")? {
         let number = port.port("port")?.filter(|&number| number != 0);
         let number = number.ok_or_else(|| problem(port, "a Service port needs a number"))?;
@@ -59,7 +64,7 @@ fn port_ref(node: &Node, key: &str) -> Read<Option<PortRef>> {
 }
 
 /// One spelling for each address or host name, so that they compare as text.
-fn front(text: &str) -> String {
+fn external_address(text: &str) -> String {
     text.parse::<IpAddr>().map_or_else(|_| canonical(text), |address| address.to_string())
 }
 
@@ -67,7 +72,7 @@ fn load_balancer(node: &Node) -> Read<Vec<String>> {
     let Some(status) = node.mapping(&["status", "loadBalancer"])? else { return Ok(Vec::new()) };
     let points = status.mappings("ingress")?;
     let texts = [texts_of(points, "ip")?, texts_of(points, "hostname")?].concat();
-    Ok(texts.iter().map(|text| front(text)).collect())
+    Ok(texts.iter().map(|text| external_address(text)).collect())
 }
 
 fn listed_ports(node: &Node) -> Read<Vec<(Option<String>, Port)>> {
@@ -114,7 +119,7 @@ pub(super) fn ingress(node: &Node) -> Read<Content> {
         class: annotation(node, "kubernetes.io/ingress.class")?,
         paths: Vec::new(),
         tls_hosts: Vec::new(),
-        fronts: load_balancer(node)?,
+        external_addresses: load_balancer(node)?,
     };
     let Some(spec) = node.mapping(&["spec"])? else { return Ok(Content::Ingress(ingress)) };
     ingress.class = spec.text("ingressClassName")?.or(ingress.class);

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tenantry_manifests::Node;
 
-use super::field::{Fields, Read, addresses, texts_of};
-use super::{Content, namespace_of};
-use crate::objects::{ContainerPort, ObjectRef, Origin, Pod, Resolver, VALUE_NOT_YET_KNOWN};
-use crate::ports::Port;
+use crate::fields::{Fields, Read, addresses, texts_of};
+use crate::model::objects::{ContainerPort, ObjectRef, Origin, Pod, Resolver, VALUE_NOT_YET_KNOWN};
+use crate::model::ports::Port;
+use crate::model::resource::Content;
 
 /// The pods of a StatefulSet have names and labels of their own. Beyond this many they add nothing.
-const MOST_ORDINALS: i64 = 64;
+const MAX_ORDINALS: i64 = 64;
 
 pub(super) fn pod(node: &Node, object: &ObjectRef) -> Read<Content> {
     let mut pod = Pod { origin: Origin::Live, ..read_pod(node, object)? };
@@ -61,7 +61,7 @@ pub(super) fn template(node: &Node, object: &ObjectRef) -> Read<Content> {
         pod.labels.insert("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string());
         Arc::new(pod)
     };
-    Ok(Content::Pods((0..replicas.clamp(1, MOST_ORDINALS)).map(member).collect()))
+    Ok(Content::Pods((0..replicas.clamp(1, MAX_ORDINALS)).map(member).collect()))
 }
 
 fn controller(node: &Node) -> Read<Option<(String, String)>> {
@@ -78,7 +78,7 @@ fn controller(node: &Node) -> Read<Option<(String, String)>> {
 fn read_pod(node: &Node, object: &ObjectRef) -> Read<Pod> {
     let mut pod = Pod {
         origin: Origin::Template,
-        namespace: namespace_of(object).to_owned(),
+        namespace: object.namespace_name().to_owned(),
         name: object.name.clone(),
         workload_kind: object.kind.clone(),
         workload: object.name.clone(),

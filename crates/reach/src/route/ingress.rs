@@ -1,13 +1,13 @@
 //! From an Ingress host to the controller's pods, and on to the backends.
 
 use super::service::{listed, ports_of};
-use super::{Landing, Resolved, Resolver, Way, choose_port, list_ports};
-use crate::error::Error;
-use crate::objects::{Ingress, IngressPath, ObjectRef, Origin, Pod, PortRef};
-use crate::party::Party;
-use crate::ports::Port;
-use crate::target::Target;
-use crate::world::Backed;
+use super::{Branch, Destination, Resolved, Resolver, choose_port, list_ports};
+use crate::cluster::ServiceEntry;
+use crate::cluster::party::Party;
+use crate::model::error::Error;
+use crate::model::objects::{Ingress, IngressPath, ObjectRef, Origin, Pod, PortRef};
+use crate::model::ports::Port;
+use crate::route::target::Target;
 
 /// One path of one Ingress.
 #[derive(Clone, Copy)]
@@ -48,7 +48,7 @@ impl<'w> Resolver<'w, '_> {
     /// `None` if no trusted Ingress has the host.
     pub(super) fn by_ingress(&mut self, host: &str, to: &Target) -> Option<Resolved<'w>> {
         let mut claims = Vec::new();
-        for (object, ingress) in self.world.ingresses() {
+        for (object, ingress) in self.cluster.ingresses() {
             let namespace = object.namespace.as_deref().unwrap_or_default();
             for path in ingress.paths.iter().filter(|path| covers(&path.host, host)) {
                 if self.admits("Ingress", namespace, &object.name) {
@@ -63,7 +63,8 @@ impl<'w> Resolver<'w, '_> {
 
     fn follow(&mut self, claims: &[Claim<'w>], host: &str, to: &Target) -> Resolved<'w> {
         let mut tls_hosts = claims.iter().flat_map(|claim| &claim.ingress.tls_hosts);
-        let usual = Port::tcp(if tls_hosts.any(|it| covers(it, host)) { 443 } else { 80 });
+        let usual =
+            Port::tcp(if tls_hosts.any(|pattern| covers(pattern, host)) { 443 } else { 80 });
         let to = Target { default_port: to.default_port.or(Some(usual)), ..to.clone() };
         let port = choose_port(
             &to,
@@ -72,37 +73,38 @@ impl<'w> Resolver<'w, '_> {
             false,
         )?;
 
-        let mut ways = Vec::new();
+        let mut branches = Vec::new();
         for claim in claims {
             self.notes.push(format!("{} serves {host}", claim.object));
             let onward = self.backends_of(claim)?;
             let controllers = self.controllers(claim.ingress, port, &to)?;
             if controllers.is_empty() {
-                ways.push(Way {
-                    landing: self.unknown_controller(claim, host, port),
+                branches.push(Branch {
+                    destination: self.unknown_controller(claim, host, port),
                     onward: Vec::new(),
                 });
             }
-            for landing in controllers {
+            for destination in controllers {
                 // Judged from the outside, the next hop would meet the wrong rules.
-                let is_unknown = landing.guessed && matches!(landing.party, Party::Outside(_));
+                let is_unknown =
+                    destination.is_assumed && matches!(destination.party, Party::Outside(_));
                 let onward = if is_unknown { Vec::new() } else { onward.clone() };
-                ways.push(Way { landing, onward });
+                branches.push(Branch { destination, onward });
             }
         }
-        Ok((port, ways))
+        Ok((port, branches))
     }
 
-    fn backends_of(&mut self, claim: &Claim<'w>) -> Result<Vec<Landing<'w>>, Error> {
+    fn backends_of(&mut self, claim: &Claim<'w>) -> Result<Vec<Destination<'w>>, Error> {
         let Some((name, port)) = &claim.path.backend else {
-            self.doubts
+            self.unknowns
                 .push(format!("where {} sends the request, which is to no Service", claim.object));
             return Ok(Vec::new());
         };
-        let backed = self.service(claim.namespace, name)?;
-        let service = &backed.service;
+        let entry = self.service(claim.namespace, name)?;
+        let service = &entry.service;
         if let Some(alias) = &service.external_name {
-            self.doubts
+            self.unknowns
                 .push(format!("whether the controller of {} can reach {alias}", claim.object));
             return Ok(Vec::new());
         }
@@ -120,7 +122,7 @@ impl<'w> Resolver<'w, '_> {
                 named.ok_or_else(unknown)?.port.number
             }
         };
-        self.through(backed, Port::tcp(number))
+        self.through(entry, Port::tcp(number))
     }
 
     /// By the address in the Ingress's status, or where it has none, by its class.
@@ -129,59 +131,67 @@ impl<'w> Resolver<'w, '_> {
         ingress: &Ingress,
         port: Port,
         to: &Target,
-    ) -> Result<Vec<Landing<'w>>, Error> {
-        let mut services: Vec<_> =
-            ingress.fronts.iter().flat_map(|it| self.services_at(it)).collect();
+    ) -> Result<Vec<Destination<'w>>, Error> {
+        let mut services: Vec<_> = ingress
+            .external_addresses
+            .iter()
+            .flat_map(|external_address| self.services_at(external_address))
+            .collect();
         let by_address = !services.is_empty();
         if !by_address {
             services = self.services_of_class(ingress);
             // The controller's webhook and metrics have Services too.
-            services.retain(|backed| listed(&backed.service, port).is_some());
-            keep_best(&mut services, |it| {
-                Some(it.service.load_balancer || !it.service.fronts.is_empty())
+            services.retain(|entry| listed(&entry.service, port).is_some());
+            keep_best(&mut services, |entry| {
+                Some(entry.service.load_balancer || !entry.service.external_addresses.is_empty())
             });
         }
-        services.sort_by_key(|backed| (&backed.service.namespace, &backed.service.name));
+        services.sort_by_key(|entry| (&entry.service.namespace, &entry.service.name));
         services.dedup_by(|one, other| std::ptr::eq(*one, *other));
         if services.is_empty() {
             return Ok(Vec::new());
         }
-        let mut landings: Vec<_> =
-            self.by_services(&services, to)?.1.into_iter().map(|way| way.landing).collect();
+        let mut destinations: Vec<_> = self
+            .by_services(&services, to)?
+            .1
+            .into_iter()
+            .map(|branch| branch.destination)
+            .collect();
         // A Service with another address than the Ingress: something else may stand in front of it.
         if !by_address
-            && !ingress.fronts.is_empty()
-            && services.iter().all(|it| !it.service.fronts.is_empty())
+            && !ingress.external_addresses.is_empty()
+            && services.iter().all(|entry| !entry.service.external_addresses.is_empty())
         {
-            self.doubts.push(format!(
+            self.unknowns.push(format!(
                 "what answers at {}, which is no Service's address",
-                ingress.fronts.join(" and ")
+                ingress.external_addresses.join(" and ")
             ));
-            for landing in &mut landings {
-                landing.guessed = true;
+            for destination in &mut destinations {
+                destination.is_assumed = true;
             }
         }
-        Ok(landings)
+        Ok(destinations)
     }
 
-    fn services_of_class(&self, ingress: &Ingress) -> Vec<&'w Backed> {
+    fn services_of_class(&self, ingress: &Ingress) -> Vec<&'w ServiceEntry> {
         const CHART_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernetes.io/instance"];
-        let class = self.world.ingress_classes().find(|(resource, class)| match &ingress.class {
+        let class = self.cluster.ingress_classes().find(|(resource, class)| match &ingress.class {
             Some(name) => resource.object.name == *name,
             None => class.is_default,
         });
         let name = ingress.class.as_ref().or(class.map(|(resource, _)| &resource.object.name));
         let controller = class.and_then(|(_, class)| class.controller.as_ref());
         let with_pod = |wanted: &dyn Fn(&Pod) -> bool| {
-            let services = self.world.services().filter(|it| self.trusts(&it.service.namespace));
-            let has_one = |backed: &&Backed| {
-                let mut pods = backed.pods.iter().map(|&id| &self.world.endpoints[id].pod);
-                pods.any(|pod| pod.origin != Origin::StandIn && wanted(pod))
+            let services =
+                self.cluster.services().filter(|entry| self.trusts(&entry.service.namespace));
+            let has_one = |entry: &&ServiceEntry| {
+                let mut pods = entry.pods.iter().map(|&id| &self.cluster.endpoints[id].pod);
+                pods.any(|pod| pod.origin != Origin::Placeholder && wanted(pod))
             };
             Some(services.filter(has_one).collect::<Vec<_>>()).filter(|found| !found.is_empty())
         };
         let claims = |value: Option<&String>| {
-            with_pod(&|pod| pod.serves_ingress.iter().any(|it| Some(it) == value))
+            with_pod(&|pod| pod.serves_ingress.iter().any(|class| Some(class) == value))
         };
         // A chart gives its IngressClass and its controller the same labels.
         let from_same_chart = || {
@@ -196,16 +206,16 @@ impl<'w> Resolver<'w, '_> {
     }
 
     /// Shows the first hop as if the controller were outside, and makes no verdict of it.
-    fn unknown_controller(&mut self, claim: &Claim<'w>, host: &str, port: Port) -> Landing<'w> {
+    fn unknown_controller(&mut self, claim: &Claim<'w>, host: &str, port: Port) -> Destination<'w> {
         let class =
             claim.ingress.class.as_ref().map_or(String::new(), |class| format!(" (class {class})"));
         let place =
             self.trusted.as_ref().map_or("the input".to_owned(), |trusted| trusted.join(" or "));
-        self.doubts.push(format!(
+        self.unknowns.push(format!(
             "the controller of {}{class}, which is not found in {place}",
             claim.object
         ));
         let party: Party<'w> = self.asked_for(host);
-        Landing { guessed: true, ..Landing::direct(party, port) }
+        Destination { is_assumed: true, ..Destination::direct(party, port) }
     }
 }

@@ -1,33 +1,34 @@
 //! Where a target leads: from a name or an address, through Services and Ingresses, to pods.
 //!
-//! A route does not depend on who dials it, so it is resolved once and asked for many sources.
+//! A route does not depend on who connects to it, so it is resolved once and asked for many sources.
 
 mod ingress;
 mod name;
 mod service;
+pub(crate) mod target;
 
 use std::net::IpAddr;
 
-use crate::error::Error;
-use crate::objects::{ObjectRef, Service};
-use crate::party::Party;
-use crate::ports::{Port, PortChoice};
-use crate::target::{Place, Source, Target};
-use crate::world::World;
+use crate::cluster::Cluster;
+use crate::cluster::party::Party;
+use crate::model::error::Error;
+use crate::model::objects::{ObjectRef, Service};
+use crate::model::ports::{Port, PortChoice};
+use crate::route::target::{Place, Source, Target};
 
 /// A target, resolved. Ask it with [`Route::judge`] and [`Route::fix`].
 pub struct Route<'w> {
-    pub(crate) world: &'w World,
+    pub(crate) cluster: &'w Cluster,
     pub(crate) target: String,
-    /// What the client dials, which a Service may translate.
+    /// What the client connects to, which a Service may translate.
     pub(crate) port: Port,
     pub(crate) lookup: Option<Lookup>,
     /// Any one of these may be taken. There is at least one.
-    pub(crate) ways: Vec<Way<'w>>,
+    pub(crate) branches: Vec<Branch<'w>>,
     /// What the input leaves open about where the target leads. With any, nothing is `allow`.
-    pub(crate) doubts: Vec<String>,
+    pub(crate) unknowns: Vec<String>,
     pub(crate) notes: Vec<String>,
-    rivals: Vec<ObjectRef>,
+    ignored_claims: Vec<ObjectRef>,
 }
 
 pub(crate) struct Lookup {
@@ -38,41 +39,41 @@ pub(crate) struct Lookup {
 }
 
 #[derive(Clone)]
-pub(crate) struct Way<'w> {
-    pub landing: Landing<'w>,
+pub(crate) struct Branch<'w> {
+    pub destination: Destination<'w>,
     /// Where an ingress controller may send the request next.
-    pub onward: Vec<Landing<'w>>,
+    pub onward: Vec<Destination<'w>>,
 }
 
 /// Where a connection arrives, after address translation. This is what policy sees.
 #[derive(Clone)]
-pub(crate) struct Landing<'w> {
+pub(crate) struct Destination<'w> {
     pub party: Party<'w>,
     pub port: Port,
-    /// The Service that it came through, and the port dialled there.
+    /// The Service that it came through, and the port requested there.
     pub via: Option<(&'w Service, Port)>,
     /// The party stands in for what the input does not show: a Service's pods, or a controller.
-    pub guessed: bool,
+    pub is_assumed: bool,
 }
 
-impl<'w> Landing<'w> {
+impl<'w> Destination<'w> {
     pub(crate) fn direct(party: Party<'w>, port: Port) -> Self {
-        Self { party, port, via: None, guessed: false }
+        Self { party, port, via: None, is_assumed: false }
     }
 
-    pub(crate) fn is_unseen(&self) -> bool {
-        self.party.pod().is_some_and(|pod| pod.is_unseen)
+    pub(crate) fn has_unknown_labels(&self) -> bool {
+        self.party.pod().is_some_and(|pod| pod.has_unknown_labels)
     }
 }
 
 impl Route<'_> {
     /// Objects outside the trusted namespaces that claim the same host or address. They were ignored.
-    pub fn rivals(&self) -> &[ObjectRef] {
-        &self.rivals
+    pub fn ignored_claims(&self) -> &[ObjectRef] {
+        &self.ignored_claims
     }
 }
 
-impl World {
+impl Cluster {
     /// Resolves a target as `from` would, trusting every object in the input.
     pub fn route(&self, from: &Source, to: &Target) -> Result<Route<'_>, Error> {
         let search = match from {
@@ -95,47 +96,47 @@ impl World {
     }
 
     /// Where the cluster's DNS takes a lookup, and the notes on what was assumed of it.
-    pub(crate) fn dns_landings(&self) -> Result<(Vec<Landing<'_>>, Vec<String>), Error> {
+    pub(crate) fn dns_destinations(&self) -> Result<(Vec<Destination<'_>>, Vec<String>), Error> {
         let mut resolver = Resolver::new(self, None);
-        let backed = resolver.service(&self.dns.0, &self.dns.1)?;
-        let landings = resolver.through(backed, Port::udp(53))?;
-        Ok((landings, resolver.notes))
+        let entry = resolver.service(&self.dns.0, &self.dns.1)?;
+        let destinations = resolver.through(entry, Port::udp(53))?;
+        Ok((destinations, resolver.notes))
     }
 
-    pub(crate) fn api_server_landings(&self) -> Vec<Landing<'_>> {
+    pub(crate) fn api_server_destinations(&self) -> Vec<Destination<'_>> {
         let mut resolver = Resolver::new(self, None);
-        let backed = resolver.service("default", "kubernetes");
-        backed.and_then(|backed| resolver.through(backed, Port::tcp(443))).unwrap_or_default()
+        let entry = resolver.service("default", "kubernetes");
+        entry.and_then(|entry| resolver.through(entry, Port::tcp(443))).unwrap_or_default()
     }
 }
 
 struct Resolver<'w, 'a> {
-    world: &'w World,
+    cluster: &'w Cluster,
     /// `None` trusts every namespace.
     trusted: Option<Vec<String>>,
     /// The client's namespace, in which a name of one label is looked up.
     search: Option<&'a str>,
     lookup: Option<Lookup>,
-    doubts: Vec<String>,
+    unknowns: Vec<String>,
     notes: Vec<String>,
-    rivals: Vec<ObjectRef>,
+    ignored_claims: Vec<ObjectRef>,
 }
 
-/// The port that the client dials, and where that may lead.
-type Resolved<'w> = Result<(Port, Vec<Way<'w>>), Error>;
+/// The port that the client connects to, and where that may lead.
+type Resolved<'w> = Result<(Port, Vec<Branch<'w>>), Error>;
 
-fn ways(landings: Vec<Landing<'_>>) -> Vec<Way<'_>> {
-    landings.into_iter().map(|landing| Way { landing, onward: Vec::new() }).collect()
+fn branches(destinations: Vec<Destination<'_>>) -> Vec<Branch<'_>> {
+    destinations.into_iter().map(|destination| Branch { destination, onward: Vec::new() }).collect()
 }
 
 impl<'w> Resolver<'w, '_> {
-    fn new(world: &'w World, trusted: Option<Vec<String>>) -> Self {
-        let (doubts, notes, rivals) = Default::default();
-        Self { world, trusted, search: None, lookup: None, doubts, notes, rivals }
+    fn new(cluster: &'w Cluster, trusted: Option<Vec<String>>) -> Self {
+        let (unknowns, notes, ignored_claims) = Default::default();
+        Self { cluster, trusted, search: None, lookup: None, unknowns, notes, ignored_claims }
     }
 
     fn resolve(mut self, to: &Target) -> Result<Route<'w>, Error> {
-        let (port, ways) = match &to.place {
+        let (port, branches) = match &to.place {
             Place::Pods { namespace, name } => self.pods(namespace, name, to)?,
             Place::Service { namespace, name } => {
                 self.trust(namespace);
@@ -144,8 +145,17 @@ impl<'w> Resolver<'w, '_> {
             Place::Address(address) => self.address(*address, to)?,
             Place::Host { name, absolute } => self.host(name, *absolute, to)?,
         };
-        let Self { world, lookup, doubts, notes, rivals, .. } = self;
-        Ok(Route { world, target: to.place.to_string(), port, lookup, ways, doubts, notes, rivals })
+        let Self { cluster, lookup, unknowns, notes, ignored_claims, .. } = self;
+        Ok(Route {
+            cluster,
+            target: to.place.to_string(),
+            port,
+            lookup,
+            branches,
+            unknowns,
+            notes,
+            ignored_claims,
+        })
     }
 
     fn trust(&mut self, namespace: &str) {
@@ -158,13 +168,13 @@ impl<'w> Resolver<'w, '_> {
         self.trusted.as_ref().is_none_or(|trusted| trusted.iter().any(|name| name == namespace))
     }
 
-    /// Whether a claim on the target counts. One that does not is noted as a rival.
+    /// Whether a claim on the target counts. One that does not is recorded as ignored.
     fn admits(&mut self, kind: &str, namespace: &str, name: &str) -> bool {
         let (kind, name) = (kind.to_owned(), name.to_owned());
-        let rival = ObjectRef { kind, namespace: Some(namespace.to_owned()), name, location: None };
+        let claim = ObjectRef { kind, namespace: Some(namespace.to_owned()), name, location: None };
         let trusted = self.trusts(namespace);
-        if !trusted && !self.rivals.contains(&rival) {
-            self.rivals.push(rival);
+        if !trusted && !self.ignored_claims.contains(&claim) {
+            self.ignored_claims.push(claim);
         }
         trusted
     }
@@ -174,35 +184,40 @@ impl<'w> Resolver<'w, '_> {
         if let Some(trusted @ [_, ..]) = self.trusted.as_deref()
             && !self.lookup.as_ref().is_some_and(|lookup| lookup.in_cluster)
         {
-            let rivals: Vec<_> = self.rivals.iter().map(ToString::to_string).collect();
-            let rivals = if rivals.is_empty() {
+            let ignored_claims: Vec<_> =
+                self.ignored_claims.iter().map(ToString::to_string).collect();
+            let ignored_claims = if ignored_claims.is_empty() {
                 String::new()
             } else {
-                format!("; it is claimed by {}, which does not count", rivals.join(", "))
+                format!("; it is claimed by {}, which does not count", ignored_claims.join(", "))
             };
             let missing =
-                format!("nothing in {} serves {}{rivals}", trusted.join(" or "), to.place);
+                format!("nothing in {} serves {}{ignored_claims}", trusted.join(" or "), to.place);
             return Err(Error::Unknown { missing, nearest: Vec::new() });
         }
         let port = choose_port(to, &party, &[], false)?;
-        Ok((port, ways(vec![Landing::direct(party, port)])))
+        Ok((port, branches(vec![Destination::direct(party, port)])))
     }
 
     fn pods(&mut self, namespace: &str, name: &str, to: &Target) -> Resolved<'w> {
-        let endpoints = self.world.pods_named(namespace, name)?;
-        let parties = endpoints.into_iter().map(|endpoint| self.world.party(endpoint));
+        let endpoints = self.cluster.pods_named(namespace, name)?;
+        let parties = endpoints.into_iter().map(|endpoint| self.cluster.party(endpoint));
         self.directly(parties.collect(), to)
     }
 
     fn directly(&mut self, parties: Vec<Party<'w>>, to: &Target) -> Resolved<'w> {
         let declared = parties.iter().filter_map(Party::pod).flat_map(|pod| &pod.ports);
-        let declared: Vec<_> = declared.map(|it| (it.name.as_deref(), it.port)).collect();
+        let declared: Vec<_> =
+            declared.map(|declared| (declared.name.as_deref(), declared.port)).collect();
         let port = choose_port(to, &to.place, &declared, false)?;
         if !declared.is_empty() && declared.iter().all(|(_, known)| *known != port) {
             let ports = list_ports(&declared).join(", ");
             self.notes.push(format!("{} does not declare port {port}, only {ports}", to.place));
         }
-        Ok((port, ways(parties.into_iter().map(|party| Landing::direct(party, port)).collect())))
+        Ok((
+            port,
+            branches(parties.into_iter().map(|party| Destination::direct(party, port)).collect()),
+        ))
     }
 
     fn address(&mut self, address: IpAddr, to: &Target) -> Resolved<'w> {
@@ -210,17 +225,17 @@ impl<'w> Resolver<'w, '_> {
         if !claimants.is_empty() {
             return self.by_services(&claimants, to);
         }
-        let mut parties = self.world.parties_at(address);
+        let mut parties = self.cluster.parties_at(address);
         parties.retain(|party| {
             party.pod().is_none_or(|pod| self.admits("Pod", &pod.namespace, &pod.name))
         });
         match parties.first() {
             None => self.outside(Party::at(address), to),
-            Some(outsider @ Party::Outside(_)) => self.outside(outsider.clone(), to),
+            Some(external @ Party::Outside(_)) => self.outside(external.clone(), to),
             Some(Party::Pod(_)) => self.directly(parties, to),
             Some(node @ Party::Node(_)) => {
                 let port = choose_port(to, node, &[], false)?;
-                Ok((port, ways(self.on_node(node, port)?)))
+                Ok((port, branches(self.on_node(node, port)?)))
             }
         }
     }
@@ -239,9 +254,13 @@ fn choose_port(
             Some(*port).filter(|port| !only_known || known.iter().any(|(_, known)| known == port))
         }
         Some(PortChoice::Name(name, protocol)) => known.iter().find_map(|&(known, port)| {
-            (known == Some(name) && protocol.is_none_or(|it| it == port.protocol)).then_some(port)
+            (known == Some(name) && protocol.is_none_or(|protocol| protocol == port.protocol))
+                .then_some(port)
         }),
-        None => known.first().map(|it| it.1).filter(|&first| known.iter().all(|it| it.1 == first)),
+        None => known
+            .first()
+            .map(|known| known.1)
+            .filter(|&first| known.iter().all(|known| known.1 == first)),
     };
     found.ok_or_else(|| match (choice, list_ports(known)) {
         (Some(port), nearest) => {

@@ -1,13 +1,13 @@
 //! What a host name means to a pod: a Service, an Ingress, a load balancer, or the outside.
 
 use super::{Lookup, Resolved, Resolver};
-use crate::error::Error;
-use crate::party::Party;
-use crate::target::Target;
-use crate::world::Backed;
+use crate::cluster::ServiceEntry;
+use crate::cluster::party::Party;
+use crate::model::error::Error;
+use crate::route::target::Target;
 
 const DEFAULT_DOMAIN: &str = "cluster.local";
-const MOST_ALIASES: usize = 8;
+const MAX_ALIASES: usize = 8;
 
 /// `[pod.]service.namespace.svc.domain`, in parts.
 struct ServiceName<'a> {
@@ -27,7 +27,7 @@ impl<'w> Resolver<'w, '_> {
         let (pod, service, namespace) =
             (pod.map(str::to_owned), service.to_owned(), namespace.to_owned());
         self.trust(&namespace);
-        let backed = self.service(&namespace, &service)?;
+        let entry = self.service(&namespace, &service)?;
         if domain != self.domain() {
             self.notes.push(format!("the cluster domain is taken to be {domain}"));
         }
@@ -35,23 +35,31 @@ impl<'w> Resolver<'w, '_> {
         let name = format!("{prefix}{service}.{namespace}.svc.{domain}");
         self.lookup = Some(Lookup { name, in_cluster: true });
 
-        let (port, mut ways) = self.by_service(backed, to)?;
-        let Some(wanted) = pod else { return Ok((port, ways)) };
+        let (port, mut branches) = self.by_service(entry, to)?;
+        let Some(wanted) = pod else { return Ok((port, branches)) };
         let hostname =
-            |party: &Party<'w>| party.pod().map(|it| it.hostname.as_ref().unwrap_or(&it.name));
-        let known: Vec<_> =
-            ways.iter().filter_map(|way| hostname(&way.landing.party)).cloned().collect();
-        ways.retain(|way| way.landing.guessed || hostname(&way.landing.party) == Some(&wanted));
-        if ways.is_empty() {
+            |party: &Party<'w>| party.pod().map(|pod| pod.hostname.as_ref().unwrap_or(&pod.name));
+        let known: Vec<_> = branches
+            .iter()
+            .filter_map(|branch| hostname(&branch.destination.party))
+            .cloned()
+            .collect();
+        branches.retain(|branch| {
+            branch.destination.is_assumed || hostname(&branch.destination.party) == Some(&wanted)
+        });
+        if branches.is_empty() {
             return Err(Error::unknown(
-                format!("{} has no pod {wanted}", backed.service),
+                format!("{} has no pod {wanted}", entry.service),
                 &wanted,
                 known,
             ));
         }
         // The name stands for this pod alone, not for whatever the Service selects.
-        ways.iter_mut().filter(|way| !way.landing.guessed).for_each(|way| way.landing.via = None);
-        Ok((port, ways))
+        branches
+            .iter_mut()
+            .filter(|branch| !branch.destination.is_assumed)
+            .for_each(|branch| branch.destination.via = None);
+        Ok((port, branches))
     }
 
     /// A name that is no Service's.
@@ -73,37 +81,37 @@ impl<'w> Resolver<'w, '_> {
                 "{name} is under the cluster domain, and is not NAME.NAMESPACE.svc.{domain}"
             )));
         }
-        self.doubt_if_shadowed(&labels, absolute);
+        self.note_if_ambiguous(&labels, absolute);
         self.lookup = Some(Lookup { name: name.to_owned(), in_cluster: false });
         self.public_name(name, to)
     }
 
     /// A name such as `minio.storage` may well be meant for a Service that is not trusted. It is
     /// not followed there, but neither may it pass for the outside, which most tenants can reach.
-    fn doubt_if_shadowed(&mut self, labels: &[&str], absolute: bool) {
+    fn note_if_ambiguous(&mut self, labels: &[&str], absolute: bool) {
         let (service, namespace, advice) = match *labels {
             [service, namespace] if !absolute => {
                 (service, namespace, "add .svc if it does, and a final dot if not")
             }
             [service, namespace, "svc", ..] | [_, service, namespace, "svc", ..]
-                if self.world.settings.cluster_domain.is_none() =>
+                if self.cluster.settings.cluster_domain.is_none() =>
             {
                 (service, namespace, "give the cluster domain")
             }
             _ => return,
         };
-        if self.world.service(namespace, service).is_some()
+        if self.cluster.service(namespace, service).is_some()
             && !self.admits("Service", namespace, service)
         {
             let name = labels.join(".");
-            self.doubts
+            self.unknowns
                 .push(format!("whether {name} means Service {namespace}/{service} ({advice})"));
         }
     }
 
     fn domain(&self) -> String {
-        let given = self.world.settings.cluster_domain.as_deref();
-        crate::dns_name::canonical(given.unwrap_or(DEFAULT_DOMAIN))
+        let given = self.cluster.settings.cluster_domain.as_deref();
+        crate::model::dns_name::canonical(given.unwrap_or(DEFAULT_DOMAIN))
     }
 
     /// `None` for a name that is not the cluster's.
@@ -116,7 +124,7 @@ impl<'w> Resolver<'w, '_> {
         Self: 'a,
     {
         let labels: Vec<_> = name.split('.').collect();
-        let is_namespace = |name: &str| self.world.namespaces.contains_key(name);
+        let is_namespace = |name: &str| self.cluster.namespaces.contains_key(name);
         let short = |pod, service, namespace| ServiceName {
             pod,
             service,
@@ -140,7 +148,7 @@ impl<'w> Resolver<'w, '_> {
                 return Ok(Some(short(None, service, namespace)));
             }
             [pod, service, namespace]
-                if self.world.service(namespace, service).is_some() && self.trusts(namespace) =>
+                if self.cluster.service(namespace, service).is_some() && self.trusts(namespace) =>
             {
                 return Ok(Some(short(Some(pod), service, namespace)));
             }
@@ -157,7 +165,7 @@ impl<'w> Resolver<'w, '_> {
             return Ok(None);
         }
         // Judged as an outside name, a Service under the wrong domain would often come out `allow`.
-        match &self.world.settings.cluster_domain {
+        match &self.cluster.settings.cluster_domain {
             None => Ok(Some(ServiceName { pod, service, namespace, domain })),
             Some(given) => Err(Error::Unanswerable(format!(
                 "{name} names a Service under {domain}, but the cluster domain is {given}"
@@ -166,16 +174,16 @@ impl<'w> Resolver<'w, '_> {
     }
 
     /// Follows ExternalName Services. Policy on names sees only the name that the client asked for.
-    pub(super) fn alias(&mut self, first: &'w Backed, to: &Target) -> Resolved<'w> {
+    pub(super) fn alias(&mut self, first: &'w ServiceEntry, to: &Target) -> Resolved<'w> {
         let own_name =
             format!("{}.{}.svc.{}", first.service.name, first.service.namespace, self.domain());
         self.lookup.get_or_insert(Lookup { name: own_name, in_cluster: true });
-        let mut backed = first;
-        for _ in 0..MOST_ALIASES {
-            let Some(name) = &backed.service.external_name else {
-                return self.by_service(backed, to);
+        let mut entry = first;
+        for _ in 0..MAX_ALIASES {
+            let Some(name) = &entry.service.external_name else {
+                return self.by_service(entry, to);
             };
-            self.notes.push(format!("{} is another name for {name}", backed.service));
+            self.notes.push(format!("{} is another name for {name}", entry.service));
             let Some(ServiceName { service, namespace, .. }) = self.service_name(name, true)?
             else {
                 return self.public_name(name, to);
@@ -183,10 +191,10 @@ impl<'w> Resolver<'w, '_> {
             if !self.trusts(namespace) {
                 return Err(Error::Unanswerable(format!(
                     "{} leads out of its namespace, to {name}",
-                    backed.service
+                    entry.service
                 )));
             }
-            backed = self.service(namespace, service)?;
+            entry = self.service(namespace, service)?;
         }
         Err(Error::Unanswerable(format!(
             "{} leads into a loop of ExternalName Services",

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tenantry_reach::{
-    Answer, CiliumRelease, Cni, Expectations, Resource, Settings, Verdict, World,
+    Answer, CiliumRelease, Cluster, Cni, Expectations, Resource, Settings, Verdict,
 };
 use tenantry_testbed::{reference, workspace_root};
 
@@ -20,9 +20,9 @@ fn folders_in(parent: &Path) -> Vec<PathBuf> {
     entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
 }
 
-fn load(paths: &[PathBuf], settings: Settings) -> World {
+fn load(paths: &[PathBuf], settings: Settings) -> Cluster {
     let input = tenantry_manifests::read(paths, Resource::may_be_in).expect("readable files");
-    World::new(Resource::read_all(&input).expect("readable objects"), settings)
+    Cluster::new(Resource::read_all(&input).expect("readable objects"), settings)
 }
 
 /// As the tables spell it.
@@ -32,12 +32,12 @@ fn blocked_by(answer: &Answer) -> String {
 }
 
 /// The number of rows, and those that do not hold.
-fn check(world: &World, table: &Path) -> (usize, Vec<String>) {
+fn check(cluster: &Cluster, table: &Path) -> (usize, Vec<String>) {
     let text = fs::read_to_string(table).expect("a table");
     let lines: Vec<Vec<_>> = text.lines().map(|line| line.split('\t').collect()).collect();
     let column = lines[0].iter().position(|name| *name == "blocked_by");
-    let expectations = Expectations::parse(&table.to_string_lossy(), text.as_bytes());
-    let rows = expectations.expect("a valid table").check(world);
+    let expectations = Expectations::parse(&table.to_string_lossy(), &text);
+    let rows = expectations.expect("a valid table").check(cluster);
     let wrong = rows.iter().filter(|row| {
         let sides = column.map(|column| lines[row.line - 1][column].to_owned());
         !row.holds || (sides.is_some() && sides != row.answer.as_ref().map(blocked_by))
@@ -48,8 +48,8 @@ fn check(world: &World, table: &Path) -> (usize, Vec<String>) {
 fn check_each_in(parent: &str) -> usize {
     let (mut rows, mut wrong) = (0, Vec::new());
     for case in folders_in(&cases(parent)) {
-        let world = load(&[case.join("manifests.yaml")], under(Cni::Cilium));
-        let checked = check(&world, &case.join("expected.tsv"));
+        let cluster = load(&[case.join("manifests.yaml")], under(Cni::Cilium));
+        let checked = check(&cluster, &case.join("expected.tsv"));
         rows += checked.0;
         wrong.extend(checked.1);
     }
@@ -80,22 +80,26 @@ fn releases_differ_where_cilium_s_do() {
                 "{{kind: Pod, metadata: {{name: {name}, namespace: {namespace}}}, spec: {{containers: [{{ports: [{ports}]}}]}}}}"
             )
         };
-        let rival = point.contains("another pod has http=80");
+        let claim = point.contains("another pod has http=80");
         let objects = resources(
             &[
                 pod("x", "a", ""),
                 pod("y", "a", "{name: http, containerPort: 8080}"),
-                pod("z", "b", if rival { "{name: http, containerPort: 80}" } else { "" }),
+                pod("z", "b", if claim { "{name: http, containerPort: 80}" } else { "" }),
                 format!("{{kind: {kind}, metadata: {{name: p, namespace: a}}, spec: {spec}}}"),
             ]
             .join("\n"),
         );
         let answer = |cilium_release| {
             let settings = Settings { cilium_release, ..under(Cni::Cilium) };
-            ask(&World::new(objects.clone(), settings), "a/x", &format!("{to}:8080"))
+            ask(&Cluster::new(objects.clone(), settings), "a/x", &format!("{to}:8080"))
         };
 
-        assert_eq!(CiliumRelease::ALL.map(|it| blocked_by(&answer(Some(it)))), expected, "{row}");
+        assert_eq!(
+            CiliumRelease::ALL.map(|release| blocked_by(&answer(Some(release)))),
+            expected,
+            "{row}"
+        );
         let releases_differ = expected.iter().any(|cell| *cell != expected[0]);
         let unpinned = answer(None);
         assert_eq!(unpinned.verdict == Verdict::Depends, releases_differ, "{row}");
@@ -131,8 +135,8 @@ fn connection_lists_equal_netpol_analyzer_s() {
     let lines = |text: String| text.lines().map(str::to_owned).collect::<BTreeSet<_>>();
     let mut wrong = Vec::new();
     for folder in folders {
-        let world = load(&[folder.join("input")], under(Cni::Kubernetes));
-        let ours = lines(world.connections().lines().to_string());
+        let cluster = load(&[folder.join("input")], under(Cni::Kubernetes));
+        let ours = lines(cluster.connections().lines().to_string());
         let theirs = lines(fs::read_to_string(folder.join("expected.txt")).unwrap());
         let name = folder.display();
         wrong.extend(ours.difference(&theirs).take(3).map(|line| format!("{name}: extra {line}")));

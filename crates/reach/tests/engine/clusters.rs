@@ -12,14 +12,14 @@ pub(crate) const ADDRESSES: [&str; 3] = ["10.1.0.1", "203.0.113.9", "2001:db8::1
 pub(crate) const PODS: usize = 5;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Cluster {
+pub(crate) struct Sample {
     pub settings: Settings,
     /// Named `p0`, `p1` and so on. Each namespace's Service `web` selects those with `app: x`.
     pub pods: Vec<Value>,
     pub policies: Vec<Value>,
 }
 
-impl Cluster {
+impl Sample {
     pub(crate) fn manifests(&self) -> String {
         let mut objects = vec![json!({"kind": "Pod",
             "metadata": {"name": "dns", "namespace": "kube-system", "labels": {"k8s-app": "kube-dns"}}})];
@@ -49,7 +49,8 @@ fn one_of(values: Value) -> BoxedStrategy<Value> {
 }
 
 fn labels() -> impl Strategy<Value = Value> {
-    btree_map(select(&["app", "tier"][..]), select(&["x", "y"][..]), 0..3).prop_map(|it| json!(it))
+    btree_map(select(&["app", "tier"][..]), select(&["x", "y"][..]), 0..3)
+        .prop_map(|labels| json!(labels))
 }
 
 fn selector() -> BoxedStrategy<Value> {
@@ -147,7 +148,7 @@ fn placed(
     })
 }
 
-pub(crate) fn cluster(cni: Cni) -> impl Strategy<Value = Cluster> {
+pub(crate) fn sample(cni: Cni) -> impl Strategy<Value = Sample> {
     let pod = (labels(), select(&[80, 8080][..])).prop_map(|(labels, port)| {
         json!({"kind": "Pod", "metadata": {"labels": labels},
             "spec": {"containers": [{"ports": [{"name": "http", "containerPort": port}]}]}})
@@ -158,7 +159,7 @@ pub(crate) fn cluster(cni: Cni) -> impl Strategy<Value = Cluster> {
     };
     let release = option::of(select(&CiliumRelease::ALL[..]));
     (placed(pod.boxed(), PODS..=PODS), placed(policy, 1..=5), release).prop_map(
-        move |(pods, policies, cilium_release)| Cluster {
+        move |(pods, policies, cilium_release)| Sample {
             settings: Settings { cilium_release, ..crate::under(cni) },
             pods,
             policies,

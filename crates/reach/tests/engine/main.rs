@@ -8,7 +8,7 @@ mod questions;
 mod tables;
 
 use tenantry_manifests::Input;
-use tenantry_reach::{Answer, Cni, Error, Resource, Settings, Source, World};
+use tenantry_reach::{Answer, Cluster, Cni, Error, Resource, Settings, Source};
 
 fn under(cni: Cni) -> Settings {
     Settings { cni: Some(cni), ..Settings::default() }
@@ -20,23 +20,23 @@ fn resources(text: &str) -> Vec<Resource> {
     Resource::read_all(&input).expect("the manifests are readable")
 }
 
-fn world(cni: Cni, text: &str) -> World {
-    World::new(resources(text), under(cni))
+fn cluster(cni: Cni, text: &str) -> Cluster {
+    Cluster::new(resources(text), under(cni))
 }
 
-fn try_ask(world: &World, from: &str, to: &str) -> Result<Answer, Error> {
+fn try_ask(cluster: &Cluster, from: &str, to: &str) -> Result<Answer, Error> {
     let from: Source = from.parse().expect("a source");
-    world.route(&from, &to.parse().expect("a target"))?.judge(&from)
+    cluster.route(&from, &to.parse().expect("a target"))?.judge(&from)
 }
 
 #[track_caller]
-fn ask(world: &World, from: &str, to: &str) -> Answer {
-    try_ask(world, from, to).expect("a verdict")
+fn ask(cluster: &Cluster, from: &str, to: &str) -> Answer {
+    try_ask(cluster, from, to).expect("a verdict")
 }
 
 /// What `--fix` prints.
-fn fix(world: &World, from: &str, to: &str) -> String {
+fn fix(cluster: &Cluster, from: &str, to: &str) -> String {
     let source: Source = from.parse().expect("a source");
-    let route = world.route(&source, &to.parse().expect("a target")).expect("a route");
-    route.fix(&source).and_then(|fix| fix.to_yaml(world, &ask(world, from, to))).expect("a fix")
+    let route = cluster.route(&source, &to.parse().expect("a target")).expect("a route");
+    route.fix(&source).and_then(|fix| fix.to_yaml(cluster, &ask(cluster, from, to))).expect("a fix")
 }

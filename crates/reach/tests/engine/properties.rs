@@ -7,9 +7,9 @@ use std::net::IpAddr;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{TestCaseResult, TestRunner};
-use tenantry_reach::{Cni, Port, Source, Target, Verdict, World};
+use tenantry_reach::{Cluster, Cni, Port, Source, Target, Verdict};
 
-use crate::clusters::{ADDRESSES, Cluster, NAMESPACES, PODS, cluster};
+use crate::clusters::{ADDRESSES, NAMESPACES, PODS, Sample, sample};
 use crate::{ask, fix, resources};
 
 const PORTS: [Port; 5] =
@@ -23,23 +23,23 @@ fn for_all<S: Strategy>(cases: u32, strategy: &S, property: impl Fn(S::Value) ->
     }
 }
 
-fn verdict(world: &World, from: &str, to: &str, port: Port) -> Verdict {
+fn verdict(cluster: &Cluster, from: &str, to: &str, port: Port) -> Verdict {
     let from: Source = from.parse().expect("a source");
     let to: Target = to.parse().expect("a target");
     let to = to.with_port(tenantry_reach::PortChoice::Number(port)).expect("one port");
-    world.route(&from, &to).and_then(|route| route.verdict(&from)).expect("a verdict")
+    cluster.route(&from, &to).and_then(|route| route.verdict(&from)).expect("a verdict")
 }
 
 /// Every flow between pods, new pods and the outside.
-fn flows(cluster: &Cluster, world: &World) -> BTreeMap<(String, String, Port), Verdict> {
-    let pods = (0..PODS).map(|number| cluster.pod(number)).chain([DNS.to_owned()]);
+fn flows(sample: &Sample, cluster: &Cluster) -> BTreeMap<(String, String, Port), Verdict> {
+    let pods = (0..PODS).map(|number| sample.pod(number)).chain([DNS.to_owned()]);
     let receivers: Vec<_> = pods.chain(ADDRESSES.map(str::to_owned)).collect();
     let is_outside = |end: &str| ADDRESSES.contains(&end);
     let mut flows = BTreeMap::new();
     for from in receivers.iter().map(String::as_str).chain(NAMESPACES) {
         for to in receivers.iter().filter(|to| !(is_outside(from) && is_outside(to))) {
             for port in PORTS {
-                flows.insert((from.to_owned(), to.clone(), port), verdict(world, from, to, port));
+                flows.insert((from.to_owned(), to.clone(), port), verdict(cluster, from, to, port));
             }
         }
     }
@@ -57,23 +57,23 @@ enum End {
 }
 
 impl End {
-    fn spelt(self, cluster: &Cluster) -> String {
+    fn argument(self, sample: &Sample) -> String {
         match self {
-            Self::Pod(number) => cluster.pod(number),
+            Self::Pod(number) => sample.pod(number),
             Self::Address(text) | Self::Namespace(text) => text.to_owned(),
             Self::Service(namespace) => format!("web.{namespace}.svc"),
         }
     }
 
     /// Whether an end of a flow is this one, or one that labels cannot tell from it.
-    fn covers(self, cluster: &Cluster, other: &str) -> bool {
+    fn covers(self, sample: &Sample, other: &str) -> bool {
         let namespace_of = |end: &str| end.split('/').next().map(str::to_owned);
-        let labels_of = |number: usize| cluster.pods[number]["metadata"]["labels"].clone();
-        let labels = (0..PODS).find(|&number| cluster.pod(number) == other);
+        let labels_of = |number: usize| sample.pods[number]["metadata"]["labels"].clone();
+        let labels = (0..PODS).find(|&number| sample.pod(number) == other);
         let labels = labels.map_or_else(|| serde_json::json!({}), labels_of);
         match self {
             Self::Pod(number) => {
-                namespace_of(other) == namespace_of(&cluster.pod(number))
+                namespace_of(other) == namespace_of(&sample.pod(number))
                     && labels == labels_of(number)
             }
             Self::Address(address) => other == address,
@@ -96,9 +96,9 @@ fn question() -> impl Strategy<Value = (End, End)> {
 
 fn a_fix_opens_its_flow_and_no_other(cni: Cni) {
     let opened = Cell::new(0);
-    for_all(300, &(cluster(cni), question()), |(cluster, (sender, receiver))| {
-        let before = World::new(resources(&cluster.manifests()), cluster.settings.clone());
-        let (from, host) = (sender.spelt(&cluster), receiver.spelt(&cluster));
+    for_all(300, &(sample(cni), question()), |(sample, (sender, receiver))| {
+        let before = Cluster::new(resources(&sample.manifests()), sample.settings.clone());
+        let (from, host) = (sender.argument(&sample), receiver.argument(&sample));
         let to = if host.contains(':') { format!("[{host}]:80") } else { format!("{host}:80") };
         let (answer, yaml) = (ask(&before, &from, &to), fix(&before, &from, &to));
         if answer.verdict == Verdict::Allow {
@@ -109,26 +109,26 @@ fn a_fix_opens_its_flow_and_no_other(cni: Cni) {
             return Ok(());
         }
 
-        let after = World::new(
-            resources(&format!("{}\n{yaml}", cluster.manifests())),
-            cluster.settings.clone(),
+        let after = Cluster::new(
+            resources(&format!("{}\n{yaml}", sample.manifests())),
+            sample.settings.clone(),
         );
         prop_assert_eq!(after.warnings(), before.warnings());
-        let mended = ask(&after, &from, &to);
-        let admits_doubt = yaml.starts_with("# The verdict will still depend");
-        prop_assert!(mended.verdict == Verdict::Allow || admits_doubt, "{mended}\n{yaml}");
-        opened.set(opened.get() + usize::from(mended.verdict == Verdict::Allow));
+        let fixed = ask(&after, &from, &to);
+        let has_unknowns = yaml.starts_with("# The verdict will still depend");
+        prop_assert!(fixed.verdict == Verdict::Allow || has_unknowns, "{fixed}\n{yaml}");
+        opened.set(opened.get() + usize::from(fixed.verdict == Verdict::Allow));
 
         let by_name = matches!(receiver, End::Service(_));
         let fixed_port = Port::tcp(if by_name { 8080 } else { 80 });
         for ((flow, was), is) in
-            flows(&cluster, &before).into_iter().zip(flows(&cluster, &after).into_values())
+            flows(&sample, &before).into_iter().zip(flows(&sample, &after).into_values())
         {
             let (from, to, port) = &flow;
             prop_assert!(is <= was, "{flow:?} went from {was} to {is} by\n{yaml}");
             let is_lookup = by_name && to == DNS && port.number == 53;
-            let is_meant = *port == fixed_port && receiver.covers(&cluster, to);
-            let may_open = sender.covers(&cluster, from) && (is_lookup || is_meant);
+            let is_meant = *port == fixed_port && receiver.covers(&sample, to);
+            let may_open = sender.covers(&sample, from) && (is_lookup || is_meant);
             prop_assert!(is == was || may_open, "{flow:?} went from {was} to {is} by\n{yaml}");
         }
         Ok(())
@@ -158,11 +158,11 @@ fn stands_for(label: &str, end: &str) -> bool {
 
 #[test]
 fn the_list_of_connections_agrees_with_single_questions() {
-    for_all(150, &prop_oneof![cluster(Cni::Kubernetes), cluster(Cni::Cilium)], |cluster| {
-        let world = World::new(resources(&cluster.manifests()), cluster.settings.clone());
-        let list = world.connections();
+    for_all(150, &prop_oneof![sample(Cni::Kubernetes), sample(Cni::Cilium)], |sample| {
+        let cluster = Cluster::new(resources(&sample.manifests()), sample.settings.clone());
+        let list = cluster.connections();
         let has_ipv6 = list.peers.iter().any(|peer| peer.label.contains(':'));
-        for ((from, to, port), single) in flows(&cluster, &world) {
+        for ((from, to, port), single) in flows(&sample, &cluster) {
             // The list has no new pods, and IPv6 only if a policy mentions it.
             if from == to
                 || NAMESPACES.contains(&&*from)
@@ -170,13 +170,14 @@ fn the_list_of_connections_agrees_with_single_questions() {
             {
                 continue;
             }
-            let listed =
-                match list.listed().find(|it| stands_for(it.from, &from) && stands_for(it.to, &to))
-                {
-                    Some(it) if it.openness.allow.contains(port) => Verdict::Allow,
-                    Some(it) if it.openness.depends.contains(port) => Verdict::Depends,
-                    _ => Verdict::Deny,
-                };
+            let listed = match list
+                .listed()
+                .find(|pair| stands_for(pair.from, &from) && stands_for(pair.to, &to))
+            {
+                Some(pair) if pair.ports.allow.contains(port) => Verdict::Allow,
+                Some(pair) if pair.ports.depends.contains(port) => Verdict::Depends,
+                _ => Verdict::Deny,
+            };
             prop_assert_eq!(listed, single, "{} -> {} {}", from, to, port);
         }
         Ok(())
@@ -185,12 +186,12 @@ fn the_list_of_connections_agrees_with_single_questions() {
 
 #[test]
 fn the_order_of_the_objects_changes_no_verdict() {
-    for_all(40, &cluster(Cni::Cilium), |cluster| {
-        let mut objects = resources(&cluster.manifests());
-        let forwards = World::new(objects.clone(), cluster.settings.clone());
+    for_all(40, &sample(Cni::Cilium), |sample| {
+        let mut objects = resources(&sample.manifests());
+        let forwards = Cluster::new(objects.clone(), sample.settings.clone());
         objects.reverse();
-        let backwards = World::new(objects, cluster.settings.clone());
-        prop_assert_eq!(flows(&cluster, &forwards), flows(&cluster, &backwards));
+        let backwards = Cluster::new(objects, sample.settings.clone());
+        prop_assert_eq!(flows(&sample, &forwards), flows(&sample, &backwards));
         Ok(())
     });
 }

@@ -1,10 +1,10 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use serde_json::{Value, json};
 use tenantry_paths::Snapshot;
-use tenantry_reach::{Expectations, PortChoice, Resource, Source, Target, Verdict, World};
+use tenantry_reach::{Cluster, Expectations, PortChoice, Resource, Source, Target, Verdict};
 
 use crate::cluster_args::{ClusterArgs, block_on};
 use crate::network_args::NetworkArgs;
@@ -81,7 +81,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     }
 }
 
-fn load(args: &Args) -> anyhow::Result<World> {
+fn load(args: &Args) -> anyhow::Result<Cluster> {
     let mut paths = args.paths.clone();
     if args.all || args.expect.is_some() {
         ensure!(args.from.is_none() || !paths.is_empty(), "--all and --expect take no FROM or TO");
@@ -106,15 +106,15 @@ fn load(args: &Args) -> anyhow::Result<World> {
     }
     resources.extend(from_files);
     ensure!(!resources.is_empty(), "the input has no pod, workload, Service, namespace or policy");
-    let world = World::new(resources, args.network.settings());
-    world.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-    Ok(world)
+    let cluster = Cluster::new(resources, args.network.settings());
+    cluster.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+    Ok(cluster)
 }
 
-fn print_json(args: &Args, world: &World, mut result: Value) -> anyhow::Result<()> {
-    result["cni"] = json!(world.cni());
+fn print_json(args: &Args, cluster: &Cluster, mut result: Value) -> anyhow::Result<()> {
+    result["cni"] = json!(cluster.cni());
     result["cni_assumed"] = json!(args.network.settings().cni.is_none());
-    result["warnings"] = json!(world.warnings());
+    result["warnings"] = json!(cluster.warnings());
     print(format!("{result:#}\n"))
 }
 
@@ -125,11 +125,11 @@ fn one(args: &Args, from: &str, to: &str) -> anyhow::Result<Outcome> {
     if let Some(port) = &args.port {
         to = to.with_port(port.clone()).map_err(anyhow::Error::msg)?;
     }
-    let world = load(args)?;
-    let route = world.route(&from, &to)?;
+    let cluster = load(args)?;
+    let route = cluster.route(&from, &to)?;
     let answer = route.judge(&from)?;
     let fix = args.fix.then(|| route.fix(&from)).transpose()?;
-    let yaml = fix.as_ref().map(|fix| fix.to_yaml(&world, &answer)).transpose()?;
+    let yaml = fix.as_ref().map(|fix| fix.to_yaml(&cluster, &answer)).transpose()?;
 
     match (args.format, yaml) {
         (Format::Json, yaml) => {
@@ -137,17 +137,17 @@ fn one(args: &Args, from: &str, to: &str) -> anyhow::Result<Outcome> {
             if let Some(yaml) = yaml {
                 result["fix"] = json!(yaml);
             }
-            print_json(args, &world, result)?;
+            print_json(args, &cluster, result)?;
         }
         (_, Some(yaml)) => {
-            tell(format_args!("{}\n{}", answer.summary(), world.describe_cni()));
+            tell(format_args!("{}\n{}", answer.summary(), cluster.describe_cni()));
             // In a pipe to kubectl, nobody would see the comments.
             if !io::stdout().is_terminal() {
                 yaml.lines().map_while(|line| line.strip_prefix("# ")).for_each(tell);
             }
             print(yaml)?;
         }
-        (_, None) => print(format!("{answer}\n{}\n", world.describe_cni()))?,
+        (_, None) => print(format!("{answer}\n{}\n", cluster.describe_cni()))?,
     }
     Ok(match answer.verdict {
         Verdict::Allow => Outcome::Fine,
@@ -157,18 +157,21 @@ fn one(args: &Args, from: &str, to: &str) -> anyhow::Result<Outcome> {
 }
 
 fn all(args: &Args) -> anyhow::Result<Outcome> {
-    let world = load(args)?;
-    ensure!(!world.has_no_pods(), "the input has no pod or workload, so there is nothing to list");
-    let list = world.connections();
+    let cluster = load(args)?;
+    ensure!(
+        !cluster.has_no_pods(),
+        "the input has no pod or workload, so there is nothing to list"
+    );
+    let list = cluster.connections();
     match args.format {
-        Format::Text => print(format!("{}{}\n", list.text(), world.describe_cni()))?,
+        Format::Text => print(format!("{}{}\n", list.text(), cluster.describe_cni()))?,
         Format::Json => {
-            print_json(args, &world, json!({"connections": list.listed().collect::<Vec<_>>()}))?;
+            print_json(args, &cluster, json!({"connections": list.listed().collect::<Vec<_>>()}))?;
         }
-        Format::Mermaid => print(format!("{}  %% {}\n", list.mermaid(), world.describe_cni()))?,
+        Format::Mermaid => print(format!("{}  %% {}\n", list.mermaid(), cluster.describe_cni()))?,
         Format::Lines => {
             if args.network.settings().cni.is_none() {
-                tell(world.describe_cni());
+                tell(cluster.describe_cni());
             }
             if let unsure @ 1.. = list.unsure_lines() {
                 tell(format_args!(
@@ -182,17 +185,16 @@ fn all(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 fn expect(args: &Args, table: &Path) -> anyhow::Result<Outcome> {
-    let bytes = std::fs::read(table).with_context(|| format!("cannot read {}", table.display()))?;
-    let expectations = Expectations::parse(&table.display().to_string(), &bytes)?;
-    let world = load(args)?;
-    let rows = expectations.check(&world);
+    let expectations = Expectations::read(table)?;
+    let cluster = load(args)?;
+    let rows = expectations.check(&cluster);
     let held = rows.iter().filter(|row| row.holds).count();
     if args.format == Format::Json {
-        print_json(args, &world, json!({"rows": rows}))?;
+        print_json(args, &cluster, json!({"rows": rows}))?;
     } else {
         let failures: Vec<_> =
             rows.iter().filter(|row| !row.holds).map(|row| format!("{row}\n")).collect();
-        let (failures, total, cni) = (failures.concat(), rows.len(), world.describe_cni());
+        let (failures, total, cni) = (failures.concat(), rows.len(), cluster.describe_cni());
         print(format!("{failures}{held} of {total} expectations hold. {cni}\n"))?;
     }
     if let Some(row) = rows.iter().find(|row| row.error.is_some()) {

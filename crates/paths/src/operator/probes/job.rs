@@ -19,12 +19,12 @@ use crate::ownership::owned;
 /// From its creation, pulling the image included.
 pub(super) const DEADLINE: Duration = Duration::from_mins(1);
 /// Long enough for a watch that was lost to see the pod after all.
-const LINGER: Duration = Duration::from_secs(10);
+const TTL_AFTER_FINISHED: Duration = Duration::from_secs(10);
 /// On the pod. Its value is the Job's name.
 const LABEL: &str = "tenantry.io/probe";
 const CONTAINER: &str = "probe";
-/// Reasons for which a container waits that the deadline would not see mended.
-const HOPELESS: [&str; 4] =
+/// Reasons for which a container waits that the deadline would not outlast.
+const FATAL_WAIT_REASONS: [&str; 4] =
     ["ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"];
 
 static JOBS: LazyLock<ApiResource> = LazyLock::new(|| ApiResource::erase::<Job>(&()));
@@ -122,7 +122,7 @@ impl Start {
             "spec": {
                 "backoffLimit": 0,
                 "activeDeadlineSeconds": DEADLINE.as_secs(),
-                "ttlSecondsAfterFinished": LINGER.as_secs(),
+                "ttlSecondsAfterFinished": TTL_AFTER_FINISHED.as_secs(),
                 "template": {"metadata": {"labels": {LABEL: name}}, "spec": pod},
             },
         });
@@ -131,15 +131,17 @@ impl Start {
 }
 
 /// If this is a probe's pod that has no more to tell: its Job, and its findings or why it has none.
-pub(in crate::operator) fn ending(pod: &Object) -> Option<(Key, Result<Vec<Finding>, String>)> {
+pub(in crate::operator) fn report_of(pod: &Object) -> Option<(Key, Result<Vec<Finding>, String>)> {
     let job = Key::new(Arc::clone(&pod.metadata.namespace), pod.metadata.labels.get(LABEL)?);
     let containers = pod.fields.get("status")?["containerStatuses"].as_array()?;
-    let state = &containers.iter().find(|it| it["name"] == CONTAINER)?["state"];
-    if let Some(reason) = state["waiting"]["reason"].as_str().filter(|it| HOPELESS.contains(it)) {
+    let state = &containers.iter().find(|container| container["name"] == CONTAINER)?["state"];
+    if let Some(reason) =
+        state["waiting"]["reason"].as_str().filter(|reason| FATAL_WAIT_REASONS.contains(reason))
+    {
         return Some((job, Err(format!("the pod cannot start: {reason}"))));
     }
     let ended = state.get("terminated")?;
     let findings = serde_json::from_str(ended["message"].as_str().unwrap_or_default());
-    let silence = |_| format!("the pod ended with exit code {} and no report", ended["exitCode"]);
-    Some((job, findings.map_err(silence)))
+    let no_report = |_| format!("the pod ended with exit code {} and no report", ended["exitCode"]);
+    Some((job, findings.map_err(no_report)))
 }

@@ -16,27 +16,25 @@ use tenantry_agent::probe::Finding;
 use tenantry_controller::{Backoff, Key, Subject, names};
 
 use self::job::{DEADLINE, Start};
-use super::plan::Plan;
+use super::plan::{Plan, Results};
+use crate::api::Outcome;
 use crate::api::Probe;
 use crate::service::Service;
-use crate::survey::{Outcome, Probed, Trial};
+use crate::survey::{ProbeHistory, ProbeResult};
 
 /// Between the starts of two probes of one tenant, whoever asks.
-const GAP: Duration = Duration::from_secs(5);
+const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_secs(30);
 /// Routine probes leave room, so that those which somebody waits for do not queue behind them.
-const ROUTINE_AT_ONCE: usize = 8;
-const AT_ONCE: usize = 32;
+const MAX_ROUTINE_RUNNING: usize = 8;
+const MAX_RUNNING: usize = 32;
 
-/// Somebody's wish for a probe that began no earlier than `since`.
-pub(super) struct Wish {
+/// A request for a probe that began no earlier than `since`.
+pub(super) struct ProbeRequest {
     pub service: String,
     pub namespace: String,
     pub since: Timestamp,
 }
-
-/// By SharedService: the spec that was probed, and each tenant's results.
-pub(super) type Results = BTreeMap<Arc<str>, (Arc<Service>, BTreeMap<String, Arc<Probed>>)>;
 
 #[derive(Default)]
 pub(super) struct Probes {
@@ -47,20 +45,20 @@ struct Schedule {
     service: Arc<Service>,
     probe: Probe,
     owner: Subject,
-    tenants: BTreeMap<String, Record>,
+    tenants: BTreeMap<String, TenantSchedule>,
 }
 
 #[derive(Default)]
-struct Record {
-    /// The endpoints that policy does not block, by their place in the spec.
+struct TenantSchedule {
+    /// The endpoints that policy does not block, by their index in the spec.
     targets: Vec<usize>,
-    probed: Option<Arc<Probed>>,
-    last_begun: Timestamp,
+    probed: Option<Arc<ProbeHistory>>,
+    last_started: Timestamp,
     /// Probes in a row that found a fault, or told nothing.
-    setbacks: u32,
+    failures: u32,
     /// Somebody has asked since the last probe began.
-    is_wished: bool,
-    wished_since: Timestamp,
+    is_requested: bool,
+    requested_since: Timestamp,
     running: Option<Run>,
 }
 
@@ -71,8 +69,8 @@ struct Run {
 
 /// The most pressing first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Urgency {
-    Wished,
+enum Priority {
+    Requested,
     Untested,
     Routine,
 }
@@ -86,15 +84,16 @@ impl Probes {
                 continue;
             };
             let Some(probe) = service.spec.probe.clone() else { continue };
-            let known = before.remove(name).filter(|it| it.service.is_probed_like(service));
-            let mut known = known.map(|it| it.tenants).unwrap_or_default();
+            let known =
+                before.remove(name).filter(|schedule| schedule.service.is_probed_like(service));
+            let mut known = known.map(|schedule| schedule.tenants).unwrap_or_default();
             let tenants = survey.tenants.iter().map(|(namespace, tenant)| {
                 let paths = tenant.paths().iter().enumerate();
                 let targets =
-                    paths.filter(|(_, it)| it.is_worth_a_probe()).map(|it| it.0).collect();
+                    paths.filter(|(_, entry)| entry.should_probe()).map(|entry| entry.0).collect();
                 (
                     namespace.clone(),
-                    Record { targets, ..known.remove(namespace).unwrap_or_default() },
+                    TenantSchedule { targets, ..known.remove(namespace).unwrap_or_default() },
                 )
             });
             let (service, owner) = (Arc::clone(service), surveyed.declared.subject.clone());
@@ -103,11 +102,13 @@ impl Probes {
         }
     }
 
-    pub(super) fn wish(&mut self, wish: &Wish) {
-        let schedule = self.services.get_mut(&*wish.service);
-        if let Some(record) = schedule.and_then(|it| it.tenants.get_mut(&wish.namespace)) {
-            record.is_wished = true;
-            record.wished_since = record.wished_since.max(wish.since);
+    pub(super) fn request(&mut self, request: &ProbeRequest) {
+        let schedule = self.services.get_mut(&*request.service);
+        if let Some(record) =
+            schedule.and_then(|schedule| schedule.tenants.get_mut(&request.namespace))
+        {
+            record.is_requested = true;
+            record.requested_since = record.requested_since.max(request.since);
         }
     }
 
@@ -117,17 +118,18 @@ impl Probes {
         for Schedule { service, probe, owner, tenants } in self.services.values_mut() {
             for (namespace, record) in tenants {
                 running += usize::from(record.running.is_some());
-                if let Some(urgency) = record.urgency(service.probe_interval, now) {
-                    due.push((urgency, record, namespace, &*service, &*probe, &*owner));
+                if let Some(priority) = record.priority(service.probe_interval, now) {
+                    due.push((priority, record, namespace, &*service, &*probe, &*owner));
                 }
             }
         }
-        due.sort_by_key(|(urgency, record, ..)| (*urgency, record.last_begun));
+        due.sort_by_key(|(priority, record, ..)| (*priority, record.last_started));
 
         let mut starts = Vec::new();
-        for (urgency, record, namespace, service, probe, owner) in due {
-            let most = if urgency == Urgency::Wished { AT_ONCE } else { ROUTINE_AT_ONCE };
-            if running + starts.len() >= most {
+        for (priority, record, namespace, service, probe, owner) in due {
+            let limit =
+                if priority == Priority::Requested { MAX_RUNNING } else { MAX_ROUTINE_RUNNING };
+            if running + starts.len() >= limit {
                 break;
             }
             // A Job's name becomes a label's value.
@@ -135,7 +137,7 @@ impl Probes {
             let job = Key::new(&**namespace, names::label_value(&name));
             let endpoint = |&place: &usize| Arc::clone(&service.destinations[place].endpoint);
             let endpoints = record.targets.iter().map(endpoint).collect();
-            (record.last_begun, record.is_wished) = (now, false);
+            (record.last_started, record.is_requested) = (now, false);
             record.running =
                 Some(Run { job: Arc::clone(&job.name), targets: record.targets.clone() });
             starts.push(Start { job, owner: owner.clone(), probe: probe.clone(), endpoints });
@@ -153,12 +155,15 @@ impl Probes {
         let Some((protocol, record, run)) = found else { return false };
         match result {
             Ok(findings) if findings.len() == run.targets.len() => {
-                let trials =
-                    findings.into_iter().map(|it| Trial::new(protocol, it, record.last_begun));
-                record.conclude(run.targets.into_iter().zip(trials).collect());
+                let results = findings
+                    .into_iter()
+                    .map(|finding| ProbeResult::new(protocol, finding, record.last_started));
+                record.record_results(run.targets.into_iter().zip(results).collect());
             }
-            Ok(_) => record.give_up("the pod's report is not about these endpoints".to_owned()),
-            Err(problem) => record.give_up(problem),
+            Ok(_) => {
+                record.record_problem("the pod's report is not about these endpoints".to_owned());
+            }
+            Err(problem) => record.record_problem(problem),
         }
         true
     }
@@ -166,80 +171,88 @@ impl Probes {
     /// Gives up on probes that are past their deadline. Returns whether there were any.
     pub(super) fn expire(&mut self, now: Timestamp) -> bool {
         let mut has_expired = false;
-        for record in self.records().filter(|it| now >= it.last_begun + DEADLINE) {
+        for record in self.records().filter(|record| now >= record.last_started + DEADLINE) {
             if record.running.take().is_some() {
                 let causes = "a quota, an admission rule or a lack of room";
-                record.give_up(format!("no pod reported within {DEADLINE:?}: look for {causes}"));
+                record.record_problem(format!(
+                    "no pod reported within {DEADLINE:?}: look for {causes}"
+                ));
                 has_expired = true;
             }
         }
         has_expired
     }
 
-    /// For an operator that cannot probe at all. Returns whether that is news for any tenant.
-    pub(super) fn rule_out(&mut self, problem: &str) -> bool {
-        let mut is_news = false;
-        for record in self.records().filter(|it| it.probed.is_none()) {
-            let (trials, problem) = (BTreeMap::new(), Some(problem.to_owned()));
-            record.probed = Some(Probed { trials, problem, answers_until: Timestamp::MAX }.into());
-            (record.running, is_news) = (None, true);
+    /// For an operator that cannot probe at all. Returns whether that changes anything for any tenant.
+    pub(super) fn mark_unavailable(&mut self, problem: &str) -> bool {
+        let mut has_changed = false;
+        for record in self.records().filter(|record| record.probed.is_none()) {
+            let (results, problem) = (BTreeMap::new(), Some(problem.to_owned()));
+            record.probed =
+                Some(ProbeHistory { results, problem, fresh_until: Timestamp::MAX }.into());
+            (record.running, has_changed) = (None, true);
         }
-        is_news
+        has_changed
     }
 
     pub(super) fn results(&self) -> Results {
         let results = self.services.iter().map(|(name, Schedule { service, tenants, .. })| {
-            let tenants = tenants
-                .iter()
-                .filter_map(|(namespace, it)| Some((namespace.clone(), it.probed.clone()?)));
+            let tenants = tenants.iter().filter_map(|(namespace, record)| {
+                Some((namespace.clone(), record.probed.clone()?))
+            });
             (Arc::clone(name), (Arc::clone(service), tenants.collect()))
         });
         results.collect()
     }
 
-    fn records(&mut self) -> impl Iterator<Item = &mut Record> {
+    fn records(&mut self) -> impl Iterator<Item = &mut TenantSchedule> {
         self.services.values_mut().flat_map(|schedule| schedule.tenants.values_mut())
     }
 }
 
-impl Record {
-    fn urgency(&self, interval: Duration, now: Timestamp) -> Option<Urgency> {
-        if self.running.is_some() || self.targets.is_empty() || now < self.last_begun + GAP {
+impl TenantSchedule {
+    fn priority(&self, interval: Duration, now: Timestamp) -> Option<Priority> {
+        if self.running.is_some()
+            || self.targets.is_empty()
+            || now < self.last_started + MIN_INTERVAL
+        {
             return None;
         }
         let Some(probed) = &self.probed else {
-            return Some(if self.is_wished { Urgency::Wished } else { Urgency::Untested });
+            return Some(if self.is_requested { Priority::Requested } else { Priority::Untested });
         };
         let is_untested = probed.problem.is_none()
-            && self.targets.iter().any(|place| !probed.trials.contains_key(place));
-        let pause = match self.setbacks {
+            && self.targets.iter().any(|place| !probed.results.contains_key(place));
+        let pause = match self.failures {
             0 => interval,
-            setbacks => Backoff { first: FIRST_RETRY, cap: interval }.after(setbacks),
+            failures => Backoff { first: FIRST_RETRY, cap: interval }.after(failures),
         };
-        if now < probed.answers_until {
+        if now < probed.fresh_until {
             None
-        } else if self.is_wished && (self.wished_since > probed.answers_until || is_untested) {
-            Some(Urgency::Wished)
+        } else if self.is_requested && (self.requested_since > probed.fresh_until || is_untested) {
+            Some(Priority::Requested)
         } else if is_untested {
-            Some(Urgency::Untested)
+            Some(Priority::Untested)
         } else {
-            (now >= self.last_begun + pause).then_some(Urgency::Routine)
+            (now >= self.last_started + pause).then_some(Priority::Routine)
         }
     }
 
-    fn conclude(&mut self, trials: BTreeMap<usize, Trial>) {
-        let is_setback = trials.values().any(|trial| trial.outcome <= Outcome::Untested);
-        self.setbacks = if is_setback { self.setbacks.saturating_add(1) } else { 0 };
-        self.probed = Some(Probed { trials, problem: None, answers_until: self.last_begun }.into());
+    fn record_results(&mut self, results: BTreeMap<usize, ProbeResult>) {
+        let is_failure = results.values().any(|result| result.outcome <= Outcome::Untested);
+        self.failures = if is_failure { self.failures.saturating_add(1) } else { 0 };
+        self.probed =
+            Some(ProbeHistory { results, problem: None, fresh_until: self.last_started }.into());
     }
 
-    /// An earlier success no longer counts. An earlier fault does, as nothing shows it mended.
-    fn give_up(&mut self, problem: String) {
-        let mut trials = self.probed.as_ref().map(|it| it.trials.clone()).unwrap_or_default();
-        trials.retain(|_, trial| trial.outcome == Outcome::Failed);
-        self.setbacks = self.setbacks.saturating_add(1);
+    /// An earlier success no longer counts. An earlier fault does, as nothing shows it fixed.
+    fn record_problem(&mut self, problem: String) {
+        let mut results =
+            self.probed.as_ref().map(|probed| probed.results.clone()).unwrap_or_default();
+        results.retain(|_, result| result.outcome == Outcome::Failed);
+        self.failures = self.failures.saturating_add(1);
         // Its Job may be there until then, and must not be joined by another.
-        let answers_until = self.last_begun + DEADLINE;
-        self.probed = Some(Probed { trials, problem: Some(problem), answers_until }.into());
+        let fresh_until = self.last_started + DEADLINE;
+        self.probed = Some(ProbeHistory { results, problem: Some(problem), fresh_until }.into());
     }
 }

@@ -2,21 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use tenantry_agent::probe::Fault;
+
+use crate::api::Outcome;
 use crate::api::ProbeGroup;
 use crate::operator::reason::Reason;
-use crate::operator::status::{MOST_GROUPS, MOST_NAMES, Verdict, shortened};
-use crate::survey::{Outcome, Survey};
+use crate::operator::summary::{MAX_GROUPS, MAX_NAMES, Verdict, shortened};
+use crate::survey::{Path, Survey};
 
 /// By the endpoint that each tenant is given.
 pub(in crate::operator) fn verdict(survey: &Survey) -> Verdict {
     let count = |wanted: Option<Outcome>| {
         let chosen =
-            survey.tenants.values().map(|it| it.working().next().map(crate::Path::outcome));
+            survey.tenants.values().map(|tenant| tenant.working().next().map(Path::outcome));
         chosen.filter(|&outcome| outcome == wanted).count()
     };
     let all = survey.tenants.len();
     let failed = survey.tenants.values().filter(|tenant| {
-        tenant.working().next().is_none() && tenant.paths().iter().any(|it| it.fault().is_some())
+        tenant.working().next().is_none()
+            && tenant.paths().iter().any(|path| path.fault().is_some())
     });
     let (failed, partial) = (failed.count(), count(Some(Outcome::Partial)));
     let untested = all - failed - partial - count(Some(Outcome::Passed));
@@ -44,17 +48,21 @@ pub(in crate::operator) fn verdict(survey: &Survey) -> Verdict {
 pub(in crate::operator) fn groups(survey: &Survey) -> Vec<ProbeGroup> {
     let mut groups = BTreeMap::new();
     for (namespace, tenant) in &survey.tenants {
-        for (place, path) in tenant.paths().iter().enumerate().filter(|it| it.1.is_worth_a_probe())
+        for (place, path) in
+            tenant.paths().iter().enumerate().filter(|entry| entry.1.should_probe())
         {
-            let finding = path.trial.as_ref().map(|trial| &trial.finding);
-            let message =
-                || path.fault().map(|it| it.to_string()).or(tenant.probe_problem().map(shortened));
+            let finding = path.result.as_ref().map(|result| &result.finding);
+            let message = || {
+                path.fault()
+                    .map(|fault| fault.to_string())
+                    .or(tenant.probe_problem().map(shortened))
+            };
             let group =
                 groups.entry((path.outcome(), place, finding)).or_insert_with(|| ProbeGroup {
                     endpoint: path.endpoint.url.clone(),
                     result: path.outcome(),
-                    passed: finding.map(|it| it.passed.clone()).unwrap_or_default(),
-                    failed: path.fault().map(crate::Fault::step),
+                    passed: finding.map(|finding| finding.passed.clone()).unwrap_or_default(),
+                    failed: path.fault().map(Fault::step),
                     reason: path.fault(),
                     message: None,
                     oldest: None,
@@ -63,13 +71,13 @@ pub(in crate::operator) fn groups(survey: &Survey) -> Vec<ProbeGroup> {
                 });
             group.message = group.message.take().or_else(message);
             // In this form, the order of the texts is that of the times.
-            let begun = path.trial.as_ref().map(|trial| format!("{:.0}", trial.begun));
-            group.oldest = group.oldest.take().into_iter().chain(begun).min();
+            let started = path.result.as_ref().map(|result| format!("{:.0}", result.started));
+            group.oldest = group.oldest.take().into_iter().chain(started).min();
             group.count += 1;
-            if group.namespaces.len() < MOST_NAMES {
+            if group.namespaces.len() < MAX_NAMES {
                 group.namespaces.push(namespace.clone());
             }
         }
     }
-    groups.into_values().take(MOST_GROUPS).collect()
+    groups.into_values().take(MAX_GROUPS).collect()
 }

@@ -18,7 +18,7 @@ use crate::{Config, Service, Tenant, Unavailable};
 
 const DROPPED: Option<Fault> = Some(Fault::ConnectionTimedOut);
 
-struct Bench {
+struct Harness {
     observed: Observed,
     probes: Probes,
     config: Config,
@@ -33,13 +33,13 @@ fn probed(urls: &[&str], probe: Value) -> Value {
     spec
 }
 
-impl Bench {
+impl Harness {
     fn new(more: &str) -> Self {
         let mut observed = cluster(more);
         apply(&mut observed, &backups(2, &probed(&[INSIDE, PUBLIC], json!({"protocol": "s3"}))));
         let (config, now) =
             (Config::new(Settings::default(), None), "2026-01-01T00:00:00Z".parse().unwrap());
-        let mut bench = Self {
+        let mut harness = Self {
             observed,
             probes: Probes::default(),
             config,
@@ -47,16 +47,16 @@ impl Bench {
             deletions: 0,
             status: Value::Null,
         };
-        bench.settle();
-        bench
+        harness.settle();
+        harness
     }
 
     /// Surveys, writes the policies, and surveys again.
     fn settle(&mut self) {
         for _ in 0..2 {
             self.observed.has_changed = true;
-            let copy = self.observed.copy_if_changed().unwrap();
-            let plan = Plan::new(copy, &self.probes.results(), Settings::default());
+            let inputs = self.observed.inputs_if_changed().unwrap();
+            let plan = Plan::new(inputs, &self.probes.results(), Settings::default());
             self.probes.follow(&plan);
             self.status = status_of(&self.observed, Some(&plan)).unwrap();
             for action in writes(&self.observed, &plan) {
@@ -73,8 +73,8 @@ impl Bench {
 
     fn after(&mut self, seconds: u64) -> Vec<Start> {
         self.now += Duration::from_secs(seconds);
-        while let Ok(wish) = self.config.wishes.1.try_recv() {
-            self.probes.wish(&wish);
+        while let Ok(request) = self.config.probe_requests.1.try_recv() {
+            self.probes.request(&request);
         }
         self.probes.expire(self.now);
         self.probes.start_due(self.now)
@@ -116,11 +116,11 @@ impl Bench {
 
 #[test]
 fn a_tenant_moves_down_the_endpoints_and_back_while_policy_allows_them_all() {
-    let mut bench = Bench::new("");
-    assert_eq!(bench.reasons(), ["AllAllowed", "SomeUntested"]);
-    bench.probe_after(0, &[DROPPED, None]);
+    let mut harness = Harness::new("");
+    assert_eq!(harness.reasons(), ["AllAllowed", "SomeUntested"]);
+    harness.probe_after(0, &[DROPPED, None]);
     assert_eq!(
-        (bench.chosen().unwrap().as_str(), bench.reasons()),
+        (harness.chosen().unwrap().as_str(), harness.reasons()),
         (PUBLIC, ["AllAllowed", "AllPassed"])
     );
     let worst = json!({
@@ -128,101 +128,115 @@ fn a_tenant_moves_down_the_endpoints_and_back_while_policy_allows_them_all() {
         "reason": "ConnectionTimedOut", "message": "TCP: no answer, so packets are dropped on the way",
         "oldest": "2026-01-01T00:00:00Z", "count": 1, "namespaces": ["a"],
     });
-    assert_eq!(bench.status["probes"][0], worst);
+    assert_eq!(harness.status["probes"][0], worst);
 
-    bench.probe_after(30, &[DROPPED, DROPPED]);
-    assert_eq!((bench.chosen(), bench.reasons()), (None, ["AllAllowed", "SomeFailed"]));
-    assert_eq!(bench.a().best().fault(), DROPPED);
-    bench.probe_after(60, &[None, None]);
-    assert_eq!(bench.chosen().unwrap(), INSIDE);
+    harness.probe_after(30, &[DROPPED, DROPPED]);
+    assert_eq!((harness.chosen(), harness.reasons()), (None, ["AllAllowed", "SomeFailed"]));
+    assert_eq!(harness.a().best().fault(), DROPPED);
+    harness.probe_after(60, &[None, None]);
+    assert_eq!(harness.chosen().unwrap(), INSIDE);
 }
 
 #[test]
 fn the_next_endpoint_is_opened_and_probed_and_outlasts_a_restart() {
-    let mut bench = Bench::new(&isolate("a", ""));
-    let since = bench.now;
-    bench.probe_after(0, &[DROPPED]);
-    assert_eq!(bench.chosen().unwrap(), PUBLIC);
-    assert_eq!(bench.proven(since), Err(Unavailable::Probing), "no pod has tried that one");
-    assert_eq!(bench.probe_after(5, &[DROPPED, None]), ["a"]);
-    assert_eq!(bench.proven(since), Ok(()));
+    let mut harness = Harness::new(&isolate("a", ""));
+    let since = harness.now;
+    harness.probe_after(0, &[DROPPED]);
+    assert_eq!(harness.chosen().unwrap(), PUBLIC);
+    assert_eq!(harness.proven(since), Err(Unavailable::Probing), "no pod has tried that one");
+    assert_eq!(harness.probe_after(5, &[DROPPED, None]), ["a"]);
+    assert_eq!(harness.proven(since), Ok(()));
 
-    bench.probes = Probes::default();
-    bench.settle();
-    assert!(bench.a().awaits_probe() && bench.a().working().count() == 2 && bench.deletions == 0);
-    bench.probe_after(0, &[None, None]);
-    assert_eq!(bench.a().working().count(), 1, "the fall-back is closed again");
+    harness.probes = Probes::default();
+    harness.settle();
+    assert!(
+        harness.a().awaits_probe() && harness.a().working().count() == 2 && harness.deletions == 0
+    );
+    harness.probe_after(0, &[None, None]);
+    assert_eq!(harness.a().working().count(), 1, "the fall-back is closed again");
 }
 
 #[test]
 fn a_failure_is_retried_ever_more_slowly_and_a_success_each_interval() {
-    let mut bench = Bench::new("");
-    assert_eq!(bench.probe_after(0, &[DROPPED, None]), ["a", "b"]);
+    let mut harness = Harness::new("");
+    assert_eq!(harness.probe_after(0, &[DROPPED, None]), ["a", "b"]);
     for pause in [30, 60, 120, 240, 480, 960] {
-        assert!(bench.after(pause - 1).is_empty());
-        assert_eq!(bench.probe_after(1, &[DROPPED, None]), ["a"]);
+        assert!(harness.after(pause - 1).is_empty());
+        assert_eq!(harness.probe_after(1, &[DROPPED, None]), ["a"]);
     }
-    assert!(bench.after(3599 - 1890).is_empty());
-    assert_eq!(bench.probe_after(1, &[]), ["b"]);
+    assert!(harness.after(3599 - 1890).is_empty());
+    assert_eq!(harness.probe_after(1, &[]), ["b"]);
 }
 
 #[test]
 fn asking_starts_one_probe_however_often_and_no_sooner_than_the_gap() {
-    let mut bench = Bench::new("");
-    bench.probe_after(0, &[None, None]);
-    bench.after(1);
-    let since = bench.now;
+    let mut harness = Harness::new("");
+    harness.probe_after(0, &[None, None]);
+    harness.after(1);
+    let since = harness.now;
     for _ in 0..3 {
-        assert_eq!(bench.proven(since), Err(Unavailable::Probing));
-        assert!(bench.after(1).is_empty());
+        assert_eq!(harness.proven(since), Err(Unavailable::Probing));
+        assert!(harness.after(1).is_empty());
     }
-    assert_eq!(bench.probe_after(1, &[None, None]), ["a"]);
-    assert_eq!(bench.proven(since), Ok(()));
-    assert!(bench.after(600).is_empty());
+    assert_eq!(harness.probe_after(1, &[None, None]), ["a"]);
+    assert_eq!(harness.proven(since), Ok(()));
+    assert!(harness.after(600).is_empty());
 }
 
 #[test]
 fn few_run_at_once_and_one_that_is_waited_for_does_not_queue() {
     let tenant =
         |n| format!("\n{{kind: Namespace, metadata: {{name: t{n}, labels: {{tenant: x}}}}}}");
-    let mut bench = Bench::new(&(0..100).map(tenant).collect::<String>());
-    assert_eq!(bench.after(0).len(), 8);
-    assert!(bench.after(10).is_empty());
+    let mut harness = Harness::new(&(0..100).map(tenant).collect::<String>());
+    assert_eq!(harness.after(0).len(), 8);
+    assert!(harness.after(10).is_empty());
     for n in 50..100 {
-        assert!(bench.config.surveys().proven("backups", &format!("t{n}"), bench.now).is_err());
+        assert!(harness.config.surveys().proven("backups", &format!("t{n}"), harness.now).is_err());
     }
-    let starts = bench.after(0);
+    let starts = harness.after(0);
     assert_eq!((starts.len(), &*starts[0].job.namespace), (24, "t50"));
 }
 
 #[test]
 fn a_pod_that_never_reports_undoes_a_success_but_not_a_failure() {
-    let mut bench = Bench::new("");
-    bench.probe_after(0, &[DROPPED, None]);
-    let late = bench.after(30).remove(0);
-    let since = bench.now;
-    bench.after(60);
-    bench.settle();
-    assert_eq!((bench.chosen().unwrap().as_str(), bench.reasons()[1]), (PUBLIC, "SomeUntested"));
-    assert!(bench.status["probes"][1]["message"].as_str().unwrap().contains("no pod reported"));
-    assert_eq!(bench.proven(since), Ok(()), "a backup does not wait for ever");
-    assert!(!bench.probes.finish(&late.job, Ok(vec![Finding::default(); 2])));
+    let mut harness = Harness::new("");
+    harness.probe_after(0, &[DROPPED, None]);
+    let late = harness.after(30).remove(0);
+    let since = harness.now;
+    harness.after(60);
+    harness.settle();
+    assert_eq!(
+        (harness.chosen().unwrap().as_str(), harness.reasons()[1]),
+        (PUBLIC, "SomeUntested")
+    );
+    assert!(harness.status["probes"][1]["message"].as_str().unwrap().contains("no pod reported"));
+    assert_eq!(harness.proven(since), Ok(()), "a backup does not wait for ever");
+    assert!(!harness.probes.finish(&late.job, Ok(vec![Finding::default(); 2])));
 }
 
 #[test]
 fn a_report_counts_only_for_its_own_namespace_and_its_own_endpoints() {
-    let mut bench = Bench::new("");
-    let starts = bench.after(0);
-    assert!(!bench.probes.finish(&Key::new("root", &*starts[0].job.name), Ok(vec![])));
-    bench.probes.finish(&starts[0].job, Ok(vec![Finding::default(); 5]));
-    bench.probes.finish(&starts[1].job, Ok(vec![Finding::default(); 2]));
-    bench.settle();
-    assert!(bench.status["probes"].as_array().unwrap().iter().all(|it| it["result"] == "untested"));
+    let mut harness = Harness::new("");
+    let starts = harness.after(0);
+    assert!(!harness.probes.finish(&Key::new("root", &*starts[0].job.name), Ok(vec![])));
+    harness.probes.finish(&starts[0].job, Ok(vec![Finding::default(); 5]));
+    harness.probes.finish(&starts[1].job, Ok(vec![Finding::default(); 2]));
+    harness.settle();
+    assert!(
+        harness.status["probes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|group| group["result"] == "untested")
+    );
 
-    bench.probe_after(60, &[DROPPED, None]);
-    apply(&mut bench.observed, &backups(3, &probed(&[PUBLIC, INSIDE], json!({"protocol": "s3"}))));
-    bench.settle();
-    assert!(bench.a().awaits_probe() && bench.chosen().unwrap() == PUBLIC);
+    harness.probe_after(60, &[DROPPED, None]);
+    apply(
+        &mut harness.observed,
+        &backups(3, &probed(&[PUBLIC, INSIDE], json!({"protocol": "s3"}))),
+    );
+    harness.settle();
+    assert!(harness.a().awaits_probe() && harness.chosen().unwrap() == PUBLIC);
 }
 
 #[test]

@@ -34,8 +34,9 @@ pub(crate) fn platform() -> Result<Option<ControlPlane>> {
     )?)?);
     all.sort_by_key(|object| object["kind"] != "Namespace");
     // The API server keeps these itself.
-    let is_given =
-        |name: &Value| ["default", "kube-system", "kubernetes"].iter().any(|it| name == it);
+    let is_given = |name: &Value| {
+        ["default", "kube-system", "kubernetes"].iter().any(|built_in| name == built_in)
+    };
     for object in all.iter().filter(|object| !is_given(&object["metadata"]["name"])) {
         plane.api.create(object)?;
     }

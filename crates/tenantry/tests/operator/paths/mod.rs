@@ -66,9 +66,11 @@ fn until_tenants(api: &Api, expected: &[&str]) -> Result<()> {
 fn own_policies(api: &Api, kind: &str) -> Result<Vec<String>> {
     let all = api.list(kind, "")?;
     let metadata = all.iter().map(|policy| &policy["metadata"]);
-    let own = metadata.filter(|it| it["labels"]["app.kubernetes.io/managed-by"] == "tenantry");
-    let mut names: Vec<_> =
-        own.map(|it| format!("{}/{}", text(&it["namespace"]), text(&it["name"]))).collect();
+    let own = metadata
+        .filter(|metadata| metadata["labels"]["app.kubernetes.io/managed-by"] == "tenantry");
+    let mut names: Vec<_> = own
+        .map(|metadata| format!("{}/{}", text(&metadata["namespace"]), text(&metadata["name"])))
+        .collect();
     names.sort();
     Ok(names)
 }

@@ -23,11 +23,14 @@ fn run_pod(api: &Api, namespace: &str) -> Result<()> {
     let (name, pod) = pod_in(api, namespace)?;
     let container = &pod["spec"]["containers"][0];
     let items = |field: &str| container[field].as_array().into_iter().flatten();
-    let output = Process::command(bed::binary(), &sandbox::folder("pod")?)
-        .args(items("command").skip(1).map(text))
-        .arg("--report=none")
-        .envs(items("env").filter_map(|it| Some((text(&it["name"]), it["value"].as_str()?))))
-        .output()?;
+    let output =
+        Process::command(bed::binary(), &sandbox::folder("pod")?)
+            .args(items("command").skip(1).map(text))
+            .arg("--report=none")
+            .envs(items("env").filter_map(|variable| {
+                Some((text(&variable["name"]), variable["value"].as_str()?))
+            }))
+            .output()?;
     let ended =
         json!({"exitCode": output.status.code(), "message": String::from_utf8(output.stdout)?});
     let phase = if output.status.success() { "Succeeded" } else { "Failed" };
@@ -44,8 +47,8 @@ fn a_restricted_pod_reports_and_is_removed_and_one_that_cannot_run_proves_nothin
         let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         api.create(&objects::namespace(name, &restricted))?;
     }
-    let pem =
-        [&authority.key, &authority.ca].map(|it| std::fs::read_to_string(it).unwrap_or_default());
+    let pem = [&authority.key, &authority.ca]
+        .map(|path| std::fs::read_to_string(path).unwrap_or_default());
     let secret = objects::new("v1", "Secret", "default/ca");
     api.create(&merged(secret, &json!({"stringData": {"ca.crt": pem.concat()}})))?;
     // Loopback is the pod's own, so policy has nothing to say about it.
@@ -57,9 +60,9 @@ fn a_restricted_pod_reports_and_is_removed_and_one_that_cannot_run_proves_nothin
     let until_untested = |words: &str| {
         wait::until(words, || {
             let groups = status(api)?["probes"].as_array().cloned().unwrap_or_default();
-            Ok(groups
-                .iter()
-                .any(|it| it["result"] == "untested" && text(&it["message"]).contains(words)))
+            Ok(groups.iter().any(|group| {
+                group["result"] == "untested" && text(&group["message"]).contains(words)
+            }))
         })
     };
 
