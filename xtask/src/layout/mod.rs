@@ -5,7 +5,7 @@ mod imports;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use tenantry_testbed::{Process, cargo};
+use tenantry_testbed::{Process, cargo, workspace_root};
 
 /// A crate depends only on crates in later rows. Its tests may use any.
 const ROWS: &[&[&str]] = &[
@@ -57,6 +57,19 @@ fn each_crate_depends_only_on_the_rows_below_it() -> anyhow::Result<()> {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+    Ok(())
+}
+
+#[test]
+fn no_crate_has_a_circle_of_imports() -> anyhow::Result<()> {
+    let mut report = String::new();
+    for (name, package) in packages()? {
+        let manifest = workspace_root().join(package["manifest_path"].as_str().unwrap_or_default());
+        for circle in imports::circles(&manifest.with_file_name("src"))? {
+            report += &["in ", &name, ":\n", &circle].concat();
+        }
+    }
+    assert!(report.is_empty(), "move what both sides need into a module of its own\n{report}");
     Ok(())
 }
 
