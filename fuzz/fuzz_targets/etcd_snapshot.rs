@@ -9,8 +9,8 @@ mod snapshot;
 
 use std::io::Write;
 
-// The two modules above take it from their crate's root.
-use tenantry_agent::Error;
+// The two modules above import `crate::error::Error`.
+use tenantry_agent as error;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut file = tempfile::tempfile().expect("a scratch file");

@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../crates/backup/src/template/mod.rs"]
+#[path = "../../crates/backup/src/api/template/mod.rs"]
 mod template;
 
 use serde_json::json;
