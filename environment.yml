@@ -8,8 +8,11 @@ dependencies:
   - kubernetes-client=1.34.3
   - kubernetes-helm=4.2.0
   - kubernetes-server=1.34.3
+  - mongo-tools=100.13.0
+  - mongodb=8.3.7
   - postgresql=18.6
   - prometheus=2.34.0
   - rclone=1.73.3
   - seaweedfs=4.18
   - shellcheck=0.11.0
+  - zstd=1.5.7

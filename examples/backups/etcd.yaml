@@ -12,7 +12,7 @@ apiVersion: strategy.backups.cozystack.io/v1alpha1
 kind: Job
 metadata:
   name: etcd
-  annotations: {tenantry.io/agent-container: agent}
+  annotations: {tenantry.io/agent-container: agent, tenantry.io/drill-engine: etcd}
 spec:
   template:
     spec:

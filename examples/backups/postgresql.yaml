@@ -12,7 +12,7 @@ apiVersion: strategy.backups.cozystack.io/v1alpha1
 kind: Job
 metadata:
   name: postgresql
-  annotations: {tenantry.io/agent-container: agent}
+  annotations: {tenantry.io/agent-container: agent, tenantry.io/drill-engine: postgresql}
 spec:
   template:
     spec:
@@ -38,22 +38,10 @@ spec:
         - {name: agent, mountPath: /agent}
       containers:
       - name: agent
-        # The server's own image, so that pg_dump has the server's version. It gets the bucket's key: write an
-        # image in this line's place if tenants may choose images but may not read Secrets.
+        # The server's own image, so that pg_dump has the server's version. It gets the tenant's key to the bucket:
+        # set the parameter `image` if tenants may choose images but may not read their Secrets.
         image: '{{ index .Parameters "image" | default (index .Application.spec.template.spec.containers 0 "image") }}'
-        command:
-        - /agent/tenantry
-        - agent
-        - '{{ .Mode }}'
-        - --
-        - sh
-        - -c
-        - >-
-          {{ if eq .Mode "backup" -}}
-          exec pg_dump --format=custom
-          {{- else -}}
-          exec pg_restore --clean --if-exists --single-transaction --dbname="$PGDATABASE"
-          {{- end }}
+        command: [/agent/tenantry, agent, '{{ .Mode }}', --engine=postgresql]
         env:
         # It has no default: a dump of the wrong, empty database would succeed.
         - name: PGDATABASE

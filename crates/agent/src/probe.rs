@@ -1,4 +1,4 @@
-//! Tries endpoints with real packets, one step at a time, so that a failure has a name.
+//! Tries an endpoint one step at a time (DNS, TCP, TLS, HTTP, S3), to report which step fails.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -6,18 +6,18 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use tenantry_net::with_causes;
+use tenantry_net::s3::{Bucket, Options, Store, StoreError};
 use tenantry_net::{BaseUrl, http_client, parse_ca};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use url::{Host, Url};
 
-use tenantry_net::s3::{Bucket, Store, StoreError};
+use crate::variables::{self, InvalidValue};
 
 /// Long enough for a SYN to be sent three times.
-const NETWORK: Duration = Duration::from_secs(4);
-const REQUEST: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Request {
@@ -47,6 +47,43 @@ pub struct Login {
     pub region: Option<String>,
     pub access_key: SecretString,
     pub secret_key: SecretString,
+    pub session_token: Option<SecretString>,
+}
+
+impl Login {
+    /// None unless the bucket is named and the environment has both keys.
+    pub fn from_environment(
+        bucket: Option<&str>,
+        region: Option<&str>,
+    ) -> Result<Option<Self>, InvalidValue> {
+        let (Some(bucket), Some(access_key), Some(secret_key)) = (
+            variables::decode("--bucket", bucket)?,
+            variables::read(variables::ACCESS_KEY)?,
+            variables::read(variables::SECRET_KEY)?,
+        ) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            bucket,
+            region: variables::decode("--region", region)?,
+            access_key: access_key.into(),
+            secret_key: secret_key.into(),
+            session_token: variables::read(variables::SESSION_TOKEN)?.map(Into::into),
+        }))
+    }
+
+    /// The bucket at this endpoint, and the options that go with these credentials.
+    pub fn at(&self, target: &Target) -> (Bucket, Options) {
+        let bucket = Bucket {
+            endpoint: target.url.clone(),
+            ca: target.ca.clone(),
+            name: self.bucket.clone(),
+            region: self.region.clone(),
+            access_key: self.access_key.clone(),
+            secret_key: self.secret_key.clone(),
+        };
+        (bucket, Options { session_token: self.session_token.clone(), ..Options::default() })
+    }
 }
 
 /// What a pod found. A step that is absent from `passed`, and is not the fault's, was not tried.
@@ -96,10 +133,10 @@ pub enum Fault {
 
 impl Fault {
     pub fn step(self) -> Step {
-        self.meaning().0
+        self.step_and_message().0
     }
 
-    fn meaning(self) -> (Step, &'static str) {
+    fn step_and_message(self) -> (Step, &'static str) {
         match self {
             Self::NameNotResolved => (Step::Dns, "DNS: the name does not resolve"),
             Self::ConnectionTimedOut => {
@@ -133,7 +170,7 @@ impl Fault {
 /// Names no host, so a tenant may read it.
 impl std::fmt::Display for Fault {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(self.meaning().1)
+        formatter.write_str(self.step_and_message().1)
     }
 }
 
@@ -163,7 +200,7 @@ pub(crate) async fn connect(
         passed.push(Step::Dns);
     }
     let attempts = addresses.into_iter().map(|address| Box::pin(TcpStream::connect(address)));
-    let stream = match timeout(NETWORK, futures::future::select_ok(attempts)).await {
+    let stream = match timeout(CONNECT_TIMEOUT, futures::future::select_ok(attempts)).await {
         Ok(Ok((stream, _))) => stream,
         Ok(Err(error)) if error.kind() == std::io::ErrorKind::ConnectionRefused => {
             return Err(Fault::ConnectionRefused);
@@ -181,8 +218,10 @@ pub(crate) async fn connect(
     let (base, _) = BaseUrl::parse(&target.url).map_err(|_| Fault::NoHttpAnswer)?;
     let ca = target.ca.as_ref().map(|pem| parse_ca(pem)).transpose();
     // An image with no CAs of its own cannot make a client for a public one.
-    let client =
-        ca.ok().and_then(|ca| http_client(&base, ca, REQUEST).ok()).ok_or(Fault::UnknownCa)?;
+    let client = ca
+        .ok()
+        .and_then(|ca| http_client(&base, ca, REQUEST_TIMEOUT).ok())
+        .ok_or(Fault::UnknownCa)?;
     let answer = client.head(base.join("/")).send().await.map(|answer| answer.status());
     if base.is_https() {
         if let Some(fault) = answer.as_ref().err().and_then(tls_fault) {
@@ -206,7 +245,7 @@ pub(crate) async fn connect(
 async fn resolve(url: &Url) -> Option<Vec<SocketAddr>> {
     let name = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
     let found: Vec<_> =
-        timeout(2 * NETWORK, tokio::net::lookup_host(name)).await.ok()?.ok()?.collect();
+        timeout(2 * CONNECT_TIMEOUT, tokio::net::lookup_host(name)).await.ok()?.ok()?.collect();
     (!found.is_empty()).then_some(found)
 }
 
@@ -218,7 +257,7 @@ fn tls_fault(error: &reqwest::Error) -> Option<Fault> {
             break tls;
         }
         let inner = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
-        cause = match inner.map(|it| it as _).or_else(|| cause.source()) {
+        cause = match inner.map(|error| error as _).or_else(|| cause.source()) {
             Some(next) => next,
             None => return error.is_connect().then_some(Fault::HandshakeFailed),
         };
@@ -243,7 +282,7 @@ async fn speaks_tls(address: SocketAddr) -> bool {
         stream.write_all(&EMPTY_HELLO).await?;
         stream.read_u8().await
     };
-    matches!(timeout(NETWORK, first_byte).await, Ok(Ok(ALERT)))
+    matches!(timeout(CONNECT_TIMEOUT, first_byte).await, Ok(Ok(ALERT)))
 }
 
 async fn round_trip(
@@ -252,32 +291,26 @@ async fn round_trip(
     key: &str,
     passed: &mut Vec<Step>,
 ) -> Result<(), Fault> {
-    let bucket = Bucket {
-        endpoint: target.url.clone(),
-        ca: target.ca.clone(),
-        name: login.bucket.clone(),
-        region: login.region.clone(),
-        access_key: login.access_key.clone(),
-        secret_key: login.secret_key.clone(),
-    };
-    let store = Store::open(&bucket, 2).map_err(|_| Fault::CredentialsRefused)?;
+    let (bucket, options) = login.at(target);
+    let store = Store::open_with(&bucket, &Options { retries: 2, ..options })
+        .map_err(|_| Fault::CredentialsRefused)?;
     let mut expected = tenantry_net::Hasher::default();
     expected.update(key.as_bytes());
 
-    let written = timeout(REQUEST, store.put(key, key.into())).await;
+    let written = timeout(REQUEST_TIMEOUT, store.put(key, key.into())).await;
     match written.map_err(|_| Fault::WriteFailed)? {
         Ok(()) => passed.extend([Step::Credentials, Step::Write]),
         // A key that the server knows, and that may not write here, is another fault.
-        Err(StoreError::Denied(cause)) if with_causes(&cause).contains("AccessDenied") => {
+        Err(error) if error.code() == Some("AccessDenied") => {
             return Err(Fault::WriteFailed);
         }
         Err(StoreError::Denied(_)) => return Err(Fault::CredentialsRefused),
-        Err(StoreError::NotFound) => return Err(Fault::NoSuchBucket),
+        Err(StoreError::NoSuchBucket) => return Err(Fault::NoSuchBucket),
         Err(_) => return Err(Fault::WriteFailed),
     }
-    let read = timeout(REQUEST, store.digest(key)).await;
+    let read = timeout(REQUEST_TIMEOUT, store.digest(key)).await;
     // Whatever was read, so that nothing is left behind.
-    let deleted = timeout(REQUEST, store.delete(key)).await;
+    let deleted = timeout(REQUEST_TIMEOUT, store.delete(key)).await;
     if read.ok().and_then(Result::ok).ok_or(Fault::ReadFailed)? != expected.finish() {
         return Err(Fault::ReadDiffers);
     }

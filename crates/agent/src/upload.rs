@@ -1,108 +1,150 @@
-//! A stream of unknown length into one object, in bounded memory.
+//! Writes a stream of unknown length into one object, in bounded memory.
 
+use std::str::FromStr;
 use std::time::Duration;
 
-use object_store::MultipartUpload;
-
-use crate::Error;
-use tenantry_net::s3::{Store, StoreError};
+use bytes::Bytes;
+use tenantry_net::s3::{PartId, Store, StoreError, Upload};
 use tenantry_net::{Digest, Hasher};
+use tokio::task::JoinSet;
 
-const MIB: usize = 1 << 20;
-const MOST_PARTS: usize = 10_000;
-/// What is being sent at once, beside the part that is being filled.
-const IN_FLIGHT: usize = 32 * MIB;
+use crate::encoding::{Encoder, Encoding};
+use crate::error::Error;
+
+/// S3's limit.
+const MAX_PARTS: usize = 10_000;
+/// What is being sent while the next part is filled. One part always is.
+const MAX_BYTES_IN_FLIGHT: usize = 32 << 20;
 /// Well within the 30 seconds that a pod is given to end.
-const ABORT: Duration = Duration::from_secs(10);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A dump that is being read.
 pub(crate) trait Source {
-    /// The next `size` bytes. Fewer mean that the source has ended, and ended well.
-    async fn take(&mut self, size: usize) -> Result<Vec<u8>, Error>;
+    /// `None` means that the dump is complete: if whatever wrote it has failed, that is an error.
+    async fn next(&mut self) -> Result<Option<Bytes>, Error>;
 }
 
-/// Parts grow, so that small dumps take little memory and one of 800 GiB still fits.
-fn part_size(index: usize) -> usize {
-    (8 * MIB) << (index / 1000).min(4)
+/// The size of every part but the last. Some stores, such as R2, refuse parts of unequal size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PartSize {
+    mib: usize,
 }
 
-pub(crate) async fn upload(
-    mut source: impl Source,
-    store: &Store,
-    key: &str,
-    stop: impl Future<Output = ()>,
-) -> Result<Digest, Error> {
-    let mut parts = None;
-    let result = tokio::select! {
-        result = send(&mut source, store, key, &mut parts) => result,
-        () = stop => Err(Error::Stopped),
-    };
-    if let (Err(_), Some(mut parts)) = (&result, parts) {
-        // If this fails too, the parts stay behind, but they never become an object.
-        let _ = tokio::time::timeout(ABORT, parts.abort()).await;
+impl Default for PartSize {
+    fn default() -> Self {
+        Self { mib: 16 }
     }
-    result
 }
 
-async fn send(
-    source: &mut impl Source,
-    store: &Store,
-    key: &str,
-    parts: &mut Option<Box<dyn MultipartUpload>>,
-) -> Result<Digest, Error> {
-    let mut hasher = Hasher::default();
-    let mut part = source.take(part_size(0)).await?;
-    if part.is_empty() {
-        return Err(Error::Empty);
+impl FromStr for PartSize {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mib = text.trim().parse().ok().filter(|mib| (5..=5120).contains(mib));
+        mib.map(|mib| Self { mib }).ok_or("expected a number of MiB from 5 to 5120")
     }
-    if part.len() < part_size(0) {
-        hasher.update(&part);
-        store.put(key, part).await?;
-        return Ok(hasher.finish());
+}
+
+impl std::fmt::Display for PartSize {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.mib.fmt(formatter)
+    }
+}
+
+/// One object that is being written.
+pub(crate) struct Writer<'a> {
+    store: &'a Store,
+    key: &'a str,
+    part_size: PartSize,
+    hasher: Hasher,
+    part: Vec<u8>,
+    /// None while everything fits into a single request.
+    upload: Option<Upload>,
+    sending: JoinSet<Result<(usize, PartId), StoreError>>,
+    sent: Vec<(usize, PartId)>,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(store: &'a Store, key: &'a str, part_size: PartSize) -> Self {
+        let (hasher, sending) = (Hasher::default(), JoinSet::new());
+        Self { store, key, part_size, hasher, part: vec![], upload: None, sending, sent: vec![] }
     }
 
-    let parts = parts.insert(store.begin_parts(key).await?);
-    let mut sending = tokio::task::JoinSet::new();
-    for index in 0.. {
-        if index == MOST_PARTS {
-            return Err(Error::TooLarge);
+    /// Stores all of the source. Unless it succeeds, the caller must [`Self::abort`].
+    pub(crate) async fn copy(
+        &mut self,
+        mut source: impl Source,
+        encoding: &Encoding,
+    ) -> Result<Digest, Error> {
+        let (mut encoder, mut is_empty) = (Encoder::new(encoding)?, true);
+        while let Some(chunk) = source.next().await? {
+            is_empty &= chunk.is_empty();
+            self.write(&encoder.encode(&chunk)?).await?;
         }
-        hasher.update(&part);
-        let is_last = part.len() < part_size(index);
-        sending.spawn(parts.put_part(part.into()));
-        if is_last {
-            break;
+        if is_empty {
+            return Err(Error::Empty);
         }
-        let size = part_size(index + 1);
-        drain(&mut sending, (IN_FLIGHT / size).max(1)).await?;
-        part = source.take(size).await?;
-        if part.is_empty() {
-            break;
+        self.write(&encoder.finish()?).await?;
+        self.complete().await?;
+        Ok(std::mem::take(&mut self.hasher).finish())
+    }
+
+    /// Deletes the parts. If that fails they stay behind, but never become an object.
+    pub(crate) async fn abort(mut self) {
+        self.sending.shutdown().await;
+        if let Some(upload) = self.upload {
+            let _ = tokio::time::timeout(ABORT_TIMEOUT, upload.abort()).await;
         }
     }
-    drain(&mut sending, 0).await?;
-    parts.complete().await.map_err(StoreError::from)?;
-    Ok(hasher.finish())
-}
 
-/// Waits until at most `left` parts are still being sent.
-async fn drain(
-    sending: &mut tokio::task::JoinSet<object_store::Result<()>>,
-    left: usize,
-) -> Result<(), Error> {
-    while sending.len() > left
-        && let Some(sent) = sending.join_next().await
-    {
-        sent.map_err(std::io::Error::from)?.map_err(StoreError::from)?;
+    async fn write(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+        let part_bytes = self.part_size.mib << 20;
+        self.hasher.update(bytes);
+        while !bytes.is_empty() {
+            if self.part.len() == part_bytes {
+                self.send_part().await?;
+                self.wait_for_parts((MAX_BYTES_IN_FLIGHT / part_bytes).max(1)).await?;
+            }
+            let room = part_bytes - self.part.len();
+            let (fitting, rest) = bytes.split_at(room.min(bytes.len()));
+            self.part.reserve_exact(room);
+            self.part.extend_from_slice(fitting);
+            bytes = rest;
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    async fn send_part(&mut self) -> Result<(), Error> {
+        let index = self.sent.len() + self.sending.len();
+        if index == MAX_PARTS {
+            return Err(Error::TooLarge(self.part_size.mib));
+        }
+        let upload = match &self.upload {
+            Some(upload) => upload.clone(),
+            None => self.upload.insert(self.store.start_upload(self.key).await?).clone(),
+        };
+        let part = std::mem::take(&mut self.part).into();
+        self.sending.spawn(async move { Ok((index, upload.put_part(index, part).await?)) });
+        Ok(())
+    }
 
-    #[test]
-    fn the_parts_hold_the_documented_800_gib() {
-        assert!((0..MOST_PARTS).map(part_size).sum::<usize>() > 800 << 30);
+    async fn wait_for_parts(&mut self, max_sending: usize) -> Result<(), Error> {
+        while self.sending.len() > max_sending
+            && let Some(sent) = self.sending.join_next().await
+        {
+            self.sent.push(sent.map_err(std::io::Error::from)??);
+        }
+        Ok(())
+    }
+
+    async fn complete(&mut self) -> Result<(), Error> {
+        let Some(upload) = self.upload.clone() else {
+            return Ok(self.store.put(self.key, std::mem::take(&mut self.part)).await?);
+        };
+        self.send_part().await?;
+        self.wait_for_parts(0).await?;
+        self.sent.sort_by_key(|(index, _)| *index);
+        let parts: Vec<_> = self.sent.drain(..).map(|(_, part)| part).collect();
+        Ok(upload.complete(&parts).await?)
     }
 }

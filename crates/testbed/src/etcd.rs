@@ -15,6 +15,11 @@ pub struct Etcd {
 impl Etcd {
     /// With an authority it speaks TLS, and takes only clients that show its certificate.
     pub fn start(tls: Option<&Authority>) -> anyhow::Result<Self> {
+        Self::start_with(tls, &[])
+    }
+
+    /// With further flags.
+    pub fn start_with(tls: Option<&Authority>, flags: &[&str]) -> anyhow::Result<Self> {
         let folder = sandbox::folder("etcd")?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://127.0.0.1:{}", sandbox::port()?);
@@ -31,6 +36,7 @@ impl Etcd {
             command.args(["--client-cert-auth", "--trusted-ca-file"]).arg(ca);
             command.arg("--cert-file").arg(certificate).arg("--key-file").arg(key);
         }
+        command.args(flags);
         let mut process = Process::start("etcd", command)?;
         process.until_ready(|| match tls {
             Some(_) => Process::output(etcdctl(&folder, &url, tls)?.args(["endpoint", "health"])),

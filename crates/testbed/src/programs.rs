@@ -79,6 +79,17 @@ pub fn debian_command(name: &str, folder: &Path) -> anyhow::Result<Command> {
     Ok(command)
 }
 
+/// Lets a command find the installed programs by name, as it would in a database's image.
+pub fn add_to_path(command: &mut Command) -> anyhow::Result<()> {
+    let debian = [newer_debian_root(), debian_root()]
+        .map(|root| [root.join("usr/bin"), root.join("usr/sbin")]);
+    let installed = debian.into_iter().flatten().chain([conda_prefix().join("bin")]);
+    let own = std::env::var_os("PATH").unwrap_or_default();
+    command.env("PATH", std::env::join_paths(installed.chain(std::env::split_paths(&own)))?);
+    command.env("LD_LIBRARY_PATH", libraries_in(&debian_root()));
+    Ok(())
+}
+
 /// promtool 3 and promtool 2, for tests that must pass on both. Without them, the calling test is
 /// reported as skipped.
 pub fn promtools_or_skip() -> Option<[PathBuf; 2]> {

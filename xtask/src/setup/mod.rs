@@ -15,7 +15,7 @@ use crate::progress::{Step, step};
 
 /// Packages of the machine's own Debian release. Each is unpacked with the dependencies that the
 /// machine lacks. Tests run them with `programs::debian_command`.
-const FROM_DEBIAN: &[&str] = &[];
+const FROM_DEBIAN: &[&str] = &["age", "mariadb-client", "mariadb-server-core"];
 
 /// Tests find their programs, and a `python` that imports them, with `programs::from_pypi`.
 #[rustfmt::skip]

@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use crate::Error;
+use crate::error::Error;
 
 const HEADER: usize = 16;
 const ELEMENT: usize = 16;
@@ -18,7 +18,7 @@ const MAGIC: u64 = 0xED0C_DAED;
 const BRANCH: u64 = 1;
 const LEAF: u64 = 2;
 /// Deeper than any real tree, so a loop of pages ends.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 const DAMAGED: Error = Error::Snapshot("a page is damaged");
 
 pub(super) struct Bolt {
@@ -85,7 +85,7 @@ impl Bolt {
     }
 
     fn walk(&self, id: u64, depth: usize, visit: &mut Visit) -> Result<(), Error> {
-        let at = id.checked_mul(self.page_size).filter(|_| depth < DEEPEST).ok_or(DAMAGED)?;
+        let at = id.checked_mul(self.page_size).filter(|_| depth < MAX_DEPTH).ok_or(DAMAGED)?;
         let overflow = number(&self.bytes(at, HEADER as u64)?, 12, 4)?;
         let length = (overflow + 1).saturating_mul(self.page_size);
         self.spend(length)?;

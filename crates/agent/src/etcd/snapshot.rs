@@ -6,7 +6,7 @@ use std::fs::File;
 use sha2::{Digest, Sha256};
 
 use super::bolt::Bolt;
-use crate::Error;
+use crate::error::Error;
 
 const DAMAGED: Error = Error::Snapshot("a record is damaged");
 /// A revision is 17 bytes. An 18th marks a deletion.

@@ -1,36 +1,50 @@
-//! `tenantry agent`: what a tenant's Job runs. The operator sets the variables.
+//! `tenantry agent`: what backup, restore, drill and probe Jobs run. The operator sets the variables.
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
-use secrecy::SecretString;
-use tenantry_agent::{Database, Error, Etcd, EtcdOptions, Report, probe, variables};
-use tenantry_net::s3::Bucket;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tenantry_agent::keys::Recipient;
+use tenantry_agent::probe::{self, Login, Target};
+use tenantry_agent::{
+    Compression, Database, Decoding, Drill, DrillReport, Encoding, Engine, Error, Etcd,
+    EtcdOptions, Location, PartSize, Report, variables,
+};
 use tenantry_net::with_causes;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_args::block_on;
 use crate::outcome::{Outcome, print};
 
-/// Where Debian and its derivatives keep the public CAs.
-const PUBLIC_CAS: &str = "/etc/ssl/certs/ca-certificates.crt";
-/// The kubelet keeps 4096 bytes of a termination message, and JSON may take six for a character.
-const LONGEST_FAILURE: usize = 600;
-
 #[derive(clap::Subcommand)]
 pub(crate) enum Args {
-    /// Stream a command's output, or an etcd snapshot, to S3
-    Backup(Transfer),
-    /// Check an object, then stream it to a command's input or into etcd
+    /// Stream a database's dump, or a command's output, to S3
+    Backup {
+        #[command(flatten)]
+        object: ObjectArgs,
+        /// Encrypt with age, for these public keys
+        #[arg(long, env = variables::AGE_RECIPIENTS, value_name = "age1...", value_delimiter = ',')]
+        recipient: Vec<Recipient>,
+        /// The size of the upload's parts, of which S3 allows 10,000
+        #[arg(long, env = variables::PART_MIB, value_name = "MIB", default_value_t)]
+        part_mib: PartSize,
+        #[command(flatten)]
+        database: DatabaseArgs,
+    },
+    /// Check an object, then restore it into a database or stream it to a command's input
     Restore {
         /// The object's recorded checksum
         #[arg(long, env = variables::CHECKSUM, value_name = "sha256:HEX", value_parser = checksum)]
         checksum: String,
         #[command(flatten)]
-        transfer: Transfer,
+        object: ObjectArgs,
+        #[command(flatten)]
+        database: DatabaseArgs,
     },
+    /// Restore an object into a throwaway server, and count what that then holds
+    Drill(DrillArgs),
     /// Try endpoints step by step: DNS, TCP, TLS, credentials, write, read, delete
     Probe {
         /// What to try, as JSON
@@ -45,7 +59,7 @@ pub(crate) enum Args {
 
 #[derive(clap::Args)]
 pub(crate) struct Common {
-    /// The bucket. Its keys come from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
+    /// The bucket. Its keys come from AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN
     #[arg(long, env = variables::BUCKET, value_name = "NAME")]
     bucket: Option<String>,
 
@@ -59,7 +73,7 @@ pub(crate) struct Common {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Transfer {
+pub(crate) struct ObjectArgs {
     /// The S3 server
     #[arg(long, env = variables::ENDPOINT, value_name = "URL")]
     endpoint: String,
@@ -72,16 +86,27 @@ pub(crate) struct Transfer {
     #[arg(long, env = variables::KEY)]
     key: String,
 
+    /// How the object is compressed. To decrypt one, put its key in TENANTRY_AGE_IDENTITY
+    #[arg(long, env = variables::COMPRESSION, default_value_t, value_parser = one_of::<Compression>(&["none", "zstd"]))]
+    compression: Compression,
+
+    /// Send a request again once no data has moved for this long
+    #[arg(long, env = variables::STALL_SECONDS, value_name = "SECONDS", default_value_t = 180, value_parser = clap::value_parser!(u32).range(1..))]
+    stall_seconds: u32,
+
     #[command(flatten)]
     common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("database").required(true).args(["engine", "etcd", "command"]))]
+pub(crate) struct DatabaseArgs {
+    /// Run this database's own dump and restore programs, in place of a command
+    #[arg(long, value_parser = one_of::<Engine>(&["postgresql", "mariadb", "mongodb"]))]
+    engine: Option<Engine>,
 
     /// An etcd member's client URL, in place of a command. ETCDCTL_USER may hold NAME:PASSWORD
-    #[arg(
-        long,
-        value_name = "URL",
-        conflicts_with = "command",
-        required_unless_present = "command"
-    )]
+    #[arg(long, value_name = "URL")]
     etcd: Option<String>,
 
     /// The CA that signed etcd's certificate
@@ -101,136 +126,169 @@ pub(crate) struct Transfer {
     command: Vec<OsString>,
 }
 
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("database").required(true).args(["engine", "barman", "command"]))]
+pub(crate) struct DrillArgs {
+    /// The object's recorded checksum
+    #[arg(long, env = variables::CHECKSUM, value_name = "sha256:HEX", value_parser = checksum, required_unless_present = "barman")]
+    checksum: Option<String>,
+
+    #[command(flatten)]
+    object: ObjectArgs,
+
+    /// The database whose dump the object is. Its server and clients must be on PATH
+    #[arg(long, value_parser = one_of::<Engine>(&["postgresql", "mariadb", "mongodb", "etcd"]))]
+    engine: Option<Engine>,
+
+    /// The object is the backup.info of a base backup in a barman-cloud archive
+    #[arg(long)]
+    barman: bool,
+
+    /// What else must hold: an SQL query that returns true, an etcd prefix that has keys, or a
+    /// MongoDB DATABASE.COLLECTION and a filter that a document matches
+    #[arg(long, env = variables::DRILL_CHECK, value_name = "CHECK")]
+    check: Option<String>,
+
+    /// A command that restores its input, checks the result and prints what it found
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: std::str::FromStr<Err: std::error::Error + Send + Sync> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
+fn checksum(text: &str) -> Result<String, &'static str> {
+    let is_sha256 =
+        |digits: &str| digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_valid = text.trim().strip_prefix("sha256:").is_some_and(is_sha256);
+    is_valid.then(|| text.trim().to_owned()).ok_or("expected sha256: and 64 hexadecimal digits")
+}
+
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     match args {
-        Args::Backup(transfer) => transfer.run(None),
-        Args::Restore { checksum, transfer } => transfer.run(Some(checksum)),
+        Args::Backup { object, recipient, part_mib, database } => {
+            let encoding =
+                Encoding { compression: object.compression, recipients: recipient.clone() };
+            let result = object.run(async |location| {
+                tenantry_agent::backup(&database.open()?, location, &encoding, *part_mib).await
+            })?;
+            object.common.report_transfer(result.map(Report::Stored))
+        }
+        Args::Restore { checksum, object, database } => {
+            let result = object.run(async |location| {
+                let decoding = Decoding::from_environment(object.compression)?;
+                tenantry_agent::restore(&database.open()?, location, checksum, decoding).await
+            })?;
+            object.common.report_transfer(result.map(Report::Restored))
+        }
+        Args::Drill(args) => {
+            let result = args.object.run(async |location| args.drill(location).await)?;
+            args.object.common.report(&DrillReport::new(&result), result.is_ok())
+        }
         Args::Probe { request, common } => {
             let request = serde_json::from_str(request).context("cannot read --request")?;
-            let findings =
-                block_on(async { Ok(probe::run(&request, common.login().as_ref()).await) })?;
-            common.report(&serde_json::to_string(&findings)?)?;
-            let has_passed = findings.iter().all(|it| it.fault.is_none());
-            Ok(if has_passed { Outcome::Fine } else { Outcome::Failed })
+            let login = common.login()?;
+            let findings = block_on(async { Ok(probe::run(&request, login.as_ref()).await) })?;
+            common.report(&findings, findings.iter().all(|finding| finding.fault.is_none()))
         }
         Args::Install { folder } => {
-            let copy = |from: &Path, name: &str| {
-                let to = folder.join(name);
-                std::fs::copy(from, &to).with_context(|| format!("cannot write {}", to.display()))
-            };
-            copy(&std::env::current_exe()?, "tenantry")?;
-            if Path::new(PUBLIC_CAS).is_file() {
-                copy(Path::new(PUBLIC_CAS), "ca-certificates.crt")?;
-            }
+            tenantry_agent::install(folder)
+                .with_context(|| format!("cannot install into {}", folder.display()))?;
             Ok(Outcome::Fine)
         }
     }
 }
 
-fn checksum(text: &str) -> Result<String, &'static str> {
-    let digits = text.trim().strip_prefix("sha256:");
-    let is_whole =
-        digits.is_some_and(|it| it.len() == 64 && it.bytes().all(|b| b.is_ascii_hexdigit()));
-    is_whole.then(|| text.trim().to_owned()).ok_or("expected sha256: and 64 hexadecimal digits")
-}
-
-/// Blanks around a value are dropped: a Secret made from a file ends in a newline.
-fn variable(name: &str) -> Option<String> {
-    filled(std::env::var(name).ok().as_deref())
-}
-
-fn filled(text: Option<&str>) -> Option<String> {
-    let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
-    text.map(|text| text.trim_matches(is_blank)).filter(|text| !text.is_empty()).map(str::to_owned)
-}
-
 impl Common {
-    fn login(&self) -> Option<probe::Login> {
-        Some(probe::Login {
-            bucket: filled(self.bucket.as_deref())?,
-            region: filled(self.region.as_deref()),
-            access_key: variable(variables::ACCESS_KEY)?.into(),
-            secret_key: variable(variables::SECRET_KEY)?.into(),
-        })
+    fn login(&self) -> Result<Option<Login>, variables::InvalidValue> {
+        Login::from_environment(self.bucket.as_deref(), self.region.as_deref())
     }
 
-    fn report(&self, json: &str) -> anyhow::Result<()> {
+    fn report_transfer(&self, result: Result<Report, Error>) -> anyhow::Result<Outcome> {
+        let has_succeeded = result.is_ok();
+        self.report(&result.unwrap_or_else(|error| Report::failure(&error)), has_succeeded)
+    }
+
+    fn report(
+        &self,
+        report: &impl serde::Serialize,
+        has_succeeded: bool,
+    ) -> anyhow::Result<Outcome> {
+        let json = serde_json::to_string(report)?;
         if self.report.exists() {
-            std::fs::write(&self.report, json)
+            std::fs::write(&self.report, &json)
                 .with_context(|| format!("cannot write {}", self.report.display()))?;
         }
-        print(format!("{json}\n"))
+        print(format!("{json}\n"))?;
+        Ok(if has_succeeded { Outcome::Fine } else { Outcome::Failed })
     }
 }
 
-impl Transfer {
-    fn run(&self, restore: Option<&str>) -> anyhow::Result<Outcome> {
-        let Some(probe::Login { bucket: name, region, access_key, secret_key }) =
-            self.common.login()
-        else {
-            let lack = "give --bucket, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
-            self.common.report(&serde_json::to_string(&Report::Failed(lack.to_owned()))?)?;
-            anyhow::bail!(lack);
-        };
-        let (endpoint, ca) = (self.endpoint.clone(), filled(self.ca.as_deref()));
-        let bucket = Bucket { endpoint, ca, name, region, access_key, secret_key };
-        let result = block_on(async {
-            // As a container's first process, it would otherwise ignore these.
-            let (mut terminate, mut interrupt) =
-                (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-            let stop = async {
-                tokio::select! { _ = terminate.recv() => {} _ = interrupt.recv() => {} }
-            };
-            Ok(self.transfer(&bucket, restore, stop).await)
-        })?;
-        let (report, outcome) = match result {
-            Ok(report) => (report, Outcome::Fine),
+impl ObjectArgs {
+    /// The outer error means that the task could not be started. The inner one is its result.
+    fn run<T>(
+        &self,
+        task: impl AsyncFnOnce(&Location) -> Result<T, Error>,
+    ) -> anyhow::Result<Result<T, Error>> {
+        let location = match self.location() {
+            Ok(location) => location,
             Err(error) => {
-                let _ = writeln!(std::io::stderr(), "error: {}", with_causes(&error));
-                (
-                    Report::Failed(error.to_string().chars().take(LONGEST_FAILURE).collect()),
-                    Outcome::Failed,
-                )
+                self.common.report(&Report::failure(&error), false)?;
+                return Err(error.into());
             }
         };
-        self.common.report(&serde_json::to_string(&report)?)?;
-        Ok(outcome)
-    }
-
-    async fn transfer(
-        &self,
-        bucket: &Bucket,
-        restore: Option<&str>,
-        stop: impl Future<Output = ()>,
-    ) -> Result<Report, Error> {
-        let mut stop = std::pin::pin!(stop);
-        let database = self.database()?;
-        let store = tokio::select! {
-            store = tenantry_agent::connect(bucket, &self.key) => store?,
-            () = &mut stop => return Err(Error::Stopped),
-        };
-        let Some(checksum) = restore else {
-            return tenantry_agent::backup(&database, &store, &self.key, stop)
-                .await
-                .map(Report::Stored);
-        };
-        tokio::select! {
-            done = tenantry_agent::restore(&database, &store, &self.key, checksum) => done.map(Report::Restored),
-            () = stop => Err(Error::Stopped),
+        let result = block_on(async { Ok(task(&location).await) })?;
+        if let Err(error) = &result {
+            let _ = writeln!(std::io::stderr(), "error: {}", with_causes(error));
         }
+        Ok(result)
     }
 
-    fn database(&self) -> Result<Database, Error> {
-        let Some(url) = self.etcd.clone() else {
-            return Ok(Database::Command(self.command.clone()));
+    fn location(&self) -> Result<Location, Error> {
+        let missing = "give --bucket, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+        let login = self.common.login()?.ok_or_else(|| Error::Settings(missing.to_owned()))?;
+        let ca = variables::decode("--ca", self.ca.as_ref())?;
+        let (bucket, mut options) = login.at(&Target { url: self.endpoint.clone(), ca });
+        options.stall_timeout = Duration::from_secs(self.stall_seconds.into());
+        Ok(Location { bucket, options, key: self.key.clone() })
+    }
+}
+
+impl DatabaseArgs {
+    fn open(&self) -> Result<Database, Error> {
+        let file = |flag, path: &Option<String>| {
+            variables::decode(flag, path.as_ref()).map(|path| path.map(PathBuf::from))
         };
-        let login = variable("ETCDCTL_USER").map(|login| {
-            let (user, password) = login.split_once(':').unwrap_or((&login, ""));
-            (user.to_owned(), SecretString::from(password))
-        });
-        // A strategy cannot leave a flag out, but it can leave it empty.
-        let file = |flag: &Option<String>| filled(flag.as_deref()).map(PathBuf::from);
-        let identity = file(&self.etcd_cert).zip(file(&self.etcd_key));
-        Etcd::new(EtcdOptions { url, ca: file(&self.etcd_ca), identity, login }).map(Database::Etcd)
+        Ok(match (self.engine, self.etcd.clone()) {
+            (_, Some(url)) => {
+                let identity =
+                    file("--etcd-cert", &self.etcd_cert)?.zip(file("--etcd-key", &self.etcd_key)?);
+                Database::Etcd(Etcd::new(&EtcdOptions {
+                    url,
+                    ca: file("--etcd-ca", &self.etcd_ca)?,
+                    identity,
+                })?)
+            }
+            (Some(Engine::PostgreSql), _) => Database::PostgreSql,
+            (Some(Engine::MariaDb), _) => Database::MariaDb,
+            (Some(Engine::MongoDb), _) => Database::MongoDb,
+            (Some(Engine::Etcd) | None, None) => Database::Command(self.command.clone()),
+        })
+    }
+}
+
+impl DrillArgs {
+    async fn drill(&self, location: &Location) -> Result<String, Error> {
+        let check = variables::decode("--check", self.check.as_ref())?;
+        let Some(checksum) = self.checksum.as_ref().filter(|_| !self.barman) else {
+            return tenantry_agent::drill_barman(location, check.as_deref()).await;
+        };
+        let drill = self.engine.map_or_else(|| Drill::Command(self.command.clone()), Drill::Dump);
+        let decoding = Decoding::from_environment(self.object.compression)?;
+        tenantry_agent::drill(&drill, location, checksum, decoding, check.as_deref()).await
     }
 }

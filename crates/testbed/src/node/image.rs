@@ -66,10 +66,10 @@ impl Image {
         Ok(image)
     }
 
-    /// The server, `pg_dump`, `pg_restore` and a shell. The user `postgres` has the id 999.
+    /// The server, its clients and a shell. The user `postgres` has the id 999.
     pub fn postgres() -> anyhow::Result<Self> {
         let image = Self::busybox()?;
-        for program in ["postgres", "initdb", "pg_dump", "pg_restore"] {
+        for program in ["postgres", "initdb", "psql", "pg_dump", "pg_restore"] {
             image.add_program(&programs::pinned(program)?)?;
         }
         let data = ["share", "lib/plpgsql.so", "lib/dict_snowball.so"];

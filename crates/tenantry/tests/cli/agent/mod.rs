@@ -1,16 +1,26 @@
 //! `tenantry agent`, as a Job runs it, against SeaweedFS under a private CA.
 
-mod databases;
+mod encoding;
+mod etcd;
+mod mariadb;
+mod mongodb;
+mod postgresql;
 mod probe;
+mod s3;
 mod streams;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use tenantry_testbed::{Authority, Process, SeaweedFs, sandbox};
+use tenantry_testbed::{Authority, Process, SeaweedFs, programs, sandbox};
+
+/// The size of the uploads' parts here, which is the least that S3 allows.
+const PART_BYTES: usize = 5 << 20;
+const INTO_A_FILE: [&str; 4] = ["--", "sh", "-c", "cat >restored"];
 
 /// One server for all of these tests, since it takes seconds to start.
 fn server() -> &'static (SeaweedFs, Authority) {
@@ -44,6 +54,7 @@ impl Job {
             .with("TENANTRY_S3_ENDPOINT", endpoint)
             .with("TENANTRY_S3_BUCKET", "backups")
             .with("TENANTRY_S3_KEY", key)
+            .with("TENANTRY_S3_PART_MIB", "5")
             .with("AWS_ACCESS_KEY_ID", SeaweedFs::ACCESS_KEY)
             .with("AWS_SECRET_ACCESS_KEY", SeaweedFs::SECRET_KEY))
     }
@@ -55,7 +66,14 @@ impl Job {
 
     fn command(&self, verb: &str, arguments: &[&str]) -> Result<Command> {
         std::fs::write(self.folder.join("report"), "")?;
-        let mut command = Process::command(env!("CARGO_BIN_EXE_tenantry"), &self.folder);
+        let tenantry = env!("CARGO_BIN_EXE_tenantry");
+        let mut command = Process::command(tenantry, &self.folder);
+        if verb == "drill" && std::fs::metadata(&self.folder)?.uid() == 0 {
+            // Database servers refuse to run as root.
+            command = Process::command("unshare", &self.folder);
+            command.args(["--map-user=65534", "--map-group=65534", tenantry]);
+        }
+        programs::add_to_path(&mut command)?;
         command.args(["agent", verb, "--report=report"]).args(arguments);
         command.envs(self.variables.iter().cloned());
         Ok(command)
@@ -65,9 +83,10 @@ impl Job {
     fn run(&self, verb: &str, arguments: &[&str]) -> Result<Value> {
         let output = self.command(verb, arguments)?.output()?;
         let report = self.report().with_context(|| format!("{output:?}"))?;
-        let has_faults =
-            report.as_array().is_some_and(|it| it.iter().any(|it| it["fault"].is_string()));
-        let has_failed = has_faults || report["failed"].is_string();
+        let has_failed = match report.as_array() {
+            Some(findings) => findings.iter().any(|finding| finding["fault"].is_string()),
+            None => ["stored", "restored", "restorable"].iter().all(|word| report[word].is_null()),
+        };
         assert_eq!(output.status.code(), Some(has_failed.into()), "{output:?}");
         Ok(report)
     }
@@ -84,6 +103,16 @@ impl Job {
 
     fn restore(&self, checksum: &str, arguments: &[&str]) -> Result<Value> {
         self.run("restore", &[&["--checksum", checksum], arguments].concat())
+    }
+
+    fn drill(&self, checksum: &str, arguments: &[&str]) -> Result<Value> {
+        self.run("drill", &[&["--checksum", checksum], arguments].concat())
+    }
+
+    /// Puts this in the object's place, and returns its checksum.
+    fn replace(&self, content: &[u8]) -> Result<String> {
+        self.overwrite(content)?;
+        checksum_of(content)
     }
 
     fn object(&self) -> Result<Vec<u8>> {
@@ -103,7 +132,12 @@ impl Job {
 
 #[track_caller]
 fn assert_failed(report: &Value, words: &str) {
-    assert!(report["failed"].as_str().is_some_and(|it| it.contains(words)), "{report}");
+    assert_reports(report, "failed", words);
+}
+
+#[track_caller]
+fn assert_reports(report: &Value, outcome: &str, words: &str) {
+    assert!(report[outcome].as_str().is_some_and(|message| message.contains(words)), "{report}");
 }
 
 /// By another program than the one under test.

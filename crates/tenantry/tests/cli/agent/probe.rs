@@ -76,6 +76,9 @@ fn a_store_that_misbehaves() -> Result<()> {
     ] {
         let s3 = StandIn::start(None, move |request| {
             let reply = match request.method.as_str() {
+                "PUT" if status == 404 => {
+                    Reply::new(404, "<Error><Code>NoSuchBucket</Code></Error>")
+                }
                 own if own == method => Reply::new(status, ""),
                 "GET" => Reply::new(200, format!("{KEY}-0")),
                 _ => Reply::new(200, ""),
@@ -86,7 +89,7 @@ fn a_store_that_misbehaves() -> Result<()> {
         })?;
         let found = probe(&Job::at(&s3.url(), KEY)?, "s3", &[json!({"url": s3.url()})])?;
         assert_eq!(found, [expected]);
-        let has_deleted = s3.requests().iter().any(|it| it.method == "DELETE");
+        let has_deleted = s3.requests().iter().any(|request| request.method == "DELETE");
         assert_eq!(has_deleted, expected.contains("write"));
     }
     Ok(())

@@ -6,14 +6,11 @@ use anyhow::Result;
 use serde_json::json;
 use tenantry_testbed::{Process, Reply, SeaweedFs, Signal, StandIn, sandbox, wait};
 
-use super::{Job, assert_failed, checksum_of, server};
-
-const PART: usize = 8 << 20;
-const INTO_A_FILE: [&str; 4] = ["--", "sh", "-c", "cat >restored"];
+use super::{INTO_A_FILE, Job, PART_BYTES, assert_failed, checksum_of, server};
 
 #[test]
 fn bytes_come_back_as_they_went_on_both_sides_of_a_part_s_end() -> Result<()> {
-    for size in [1, PART, PART + 1] {
+    for size in [1, PART_BYTES, PART_BYTES + 1] {
         let (job, dump) =
             (Job::new(&format!("sizes/app/{size} + é%2F"))?, SeaweedFs::random_bytes(size));
         std::fs::write(job.folder.join("dump"), &dump)?;
@@ -37,7 +34,7 @@ fn a_command_that_fails_or_writes_nothing_leaves_no_object() -> Result<()> {
         ("echo half; echo no such table >&2; exit 3", "(exit status: 3): no such table"),
         ("echo postgres://u:hunter2@db is down >&2; exit 1", "postgres://***@db is down"),
         ("head -c 9000000 /dev/zero; exit 1", "exit status: 1"),
-        ("head -c 8388608 /dev/zero; kill -9 $$", "SIGKILL"),
+        ("head -c 10485760 /dev/zero; kill -9 $$", "SIGKILL"),
     ] {
         assert_failed(&job.run("backup", &["--", "sh", "-c", script])?, words);
         job.assert_left_nothing()?;
@@ -108,11 +105,16 @@ fn a_request_is_signed_has_no_framing_and_is_sent_again_after_a_5xx() -> Result<
     })?;
     let script = "echo orders$AWS_SECRET_ACCESS_KEY";
     Job::at(&s3.url(), "plain/app/dump")?.back_up(&["--", "sh", "-c", script])?;
-    let puts: Vec<_> = s3.requests().into_iter().filter(|it| it.method == "PUT").collect();
+    let puts: Vec<_> =
+        s3.requests().into_iter().filter(|request| request.method == "PUT").collect();
     assert_eq!(puts.len(), 2);
     assert_eq!(puts[1].body, b"orders\n", "nor does the command get the key");
     assert_eq!(puts[1].header("content-encoding"), None);
-    assert!(puts[1].header("authorization").is_some_and(|it| it.starts_with("AWS4-HMAC-SHA256")));
+    assert!(
+        puts[1]
+            .header("authorization")
+            .is_some_and(|header| header.starts_with("AWS4-HMAC-SHA256"))
+    );
     Ok(())
 }
 

@@ -1,21 +1,19 @@
-//! Real databases: back up, destroy, restore, compare.
+//! A real etcd: back up, destroy, restore, compare.
 
 use std::fmt::Write;
 use std::fs::File;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tenantry_testbed::{
-    Authority, Etcd, Postgres, Process, Reply, SeaweedFs, StandIn, programs, sandbox,
-};
+use tenantry_testbed::{Authority, Etcd, Process, Reply, SeaweedFs, StandIn, sandbox, wait};
 
-use super::{Job, assert_failed, checksum_of};
+use super::{Job, assert_failed, assert_reports, checksum_of};
 
 /// Each key with its value and lease, as etcdctl sees them.
 fn contents(etcd: &Etcd) -> Result<Vec<[Value; 3]>> {
     let all: Value = serde_json::from_str(&etcd.ask("get  --prefix --write-out=json")?)?;
     let entries = all["kvs"].as_array().into_iter().flatten();
-    Ok(entries.map(|it| ["key", "value", "lease"].map(|field| it[field].clone())).collect())
+    Ok(entries.map(|entry| ["key", "value", "lease"].map(|field| entry[field].clone())).collect())
 }
 
 fn feed(etcd: &Etcd, arguments: &[&str], input: impl AsRef<[u8]>) -> Result<()> {
@@ -61,7 +59,7 @@ fn etcd_under_client_tls_comes_back_key_for_key() -> Result<()> {
         text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
     )?;
     let [ca, certificate, key] =
-        [&authority.ca, &authority.certificate, &key].map(|it| it.display().to_string());
+        [&authority.ca, &authority.certificate, &key].map(|path| path.display().to_string());
     let flags =
         ["--etcd", &etcd.url, "--etcd-ca", &ca, "--etcd-cert", &certificate, "--etcd-key", &key];
     let job = Job::new("tls/etcd/snapshot.db")?;
@@ -82,6 +80,10 @@ fn etcd_under_client_tls_comes_back_key_for_key() -> Result<()> {
     let fresh = Etcd::start(None)?;
     assert!(job.restore(&checksum, &["--etcd", &fresh.url])?["restored"].is_object());
     assert!(contents(&fresh)? == before);
+
+    let drill = |check| job.drill(&checksum, &["--engine=etcd", "--check", check]);
+    assert_eq!(drill("orders/1/")?, json!({"restorable": "483 keys"}));
+    assert_eq!(drill("orders/2/")?, json!({"checkFailed": "no key starts with orders/2/"}));
     Ok(())
 }
 
@@ -100,6 +102,11 @@ fn etcd_is_untouched_by_what_is_not_a_whole_snapshot() -> Result<()> {
     assert_failed(&job.restore(&checksum, &flags)?, "not the recorded one");
     assert_failed(&job.restore(&checksum_of(cut)?, &flags)?, "etcd's own checksum");
     assert_eq!(contents(&etcd)?, before);
+    assert_reports(
+        &job.drill(&checksum_of(cut)?, &["--engine=etcd"])?,
+        "restoreFailed",
+        "own checksum",
+    );
 
     job.overwrite(&snapshot)?;
     job.restore(&checksum, &flags)?;
@@ -145,25 +152,55 @@ fn a_snapshot_that_breaks_off_after_http_200_leaves_no_object() -> Result<()> {
 }
 
 #[test]
-fn postgresql_comes_back_row_for_row() -> Result<()> {
-    const ROWS: &str = "SELECT count(*), md5(string_agg(item, '' ORDER BY id)) FROM orders";
-    let postgres = Postgres::start()?;
-    let url = postgres.create_database("shop")?;
-    let fill =
-        "CREATE TABLE orders AS SELECT id, md5(id::text) AS item FROM generate_series(1, 20000) id";
-    postgres.sql("shop", fill)?;
-    let before = postgres.sql("shop", ROWS)?;
-    let program = |name| anyhow::Ok(programs::pinned(name)?.display().to_string());
+fn a_restore_writes_only_what_differs_and_nothing_if_that_would_not_fit() -> Result<()> {
+    let etcd = Etcd::start_with(None, &["--quota-backend-bytes=10000000"])?;
+    let put_all = |etcd: &Etcd, prefix: &str| {
+        (0..6).try_for_each(|batch| {
+            let put = |number| format!("put {prefix}{batch}/{number:02} {}", "x".repeat(40_000));
+            let puts: Vec<_> = (0..24).map(put).collect();
+            feed(etcd, &["txn"], format!("\n{}\n\n\n", puts.join("\n")))
+        })
+    };
+    put_all(&etcd, "large/")?;
+    etcd.ask("put small old")?;
+    let (job, before) = (Job::new("quota/etcd/snapshot.db")?, contents(&etcd)?);
+    let checksum = job.back_up(&["--etcd", &etcd.url])?;
+    etcd.ask("put small new")?;
+    assert!(job.restore(&checksum, &["--etcd", &etcd.url])?["restored"].is_object());
+    assert!(contents(&etcd)? == before);
 
-    let job = Job::new("shop/postgres/dump")?;
-    let report = job.run("backup", &["--", &program("pg_dump")?, &postgres.url("absent")])?;
-    assert_failed(&report, "database \"absent\" does not exist");
-    job.assert_left_nothing()?;
+    let full = Etcd::start_with(None, &["--quota-backend-bytes=10000000"])?;
+    put_all(&full, "other/")?;
+    let before = contents(&full)?;
+    assert_failed(&job.restore(&checksum, &["--etcd", &full.url])?, "nothing was restored");
+    assert!(contents(&full)? == before);
+    full.ask("put still writable").map(drop)
+}
 
-    let checksum = job.back_up(&["--", &program("pg_dump")?, "--format=custom", &url])?;
-    postgres.sql("shop", "DELETE FROM orders WHERE id > 10")?;
-    let restore = ["--", &program("pg_restore")?, "--clean", "--single-transaction", "-d", &url];
-    assert!(job.restore(&checksum, &restore)?["restored"].is_object());
-    assert_eq!(postgres.sql("shop", ROWS)?, before);
+#[test]
+fn a_short_lease_lasts_until_its_key_is_written() -> Result<()> {
+    let etcd = Etcd::start(None)?;
+    let job = Job::new("lease/etcd/snapshot.db")?;
+    let checksum = wait::for_ok(|| {
+        let granted = etcd.ask("lease grant 4")?;
+        etcd.ask(&format!(
+            "put lock held --lease={}",
+            granted.split(' ').nth(1).context("no id")?
+        ))?;
+        let checksum = job.back_up(&["--etcd", &etcd.url])?;
+        anyhow::ensure!(!contents(&etcd)?.is_empty(), "it expired before the backup");
+        Ok(checksum)
+    })?;
+
+    let fresh = Etcd::start(None)?;
+    let url = fresh.url.clone();
+    let slow = StandIn::start(None, move |request| {
+        if String::from_utf8_lossy(&request.body).contains("request_put") {
+            std::thread::sleep(std::time::Duration::from_secs(6));
+        }
+        request.forward(&url, &request.path)
+    })?;
+    let report = job.restore(&checksum, &["--etcd", &slow.url()])?;
+    assert!(report["restored"].is_object(), "{report}");
     Ok(())
 }
