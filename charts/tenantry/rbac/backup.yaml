@@ -63,6 +63,10 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [list, delete]
+# The old volumes are retained first.
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get, patch]
 - apiGroups: [etcd-operator.cozystack.io]
   resources: [etcdclusters]
   verbs: [get, list, watch, create, delete]

@@ -107,6 +107,8 @@ pub(crate) struct RestoreOptions {
     wal_archive_timeout_seconds: Option<u32>,
     pub recovery_time: Option<Timestamp>,
     pub skip_verification: bool,
+    /// A rebuild then keeps no way back to the data that it replaces.
+    pub discard_current_data: bool,
 }
 
 impl RestoreOptions {

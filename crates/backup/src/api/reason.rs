@@ -58,6 +58,8 @@ pub(crate) enum Reason {
     BackupNotFound,
     BackupNotReady,
     NotNewest,
+    TargetIncompatible,
+    NoWayBack,
     Purging,
     TargetReplaced,
     // Verification.

@@ -11,6 +11,7 @@ use tenantry_controller::Object;
 use super::driver::{Child, Driver, FindData, Info, Newest, Progress, Restorer, Selection};
 use super::inputs::JobInputs;
 use super::job::{self, PodDriver};
+use crate::api::fields::{Fields, mentions};
 use crate::api::job::RestoreOptions;
 use crate::api::keys::{ObjectKey, Prefix};
 use crate::api::kinds::{self, Kind};
@@ -35,6 +36,13 @@ impl Driver for Altinity {
     fn back_up(&self, job: &JobInputs<'_>, backup: &mut Record) -> Result<Child> {
         if !job.target.kind.starts_with("ClickHouse") {
             return Err(Reason::InvalidSpec.fail("an Altinity strategy backs up ClickHouse only"));
+        }
+        let shards = job.application.at("/spec/shards").as_u64().unwrap_or(1);
+        if shards > 1 && !mentions(job.strategy.at("/spec/template"), ".spec.shards") {
+            return Err(Reason::InvalidSpec.fail(format!(
+                "the application has {shards} shards, and the strategy would save only the first. \
+                 Use one whose template reads .Application.spec.shards and saves each"
+            )));
         }
         POD.back_up(job, backup)
     }

@@ -1,13 +1,15 @@
 //! CNPG: CloudNativePG's barman-cloud plugin, a sidecar in the database's pods, takes base backups
 //! and archives WAL.
 
+mod wal;
+
 use async_trait::async_trait;
-use jiff::Timestamp;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use tenantry_agent::Report;
 use tenantry_controller::{Key, Object, Write, names};
 
+use self::wal::Segment;
 use super::driver::{
     Child, ClusterInfo, ClusterOf, Driver, FindData, Info, Preparation, PrepareBackup, Progress,
     Rebuild, RestoreByRebuild, Restorer, Selection, StorageIn,
@@ -33,8 +35,8 @@ const SERVER: &str = "cnpg.io/server-name";
 const DESTINATION: &str = "cnpg.io/destination-path";
 const ID: &str = "cnpg.io/backup-id";
 const END_WAL: &str = "cnpg.io/end-wal";
-/// Barman keeps a segment in the folder that this much of its name names.
-const WAL_FOLDER_DIGITS: usize = 16;
+const BEGIN_WAL: &str = "cnpg.io/begin-wal";
+const MAJOR: &str = "cnpg.io/major-version";
 
 static STRATEGIES: Kind = Kind::new(|| kinds::strategy("CNPG", "cnpgs"));
 static CLUSTERS: Kind = Kind::new(|| kinds::kind(VERSION, "Cluster", "clusters"));
@@ -208,6 +210,7 @@ impl RestoreByRebuild for Cnpg {
             return Err(Reason::InvalidSpec
                 .fail("spec.options.recoveryTime must lie between the Backup's time and now"));
         }
+        require_same_major(&job.cluster, backup)?;
         require_wal(job, bucket, backup, &archive).await?;
 
         let cluster = &job.cluster;
@@ -358,10 +361,15 @@ fn update_store(
 }
 
 fn record_position(child: &Object, backup: &mut Record) {
-    for (key, pointer) in [(ID, "/status/backupId"), (END_WAL, "/status/endWal")] {
+    for (key, pointer) in
+        [(ID, "/status/backupId"), (BEGIN_WAL, "/status/beginWal"), (END_WAL, "/status/endWal")]
+    {
         if let Some(value) = child.text(pointer) {
             backup.set_metadata(key, value);
         }
+    }
+    if let Some(major) = child.at("/status/majorVersion").as_u64() {
+        backup.set_metadata(MAJOR, major.to_string());
     }
 }
 
@@ -387,13 +395,19 @@ async fn require_wal(
     if job.options.skip_verification {
         return Ok(());
     }
-    let (wals, segment) = (archive.join("wals")?, backup.metadata(END_WAL));
-    let time = job.options.recovery_time.or(segment.is_none().then_some(backup.spec.taken_at));
-    let message = match (segment, time) {
-        (Some(segment), _) if !has_segment(bucket, &wals, segment).await? => {
+    let wals = archive.join("wals")?;
+    let [begin, end] =
+        [BEGIN_WAL, END_WAL].map(|key| backup.metadata(key).and_then(Segment::parse));
+    let missing = match end {
+        Some(end) => wal::first_missing(bucket, &wals, begin.unwrap_or(end), end).await?,
+        None => None,
+    };
+    let time = job.options.recovery_time.or(end.is_none().then_some(backup.spec.taken_at));
+    let message = match (missing, time) {
+        (Some(segment), _) => {
             format!("the WAL segment {segment}, which the backup needs, is not in the bucket")
         }
-        (_, Some(time)) if last_archived(bucket, &wals).await? < Some(time) => {
+        (_, Some(time)) if wal::last_archived(bucket, &wals).await? < Some(time) => {
             format!("no WAL has reached the bucket since {time}, so recovery could not get there")
         }
         _ => return Ok(()),
@@ -406,22 +420,18 @@ async fn require_wal(
     })
 }
 
-async fn has_segment(bucket: &Bucket, wals: &ObjectKey, segment: &str) -> Result<bool> {
-    let folder = wals.join(segment.get(..WAL_FOLDER_DIGITS).unwrap_or(segment))?;
-    // With at most a compression's ending: `<segment>.<offset>.backup` is only a label.
-    let is_segment =
-        |name: &String| name.rsplit_once('.').map_or(name.as_str(), |(stem, _)| stem) == segment;
-    Ok(bucket.names(&folder).await.is_some_and(|names| names.iter().any(is_segment)))
-}
-
-async fn last_archived(bucket: &Bucket, wals: &ObjectKey) -> Result<Option<Timestamp>> {
-    // Timelines' history files lie beside the folders.
-    let is_folder = |name: &String| {
-        name.len() == WAL_FOLDER_DIGITS && name.bytes().all(|b| b.is_ascii_hexdigit())
-    };
-    let last = bucket.names(wals).await.into_iter().flatten().filter(is_folder).max();
-    let Some(last) = last else { return Ok(None) };
-    Ok(bucket.last_written(&wals.join(&last)?).await)
+/// PostgreSQL does not start on the data of another major version.
+fn require_same_major(cluster: &Object, backup: &Record) -> Result<()> {
+    let target = cluster.at("/status/pgDataImageInfo/majorVersion").as_u64();
+    match (backup.metadata(MAJOR), target) {
+        (Some(source), Some(target)) if source != target.to_string() => {
+            Err(Reason::TargetIncompatible.fail(format!(
+                "the Backup is of PostgreSQL {source} and the cluster runs {target}, so it was not \
+                 touched. Restore into an application that runs {source}"
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Has Cozystack's chart render the cluster as it is about to be. The chart drops the databases

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kube::CustomResourceExt;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tenantry_agent::Report;
-use tenantry_controller::Object;
+use tenantry_controller::{Object, Quantity};
 
 use super::driver::{
     Child, ClusterInfo, ClusterOf, Driver, Info, Progress, Rebuild, RestoreByRebuild, Restorer,
@@ -14,6 +15,7 @@ use super::driver::{
 };
 use super::inputs::JobInputs;
 use crate::api::fields::{Fields, merged, without_nulls};
+use crate::api::job::RestoreOptions;
 use crate::api::kinds::{self, Kind};
 use crate::api::{Reader, Reason, Record, Result, strategies};
 use crate::storage::route::Uploader;
@@ -141,6 +143,7 @@ impl RestoreByRebuild for Etcd {
         let location = self.location(backup)?;
         let location =
             location.ok_or_else(|| Reason::NothingRecorded.fail("the Backup names no snapshot"))?;
+        require_restorable(&job.cluster, backup, &job.options)?;
         let mut spec = without_nulls(job.cluster.at("/spec"));
         spec["bootstrap"] = json!({"restore": {"source": {"s3": s3(job, location.key.as_str())?}}});
         Ok(Rebuild {
@@ -157,6 +160,39 @@ impl RestoreByRebuild for Etcd {
             None => Progress::Running("is not Available yet".to_owned()),
         }
     }
+}
+
+/// etcd-operator makes these checks too, but only once the old cluster is gone.
+fn require_restorable(cluster: &Object, backup: &Record, options: &RestoreOptions) -> Result<()> {
+    let version = cluster.text("/spec/version");
+    if let Some(version) =
+        version.filter(|version| !version.trim_start_matches('v').starts_with("3.6."))
+    {
+        return Err(Reason::TargetIncompatible.fail(format!(
+            "etcd-operator restores into etcd 3.6 only, and the cluster runs {version}, so it was \
+             not touched. Upgrade it first"
+        )));
+    }
+    let size = Quantity::deserialize(cluster.at("/spec/storage/size")).ok();
+    let snapshot = backup.status.artifact.as_ref().and_then(|artifact| artifact.size_bytes);
+    let needed = snapshot.map(|bytes| Quantity::bytes(bytes.saturating_mul(2)));
+    if let Some((size, needed)) = size.zip(needed).filter(|(size, needed)| size <= needed) {
+        return Err(Reason::TargetIncompatible.fail(format!(
+            "a restore needs {needed} bytes free, twice the snapshot, and a member's volume has \
+             {size}, so the cluster was not touched. Enlarge it first"
+        )));
+    }
+    let is_in_memory = cluster.at("/spec/storage/medium") == "Memory";
+    if is_in_memory
+        && cluster.true_condition("Available").is_some()
+        && !options.discard_current_data
+    {
+        return Err(Reason::NoWayBack.fail(
+            "the cluster keeps its data in memory, so no volume would be left to go back to. Take \
+             a backup, then set spec.options.discardCurrentData",
+        ));
+    }
+    Ok(())
 }
 
 fn destination(template: &Value) -> Destination {

@@ -189,7 +189,14 @@ impl RestoreByChild for FoundationDb {
     }
 
     fn restore_progress(&self, child: &Object) -> Progress {
+        // The operator starts nothing on a cluster that was restored before, and copies that
+        // restore's state. Only a real start sets `running`, which then stays.
+        let has_started = child.at("/status/running") == true;
         match child.text("/status/state") {
+            Some(state @ ("completed" | "aborted")) if !has_started => Progress::Failed(format!(
+                "it never started, because the cluster has an earlier restore that is {state}. \
+                 Restore into a new cluster"
+            )),
             Some("completed") => Progress::Done,
             Some("aborted") => Progress::Failed("it was aborted".to_owned()),
             Some(state) => Progress::Running(format!("is {state}")),

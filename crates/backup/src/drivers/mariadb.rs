@@ -58,6 +58,9 @@ impl Driver for MariaDb {
 
     fn back_up(&self, job: &JobInputs<'_>, backup: &mut Record) -> Result<Child> {
         let (name, mut spec) = (job.child_name.clone(), merged(job.template.clone(), &common(job)));
+        // Restored, that table would replace root's password, and lock the operator's probes out.
+        spec["ignoreGlobalPriv"] =
+            job.template["ignoreGlobalPriv"].as_bool().unwrap_or(true).into();
         if let Some(storage) = &job.destination {
             spec["storage"]["s3"] = s3(job, &job.folder.as_folder())?;
             backup.set_metadata(STORAGE_URI, storage.uri(&job.folder.as_folder())?);

@@ -97,10 +97,12 @@ fn foundationdb_is_done_only_once_its_own_backup_is_restorable() {
         );
     }
     let all = ["uninitialized", "queued", "starting", "running", "Unknown", "aborted", "completed"];
-    let found = verdicts(
-        |child| foundationdb::FoundationDb.restore_progress(child),
-        &json!({}),
-        &all.map(|state| json!({"state": state})),
-    );
-    assert_eq!(found, "running running running running running failed done");
+    for (has_started, ends) in [(true, "failed done"), (false, "failed failed")] {
+        let found = verdicts(
+            |child| foundationdb::FoundationDb.restore_progress(child),
+            &json!({}),
+            &all.map(|state| json!({"state": state, "running": has_started})),
+        );
+        assert_eq!(found, format!("running running running running running {ends}"));
+    }
 }

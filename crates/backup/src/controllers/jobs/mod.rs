@@ -14,6 +14,7 @@ mod child;
 mod conflicts;
 mod inputs;
 mod job;
+mod old_volumes;
 mod pods;
 mod rebuild;
 mod restore;

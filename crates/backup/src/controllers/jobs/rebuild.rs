@@ -7,6 +7,7 @@ use serde_json::json;
 use tenantry_controller::{Key, Object, Write};
 
 use super::job::Job;
+use super::old_volumes;
 use crate::api::fields::{Fields, labels};
 use crate::api::job_state::{APPLICATION_UPDATED, Step, TARGET_PURGED};
 use crate::api::kinds::{APPLICATION_GROUP, VOLUME_CLAIMS};
@@ -130,6 +131,7 @@ pub(super) async fn follow(
     Err(match next_action(job, info, &saved, cluster.as_ref(), &volumes)? {
         Action::Purge(deletions) => {
             helm_release::suspend(cx, metadata, &saved.release).await?;
+            old_volumes::retain(cx, job, &volumes).await?;
             cx.write_all(deletions).await?;
             Reason::Purging.wait(format!("{subject} and its volumes are being deleted"))
         }

@@ -3,7 +3,7 @@ use serde_json::json;
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::wait;
 
-use super::{application, release_volume, remade, volume};
+use super::{application, is_retained, release_volume, remade, volume};
 use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, now, verdict, with_spec};
 
 const CHILD: &str = "Backup.postgresql.cnpg.io";
@@ -17,6 +17,12 @@ pub(super) fn without_flux(bed: &Bed) -> Result<()> {
     bed.api.patch("Postgres", "pg/db", &json!({"spec": later}))?;
     volume(bed, "pg/postgres-db-1", &json!({"cnpg.io/cluster": "postgres-db"}))?;
     volume(bed, "pg/other-1", &json!({"cnpg.io/cluster": "other"}))?;
+    let running =
+        |major: u8| json!({"pgDataImageInfo": {"image": "postgres", "majorVersion": major}});
+    bed.api.set_status("Cluster", CLUSTER, &running(18))?;
+    bed.ask_restore("pg/newer", "good", &json!({}))?;
+    assert!(bed.until("RestoreJob", "pg/newer", "Failed TargetIncompatible")?.contains("17"));
+    bed.api.set_status("Cluster", CLUSTER, &running(17))?;
     let before = bed.api.get("Cluster", CLUSTER)?;
 
     bed.ask_restore("pg/typo", "good", &json!({"options": {"recoveryTime": "yesterday"}}))?;
@@ -29,6 +35,7 @@ pub(super) fn without_flux(bed: &Bed) -> Result<()> {
         Ok(!bed.api.get("PersistentVolumeClaim", name)?["metadata"]["deletionTimestamp"].is_null())
     };
     wait::for_value(true, || is_going("pg/postgres-db-1"))?;
+    assert!(is_retained(bed, "pg/postgres-db-1")? && !is_retained(bed, "pg/other-1")?);
     assert_eq!(bed.api.get("Postgres", "pg/db")?["spec"]["databases"], json!({"later": {}}));
     release_volume(bed, "pg/postgres-db-1")?;
 
@@ -127,7 +134,7 @@ fn back_up(bed: &Bed) -> Result<()> {
 
     bed.ask("pg/good", "cozy-default", &postgres)?;
     bed.weed.write(&format!("{BUCKET}/pg/db/pg-db/base/{ID}/backup.info"), b"status=DONE")?;
-    let status = json!({"phase": "completed", "backupId": ID, "endWal": WAL, "stoppedAt": now()});
+    let status = json!({"phase": "completed", "backupId": ID, "beginWal": WAL, "endWal": WAL, "majorVersion": 17, "stoppedAt": now()});
     bed.api.set_status(CHILD, &name_of(&bed.child(CHILD, "pg/good")?), &status)?;
     bed.until("BackupJob", "pg/good", "Succeeded BackupCompleted")?;
     let backup = bed.api.get(BACKUP, "pg/good")?;

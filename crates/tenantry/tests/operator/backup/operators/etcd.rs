@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use tenantry_testbed::objects::merged;
 use tenantry_testbed::{Operator, wait};
 
-use super::{application, conditions, release_volume, remade, volume};
+use super::{application, conditions, is_retained, release_volume, remade, volume};
 use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, text, verdict, with_spec};
 
 /// Of `abc`.
@@ -14,6 +14,20 @@ pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
     let spec = json!({"interval": "5m", "chartRef": {"kind": "HelmChart", "name": "etcd"}});
     bed.api.create(&with_spec("helm.toolkit.fluxcd.io/v2", "HelmRelease", "etcd/db", &spec))?;
     let is_suspended = || Ok(bed.api.get("HelmRelease", "etcd/db")?["spec"]["suspend"] == true);
+    bed.ask_restore("etcd/too-old", "good", &json!({}))?;
+    assert!(
+        bed.until("RestoreJob", "etcd/too-old", "Failed TargetIncompatible")?.contains("3.5.21")
+    );
+    bed.api.patch("EtcdCluster", "etcd/etcd", &json!({"spec": {"version": "3.6.4"}}))?;
+    let set_size = |size: u64| {
+        bed.api.patch(BACKUP, "etcd/good", &json!({"status": {"artifact": {"sizeBytes": size}}}))
+    };
+    set_size(600 << 20)?;
+    bed.ask_restore("etcd/too-big", "good", &json!({"options": {"skipVerification": true}}))?;
+    assert!(
+        bed.until("RestoreJob", "etcd/too-big", "Failed TargetIncompatible")?.contains("1200Mi")
+    );
+    set_size(3)?;
     let before = bed.api.get("EtcdCluster", "etcd/etcd")?;
 
     bed.weed.write(&object, b"abd")?;
@@ -33,7 +47,7 @@ pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
     // All that is left of the cluster is in the job's status.
     operator.restart()?;
     bed.until("RestoreJob", "etcd/back", "Running Purging")?;
-    assert!(is_suspended()?);
+    assert!(is_suspended()? && is_retained(bed, "etcd/data")?);
     bed.api.delete("PersistentVolumeClaim", "etcd/data")?;
     release_volume(bed, "etcd/data")?;
     let after = remade(bed, "EtcdCluster", &before)?;
@@ -59,11 +73,13 @@ pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
     volume(bed, "etcd/stuck", &json!({"app.kubernetes.io/instance": "etcd"}))?;
     // The second job finds the cluster's spec in the first.
     for job in ["etcd/late", "etcd/deleted"] {
-        bed.ask_restore(job, "good", &json!({}))?;
+        let discards = job == "etcd/late";
+        bed.ask_restore(job, "good", &json!({"options": {"discardCurrentData": discards}}))?;
         bed.until("RestoreJob", job, "Running Purging")?;
         wait::until("the cluster is gone", || {
             Ok(bed.api.find("EtcdCluster", "etcd/etcd")?.is_none())
         })?;
+        wait::for_value(!discards, || is_retained(bed, "etcd/stuck"))?;
         assert!(is_suspended()?);
         if job == "etcd/late" {
             let hurry = json!({"spec": {"options": {"restoreTimeoutSeconds": 1}}});

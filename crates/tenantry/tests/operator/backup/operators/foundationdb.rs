@@ -55,7 +55,11 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
         bed.ask_restore(&job, "good", &json!({}))?;
         let restore = bed.child("FoundationDBRestore", &job)?;
         assert_eq!(restore["spec"]["blobStoreConfiguration"], store);
-        bed.api.set_status("FoundationDBRestore", &name_of(&restore), &json!({"state": state}))?;
+        bed.api.set_status(
+            "FoundationDBRestore",
+            &name_of(&restore),
+            &json!({"state": state, "running": true}),
+        )?;
         bed.until("RestoreJob", &job, expected)?;
     }
     Ok(())

@@ -29,6 +29,7 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
 
     bed.ask("maria/good", "cozy-default", &maria)?;
     let child = bed.child(CHILD, "maria/good")?;
+    assert_eq!(child["spec"]["ignoreGlobalPriv"], true);
     let s3 = &child["spec"]["storage"]["s3"];
     assert_eq!(
         [text(&s3["endpoint"]), text(&s3["prefix"])],

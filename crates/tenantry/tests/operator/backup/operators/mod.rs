@@ -121,8 +121,24 @@ fn remade(bed: &Bed, kind: &str, before: &Value) -> Result<Value> {
 
 fn volume(bed: &Bed, object: &str, labels: &Value) -> Result<()> {
     let metadata = json!({"labels": labels, "finalizers": ["kubernetes.io/pvc-protection"]});
-    let claim = objects::bound_volume(object, "db", None, "1Gi");
-    bed.api.create(&merged(claim, &json!({"metadata": metadata}))).map(drop)
+    let (claim, name) =
+        (objects::bound_volume(object, "db", None, "1Gi"), object.replace('/', "-"));
+    let claim = merged(claim, &json!({"metadata": metadata, "spec": {"volumeName": name}}));
+    let claim = bed.api.create(&claim)?["metadata"].take();
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": "csi.example.org", "volumeHandle": name},
+        "claimRef": {"namespace": claim["namespace"], "name": claim["name"], "uid": claim["uid"]},
+        "persistentVolumeReclaimPolicy": "Delete",
+    });
+    bed.api.create(&with_spec("v1", "PersistentVolume", &name, &spec)).map(drop)
+}
+
+/// Whether the volume that [`volume`] made for this claim would outlive the claim.
+fn is_retained(bed: &Bed, claim: &str) -> Result<bool> {
+    let volume = bed.api.get("PersistentVolume", &claim.replace('/', "-"))?;
+    Ok(volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain")
 }
 
 /// As the controller that protects a volume would, once no pod uses it.
@@ -152,6 +168,9 @@ fn altinity(bed: &Bed) -> Result<()> {
         bed.until("BackupJob", job, "Succeeded BackupCompleted")?;
         assert_eq!(verdict(&bed.api.get(BACKUP, job)?), expected);
     }
+    bed.api.patch("ClickHouse", "house/db", &json!({"spec": {"shards": 2}}))?;
+    bed.ask("house/sharded", "cozy-default", &house)?;
+    assert!(bed.until("BackupJob", "house/sharded", "Failed InvalidSpec")?.contains("2 shards"));
     bed.api.patch(BACKUP, "house/old", &json!({"spec": {"takenAt": "2020-01-01T00:00:00Z"}}))?;
     bed.ask_restore("house/to-old", "old", &json!({}))?;
     bed.until("RestoreJob", "house/to-old", "Failed NotNewest")?;
