@@ -46,12 +46,12 @@ strategy!(
     FdbTemplate,
     "Runs FoundationDB's backup agents."
 );
-strategy!(MongoDbSpec, "MongoDB", "mongodbs", Anything, "Not served: a job that names it fails.");
+strategy!(MongoDbSpec, "MongoDB", "mongodbs", Anything, "Has Percona's operator take a backup.");
 strategy!(VeleroSpec, "Velero", "veleroes", Anything, "Not served: a job that names it fails.");
 
-/// Cozystack's default class names these, so they must exist.
-pub(super) fn without_driver() -> [CustomResourceDefinition; 2] {
-    [MongoDB::crd(), Velero::crd()]
+/// Cozystack's default class names this one, so it must exist.
+pub(super) fn without_driver() -> [CustomResourceDefinition; 1] {
+    [Velero::crd()]
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

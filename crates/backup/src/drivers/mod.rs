@@ -10,6 +10,7 @@ mod etcd;
 mod foundationdb;
 mod job;
 mod mariadb;
+mod mongodb;
 
 mod driver;
 mod inputs;
@@ -31,6 +32,7 @@ pub(crate) static ALL: &[&dyn Driver] = &[
     &cnpg::Cnpg,
     &mariadb::MariaDb,
     &foundationdb::FoundationDb,
+    &mongodb::MongoDb,
 ];
 
 pub(crate) fn for_kind(strategy_kind: &str) -> Option<&'static dyn Driver> {

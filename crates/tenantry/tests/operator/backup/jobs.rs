@@ -225,14 +225,6 @@ fn refusals(bed: &Bed) -> Result<()> {
             "keep-lats",
         ),
         (
-            "MongoDB",
-            "any",
-            &none,
-            db(),
-            "UnsupportedStrategy",
-            "MongoDB strategies are not supported",
-        ),
-        (
             "Velero",
             "any",
             &none,

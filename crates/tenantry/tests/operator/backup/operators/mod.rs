@@ -6,6 +6,7 @@ mod cnpg;
 mod etcd;
 mod foundationdb;
 mod mariadb;
+mod mongodb;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use tenantry_testbed::{kubelet, wait};
 use super::{BACKUP, BUCKET, Bed, CORE_CRDS, application_crd, now, text, verdict, with_spec};
 use crate::bed;
 
-const CRDS: [&str; 18] = [
+const CRDS: [&str; 20] = [
     "altinities.strategy.backups.cozystack.io",
     "cnpgs.strategy.backups.cozystack.io",
     "etcds.strategy.backups.cozystack.io",
@@ -34,13 +35,16 @@ const CRDS: [&str; 18] = [
     "foundationdbclusters.apps.foundationdb.org",
     "foundationdbbackups.apps.foundationdb.org",
     "foundationdbrestores.apps.foundationdb.org",
+    "perconaservermongodbbackups.psmdb.percona.com",
+    "perconaservermongodbrestores.psmdb.percona.com",
 ];
-const APPLICATIONS: [(&str, &str); 5] = [
+const APPLICATIONS: [(&str, &str); 6] = [
     ("Etcd", "etcds"),
     ("Postgres", "postgreses"),
     ("MariaDB", "mariadbs"),
     ("FoundationDB", "foundationdbs"),
     ("ClickHouse", "clickhouses"),
+    ("MongoDB", "mongodbs"),
 ];
 
 #[test]
@@ -52,22 +56,22 @@ fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> 
     let others = APPLICATIONS.map(|(kind, plural)| Ok(application_crd(kind, plural)));
     let crds = real
         .chain(others)
-        .chain([bed::own_crd("sharedservices.tenantry.io")])
+        .chain([bed::own_crd("sharedservices.tenantry.io"), Ok(mongodb::cluster_crd())])
         .collect::<Result<Vec<_>>>()?;
     let bed = Bed::with(&crds)?;
     bed.api.apply_yaml(&std::fs::read_to_string(
         reference.join("cozystack/default-backup-class.yaml"),
     )?)?;
 
-    let namespaces = ["etcd", "pg", "maria", "fdb", "house"];
+    let namespaces = ["etcd", "pg", "maria", "fdb", "house", "mongo"];
     namespaces.into_iter().try_for_each(|namespace| bed.tenant(namespace))?;
     let endpoints = json!([{"url": bed.weed.tls_url, "ca": {"namespace": "platform", "name": "bucket"}}, {"url": bed.weed.s3_url}]);
     let spec = json!({"consumers": {"namespaces": namespaces}, "endpoints": endpoints});
     bed.api.create(&with_spec("tenantry.io/v1alpha1", "SharedService", "backups", &spec))?;
     let mut operator = bed.operator(&["--enable=paths", "--backup-service=backups"])?;
 
-    let each: [fn(&Bed) -> Result<()>; 4] =
-        [cnpg::without_flux, mariadb::run, foundationdb::run, altinity];
+    let each: [fn(&Bed) -> Result<()>; 5] =
+        [cnpg::without_flux, mariadb::run, foundationdb::run, mongodb::run, altinity];
     std::thread::scope(|scope| {
         let threads = each.map(|run| {
             let bed = &bed;

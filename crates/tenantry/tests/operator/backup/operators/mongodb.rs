@@ -1,0 +1,59 @@
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::application;
+use crate::backup::{BACKUP, Bed, application_crd, name_of, verdict, with_spec};
+
+const CHILD: &str = "PerconaServerMongoDBBackup";
+const RESTORE: &str = "PerconaServerMongoDBRestore";
+const DESTINATION: &str = "s3://own/dumps/2026-01-31T12:00:00Z";
+
+/// A stand-in: the reference data has only the CRDs of backups and restores.
+pub(super) fn cluster_crd() -> Value {
+    let mut crd = application_crd("PerconaServerMongoDB", "perconaservermongodbs");
+    crd["metadata"]["name"] = json!("perconaservermongodbs.psmdb.percona.com");
+    crd["spec"]["group"] = json!("psmdb.percona.com");
+    crd["spec"]["versions"][0]["name"] = json!("v1");
+    crd
+}
+
+pub(super) fn run(bed: &Bed) -> Result<()> {
+    let mongo = application(bed, "mongo", "MongoDB", &json!({}))?;
+    let cluster = ("PerconaServerMongoDB", "mongo/mongodb-db");
+    bed.api.create(&with_spec("psmdb.percona.com/v1", cluster.0, cluster.1, &json!({})))?;
+    let s3 = |secret: &str| json!({"bucket": "own", "credentialsSecret": secret});
+    let use_secret = |secret| {
+        let backup = json!({"enabled": true, "storages": {"s3-storage": {"s3": s3(secret)}}});
+        bed.api.patch(cluster.0, cluster.1, &json!({"spec": {"backup": backup}}))
+    };
+
+    bed.ask("mongo/failed", "cozy-default", &mongo)?;
+    bed.until("BackupJob", "mongo/failed", "Pending ApplicationNotReady")?;
+    use_secret("first")?;
+    let failed = json!({"state": "error", "error": "no space"});
+    bed.api.set_status(CHILD, &name_of(&bed.child(CHILD, "mongo/failed")?), &failed)?;
+    assert!(bed.until("BackupJob", "mongo/failed", "Failed ChildFailed")?.contains("no space"));
+
+    bed.ask("mongo/good", "cozy-default", &mongo)?;
+    let child = bed.child(CHILD, "mongo/good")?;
+    assert_eq!(child["metadata"]["finalizers"], json!(["percona.com/delete-backup"]));
+    let spec = json!({"clusterName": "mongodb-db", "storageName": "s3-storage", "type": "logical", "compressionType": "gzip"});
+    assert_eq!(child["spec"], spec);
+    let time = "2026-01-31T12:00:30Z";
+    let ready = json!({"state": "ready", "destination": DESTINATION, "s3": s3("first"), "completed": time, "lastWriteAt": time});
+    bed.api.set_status(CHILD, &name_of(&child), &ready)?;
+    bed.until("BackupJob", "mongo/good", "Succeeded BackupCompleted")?;
+    assert_eq!(verdict(&bed.api.get(BACKUP, "mongo/good")?), "Ready Unknown NothingRecorded");
+
+    use_secret("second")?;
+    bed.ask_restore("mongo/early", "good", &json!({"options": {"recoveryTime": time}}))?;
+    bed.until("RestoreJob", "mongo/early", "Failed InvalidSpec")?;
+    let later = json!({"options": {"recoveryTime": "2026-02-01T00:59:59+01:00"}});
+    bed.ask_restore("mongo/back", "good", &later)?;
+    let restore = bed.child(RESTORE, "mongo/back")?;
+    let source = json!({"type": "logical", "destination": DESTINATION, "storageName": "s3-storage", "s3": s3("second")});
+    assert_eq!(restore["spec"]["backupSource"], source);
+    assert_eq!(restore["spec"]["pitr"], json!({"type": "date", "date": "2026-01-31 23:59:59"}));
+    bed.api.set_status(RESTORE, &name_of(&restore), &json!({"state": "ready"}))?;
+    bed.until("RestoreJob", "mongo/back", "Succeeded RestoreCompleted").map(drop)
+}
