@@ -42,6 +42,10 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get]
+# A tenant's encryption key is derived from its namespace's UID.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
 # Applications. One of any other kind needs get, list and watch too.
 - apiGroups: [apps.cozystack.io]
   resources: ["*"]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use tenantry_agent::{Compression, PartSize};
 use tenantry_controller::{Object, duration};
 
 use super::core::{BackupClassSpec, Entry, Reference};
@@ -21,6 +22,9 @@ pub(crate) struct ClassOptions {
     /// For a pod that has nothing to do with the platform's bucket.
     pub skips_system_bucket: bool,
     pub skips_read_back: bool,
+    pub compression: Compression,
+    pub encrypts: bool,
+    pub part_size: Option<PartSize>,
     pub retention: Retention,
 }
 
@@ -50,6 +54,12 @@ impl ClassOptions {
         match name {
             "timeout" => self.timeout = Some(duration::parse_positive(value)?),
             "jitter" => self.jitter = duration::parse(value)?,
+            "compression" => {
+                self.compression = value.parse().map_err(|_| "expected zstd or none")?
+            }
+            "encryption" if ["age", "none"].contains(&value) => self.encrypts = value == "age",
+            "encryption" => return Err("expected age or none".to_owned()),
+            "part-mib" => self.part_size = Some(value.parse()?),
             "system-bucket" => self.skips_system_bucket = !flag()?,
             "read-back" => self.skips_read_back = !flag()?,
             "keep-last" => {

@@ -44,6 +44,7 @@ pub(crate) enum Reason {
     CredentialsProjectionPending,
     SourceSecretMalformed,
     TargetSecretNotOwned,
+    EncryptionKeyMissing,
     PathPending,
     NotAConsumer,
     PathBlocked,

@@ -13,6 +13,7 @@ use crate::api::keys::ObjectKey;
 use crate::api::kinds::GROUP;
 use crate::api::{Reason, Record, Reference, Result};
 use crate::storage::Destination;
+use crate::storage::encoding::ObjectEncoding;
 
 pub(crate) struct JobInputs<'a> {
     pub parent: Parent<'a>,
@@ -35,6 +36,7 @@ pub(crate) struct JobInputs<'a> {
     /// The one object that a pod is to write or read.
     pub key: Option<ObjectKey>,
     pub checksum: Option<String>,
+    pub encoding: ObjectEncoding,
     pub timeout: Duration,
     pub started: Timestamp,
     pub now: Timestamp,
@@ -43,6 +45,11 @@ pub(crate) struct JobInputs<'a> {
 impl JobInputs<'_> {
     pub(crate) fn namespace(&self) -> &str {
         &self.parent.metadata.namespace
+    }
+
+    /// The name of the Secret with the key to the object that is being restored.
+    pub(crate) fn key_secret(&self) -> String {
+        format!("{}-key", self.child_name)
     }
 
     pub(super) fn require_destination(&self) -> Result<&Destination> {

@@ -17,9 +17,11 @@ use crate::api::fields::{Fields, mentions, merged};
 use crate::api::job::{RestoreOptions, batch_name};
 use crate::api::kinds::{self, Kind, STRATEGY_GROUP};
 use crate::api::record::OFFERED;
+use crate::api::template::expansion::escape;
 use crate::api::{Artifact, Reader, Reason, Record, Result, redact, strategies};
-use crate::storage::Bucket;
+use crate::storage::encoding::IDENTITY;
 use crate::storage::route::Uploader;
+use crate::storage::{Bucket, SecretKey};
 
 /// On a strategy, it names the container that runs `tenantry agent`.
 const AGENT: &str = "tenantry.io/agent-container";
@@ -90,6 +92,9 @@ impl Driver for PodDriver {
         let prefix = parameter_prefix(backup);
         for (name, value) in &job.parameters {
             backup.set_metadata(&format!("{prefix}{name}"), value);
+        }
+        for (name, value) in &job.encoding.metadata {
+            backup.set_metadata(name, value);
         }
         if let Some(key) = job.key.as_ref().filter(|_| uses_key(&job.strategy)) {
             backup.set_metadata(OFFERED, key.as_str());
@@ -201,9 +206,12 @@ pub(super) fn names_its_copy(strategy: &Object) -> bool {
     uses_key(strategy) || [".Backup.Name", ".Run.Name"].iter().any(|value| template.contains(value))
 }
 
-fn uses_key(strategy: &Object) -> bool {
+pub(crate) fn runs_agent(strategy: &Object) -> bool {
     strategy.metadata.annotation(AGENT).is_some()
-        || mentions(strategy.at("/spec/template"), ".Storage.Key")
+}
+
+fn uses_key(strategy: &Object) -> bool {
+    runs_agent(strategy) || mentions(strategy.at("/spec/template"), ".Storage.Key")
 }
 
 fn agent_in<'a>(template: &'a mut Value, name: &str) -> Result<&'a mut Value> {
@@ -238,12 +246,19 @@ fn set_agent_env(container: &mut Value, job: &JobInputs<'_>) -> Result<()> {
         (variables::ACCESS_KEY, &storage.access_key),
         (variables::SECRET_KEY, &storage.secret_key),
     ];
-    let own = container.items("/env");
-    let env = (values
+    let values = values.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    let values = (values.chain(job.encoding.variables.iter().cloned()))
+        .map(|(name, value)| json!({"name": name, "value": escape(&value)}));
+    let identity =
+        job.encoding.object_key.as_ref().map(|_| SecretKey::new(&job.key_secret(), IDENTITY));
+    let secrets = (keys
         .into_iter()
-        .filter_map(|(name, value)| Some(json!({"name": name, "value": value?}))))
-    .chain(keys.map(|(name, key)| json!({"name": name, "valueFrom": {"secretKeyRef": key}})))
-    .filter(|variable| own.iter().all(|own| own["name"] != variable["name"]));
+        .chain(identity.is_some().then_some((variables::AGE_IDENTITY, &identity))))
+    .map(|(name, key)| json!({"name": name, "valueFrom": {"secretKeyRef": key}}));
+    let own = container.items("/env");
+    let env = values
+        .chain(secrets)
+        .filter(|variable| own.iter().all(|own| own["name"] != variable["name"]));
     container["env"] = env.chain(own.iter().cloned()).collect();
     Ok(())
 }

@@ -22,6 +22,7 @@ pub(crate) use self::driver::{
     Selection, StorageIn, Targets,
 };
 pub(crate) use self::inputs::JobInputs;
+pub(crate) use self::job::runs_agent;
 use crate::api::kinds::STRATEGY_GROUP;
 use crate::api::{Reason, Reference, Result};
 

@@ -3,6 +3,7 @@
 //! A Backup only says which object. The endpoint, the bucket and the key come from what
 //! administrators write: flags, strategies, the SharedService and the source Secret.
 
+pub(crate) mod encoding;
 pub(crate) mod endpoint;
 pub(crate) mod route;
 pub(crate) mod source;

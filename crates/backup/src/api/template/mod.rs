@@ -1,8 +1,12 @@
 //! Renders each string of a strategy. What Go would swallow or print as `<no value>` is an error.
 
+pub(crate) mod expansion;
+
 mod parse;
 #[cfg(test)]
 mod tests;
+
+use std::cell::LazyCell;
 
 use serde_json::Value;
 
@@ -19,14 +23,23 @@ pub(crate) struct TemplateError {
 }
 
 pub(crate) fn render(template: &Value, values: &Value) -> Result<Value, TemplateError> {
+    // Only the class's parameters, which an administrator writes, may refer to a variable.
+    let escaped = LazyCell::new(|| {
+        let mut escaped = expansion::escape_all(values);
+        escaped["Parameters"] = values["Parameters"].clone();
+        escaped
+    });
     walk(template, "spec.template", &|field, text| {
-        string(text, values).map_err(|cause| TemplateError { field: field.to_owned(), cause })
+        let escaped = expansion::is_expanded(field).then(|| &*escaped);
+        string(text, values, escaped)
+            .map_err(|cause| TemplateError { field: field.to_owned(), cause })
     })
 }
 
 /// For a reader of a few fields that knows only some of the values: what fails becomes null.
 pub(crate) fn render_partly(template: &Value, values: &Value) -> Value {
-    walk(template, "", &|_, text| Ok(string(text, values).unwrap_or_default())).unwrap_or_default()
+    walk(template, "", &|_, text| Ok(string(text, values, None).unwrap_or_default()))
+        .unwrap_or_default()
 }
 
 type Each<'a> = &'a dyn Fn(&str, &str) -> Result<Value, TemplateError>;
@@ -44,9 +57,10 @@ fn walk(value: &Value, field: &str, each: Each<'_>) -> Result<Value, TemplateErr
     }
 }
 
-fn string(template: &str, values: &Value) -> Result<Value, String> {
+/// `escaped` is printed in the place of `values`, in a field that the kubelet expands.
+fn string(template: &str, values: &Value, escaped: Option<&Value>) -> Result<Value, String> {
     let mut output = String::new();
-    print(&parse::parse(template)?, values, &mut output).map_err(|fault| match fault {
+    print(&parse::parse(template)?, values, escaped, &mut output).map_err(|fault| match fault {
         Fault::Missing(what) => format!("{what} has no value"),
         Fault::Other(cause) => cause,
     })?;
@@ -59,14 +73,24 @@ enum Fault {
     Other(String),
 }
 
-fn print(nodes: &[Node<'_>], values: &Value, output: &mut String) -> Result<(), Fault> {
+fn print(
+    nodes: &[Node<'_>],
+    values: &Value,
+    escaped: Option<&Value>,
+    output: &mut String,
+) -> Result<(), Fault> {
     for node in nodes {
         match node {
             Node::Text(text) => output.push_str(text),
-            Node::Print(term) => output.push_str(&printed(&evaluate(term, values, false)?)?),
+            Node::Print(term) => match escaped {
+                Some(escaped) => {
+                    expansion::append(output, &printed(&evaluate(term, escaped, false)?)?)
+                }
+                None => output.push_str(&printed(&evaluate(term, values, false)?)?),
+            },
             Node::If(condition, then, otherwise) => {
                 let holds = is_true(&evaluate(condition, values, true)?);
-                print(if holds { then } else { otherwise }, values, output)?;
+                print(if holds { then } else { otherwise }, values, escaped, output)?;
             }
         }
     }

@@ -10,7 +10,7 @@ fn rendered(template: &str) -> Result<String, String> {
         "Parameters": {"a-b": "dashed", "empty": "", "trap": "{{ .Mode }}"},
         "Application": {"spec": {"replicas": 3, "ports": [80, 443]}},
     });
-    string(template, &values).map(|text| text.as_str().unwrap().to_owned())
+    string(template, &values, None).map(|text| text.as_str().unwrap().to_owned())
 }
 
 #[test]
@@ -75,4 +75,25 @@ proptest! {
     fn no_text_panics(text in r#"(\{\{|\}\}|if|else|end|default|\.Mode|[ "`()|é\\-]|/\*){0,16}"#) {
         let _ = rendered(&text);
     }
+}
+
+#[test]
+fn a_tenant_s_text_stays_text_where_the_kubelet_expands_variables() {
+    let values = json!({
+        "Application": {"note": "$(SECRET) $$", "rest": "(SECRET)"},
+        "Parameters": {"own": "$(HOME)"},
+    });
+    for (template, expected) in [
+        ("$(HOME) {{ .Application.note }}", "$(HOME) $$(SECRET) $$$$"),
+        ("{{ .Application.note | lower | quote }}", "\"$$(secret) $$$$\""),
+        ("${{ .Application.rest }} ${{ .Application.note }}", "$$(SECRET) $$$$(SECRET) $$$$"),
+        (r#"{{ .Parameters.own }} {{ .Application.no | default "$(HOME)" }}"#, "$(HOME) $(HOME)"),
+        (r#"{{ if eq .Application.note "$(SECRET) $$" }}equal{{ end }}"#, "equal"),
+    ] {
+        let container = |text| json!({"command": [text], "args": [text], "env": [{"value": text}]});
+        let pod = |text| json!({"spec": {"initContainers": [container(text)]}});
+        assert_eq!(render(&pod(template), &values), Ok(pod(expected)));
+    }
+    let annotation = render(&json!({"annotations": {"value": "{{ .Application.note }}"}}), &values);
+    assert_eq!(annotation, Ok(json!({"annotations": {"value": "$(SECRET) $$"}})));
 }

@@ -15,6 +15,7 @@ use crate::api::{Cause, Reader, Reason, Record, Reference, Result, Stop, templat
 use crate::controllers::credentials;
 use crate::controllers::reconciler::Reconciler;
 use crate::drivers::{Driver, Info, JobInputs, Restorer, StorageIn};
+use crate::storage::encoding::ObjectEncoding;
 use crate::storage::endpoint::Address;
 use crate::storage::route::{self, Uploader};
 use crate::storage::{Destination, Layout, Location};
@@ -82,7 +83,7 @@ pub(super) async fn gather<'a>(
     if request.adopted.is_none() {
         job.require_time()?;
     }
-    Ok(JobInputs {
+    let mut inputs = JobInputs {
         parent: job.as_parent(),
         child_name,
         target: target.clone(),
@@ -99,7 +100,10 @@ pub(super) async fn gather<'a>(
         timeout: job.state.timeout,
         started: job.started,
         now: job.now,
-    })
+        encoding: ObjectEncoding::default(),
+    };
+    inputs.encoding = super::encoding::prepare(cx, &inputs, request.backup).await?;
+    Ok(inputs)
 }
 
 fn template_values(job: &Job<'_>, request: &Request<'_>, application: &Object) -> Value {

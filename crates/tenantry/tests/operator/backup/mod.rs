@@ -5,6 +5,7 @@
 
 mod commands;
 mod credentials;
+mod encryption;
 mod jobs;
 mod operators;
 mod upgrade;
