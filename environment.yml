@@ -8,6 +8,7 @@ dependencies:
   - kubernetes-client=1.34.3
   - kubernetes-helm=4.2.0
   - kubernetes-server=1.34.3
+  - minio-server=2025.01.20.14.49.07
   - mongo-tools=100.13.0
   - mongodb=8.3.7
   - postgresql=18.6

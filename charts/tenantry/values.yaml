@@ -88,6 +88,32 @@ backupStorage:
   consumers: {}
   open: false
 
+# The S3 endpoint that confines each tenant to its prefix. It is on with backup.enabled.
+gateway:
+  replicaCount: 2
+  # A Secret in the release's namespace with tls.crt, tls.key and ca.crt, for RELEASE-gateway.NAMESPACE.svc.
+  # Empty: the chart makes one and keeps it. Set it under Argo CD, where each sync would make a new one.
+  tlsSecretName: ""
+  # The uploaders of etcd and FoundationDB take no private CA. They need an Ingress with a publicly
+  # trusted certificate, or else plain HTTP inside the cluster. auto is true without an Ingress.
+  plainHTTP: auto
+  ingress:
+    # Empty: there is no Ingress.
+    host: ""
+    className: ""
+    # Where the ingress controller runs, if not in the release's namespace.
+    controllerNamespace: ""
+    # Empty: RELEASE-gateway-ingress-tls.
+    tlsSecretName: ""
+    annotations: {}
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
 # The controller for GrafanaToken objects.
 grafana:
   enabled: false

@@ -4,6 +4,7 @@
 {{- $files := include "tenantry.parts" . | splitList "," | compact }}
 {{- if $files }}{{ $files = prepend $files "operator" }}{{ end }}
 {{- if or .Values.ledger.volume.enabled .Values.ledger.postgres.secretName }}{{ $files = append $files "ledger" }}{{ end }}
+{{- if .Values.backup.enabled }}{{ $files = append $files "gateway" }}{{ end }}
 {{- if .Values.grafanaToken.enabled }}{{ $files = append $files "grafana-token" }}{{ end }}
 {{- $groups := list }}
 {{- range $files }}

@@ -18,7 +18,7 @@ struct State {
 }
 
 /// One thing that readiness waits for.
-pub(crate) struct Check {
+pub struct Check {
     health: Health,
     index: usize,
 }
@@ -42,7 +42,8 @@ impl Health {
         self.state().beats.values_mut().for_each(|beat| *beat = Instant::now());
     }
 
-    pub(crate) fn check(&self, name: &'static str) -> Check {
+    /// From now on the operator is ready only while this check has no problem.
+    pub fn check(&self, name: &'static str) -> Check {
         let mut state = self.state();
         state.checks.push((name, Some("not listed yet")));
         Check { health: self.clone(), index: state.checks.len() - 1 }
@@ -72,7 +73,7 @@ impl Health {
 }
 
 impl Check {
-    pub(crate) fn set(&self, problem: Option<&'static str>) {
+    pub fn set(&self, problem: Option<&'static str>) {
         self.health.state().checks[self.index].1 = problem;
     }
 }

@@ -41,7 +41,7 @@ pub use election::{Election, LeaseLost};
 pub use error::{ApiError, Retry};
 pub use events::{Event, EventRecorder, Reason, Subject};
 pub use fence::Fence;
-pub use health::Health;
+pub use health::{Check, Health};
 pub use inputs::{Background, every};
 pub use list::{ListError, list, list_in};
 pub use metrics::{Counter, Counters, Gauge, Gauges, Labelled, Metrics, Series};

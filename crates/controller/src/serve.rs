@@ -1,8 +1,6 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr};
-use std::str::FromStr;
 use std::time::Instant;
 
 use axum::Router;
@@ -10,38 +8,10 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::{StatusCode, header};
-use tokio::net::TcpListener;
+use tenantry_net::server::BindAddress;
 
 use crate::health::Health;
 use crate::metrics::Metrics;
-
-/// Where to listen, in the forms that Kubernetes controllers take.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum BindAddress {
-    /// `0`
-    Off,
-    /// `:8080`
-    Everywhere(u16),
-    /// `127.0.0.1:8080`, `[::1]:8080` or `localhost:8080`
-    Host(String, u16),
-}
-
-impl FromStr for BindAddress {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "expected HOST:PORT, :PORT, or 0 for off";
-        if text == "0" {
-            return Ok(Self::Off);
-        }
-        let (host, port) = text.rsplit_once(':').ok_or(EXPECTED)?;
-        let port = port.parse().map_err(|_| EXPECTED)?;
-        Ok(match host.trim_matches(['[', ']']) {
-            "" => Self::Everywhere(port),
-            host => Self::Host(host.to_owned(), port),
-        })
-    }
-}
 
 /// Serves `/metrics` in the background.
 pub async fn metrics(address: &BindAddress, metrics: Metrics) -> io::Result<()> {
@@ -59,17 +29,7 @@ pub async fn probes(address: &BindAddress, health: Health) -> io::Result<()> {
 }
 
 async fn serve(server: &str, address: &BindAddress, routes: Router) -> io::Result<()> {
-    let listener = match address {
-        BindAddress::Off => return Ok(()),
-        BindAddress::Host(host, port) => TcpListener::bind((host.as_str(), *port)).await?,
-        BindAddress::Everywhere(port) => {
-            // The IPv6 socket takes IPv4 too; the second address is for hosts without IPv6.
-            let both =
-                [(Ipv6Addr::UNSPECIFIED, *port).into(), (Ipv4Addr::UNSPECIFIED, *port).into()];
-            TcpListener::bind::<&[std::net::SocketAddr]>(&both).await?
-        }
-    };
-    tracing::info!(server, address = %listener.local_addr()?, "listening");
+    let Some(listener) = address.bind(server).await? else { return Ok(()) };
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }
@@ -87,19 +47,5 @@ fn probe_response(problems: &[String]) -> (StatusCode, String) {
         (StatusCode::OK, "ok\n".to_owned())
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bind_addresses() {
-        assert_eq!("0".parse(), Ok(BindAddress::Off));
-        assert_eq!(":8080".parse(), Ok(BindAddress::Everywhere(8080)));
-        assert_eq!("[::1]:0".parse(), Ok(BindAddress::Host("::1".into(), 0)));
-        assert!("8080".parse::<BindAddress>().is_err());
-        assert!(":http".parse::<BindAddress>().is_err());
     }
 }

@@ -3,9 +3,11 @@
 //! A [`BaseUrl`] never holds a password, so it may be logged. [`http_client`] follows no redirect,
 //! so credentials go to one host only. [`excerpt`] takes secrets out of a server's error message.
 //! [`s3`] is the one S3 client, and [`prometheus`] the one client for metrics stores.
+//! [`server`] is the listener for what tenantry itself serves to tenants.
 
 pub mod prometheus;
 pub mod s3;
+pub mod server;
 
 mod digest;
 mod http;

@@ -31,8 +31,12 @@ pub fn parse_ca(pem: &str) -> Result<Vec<Certificate>, NoCertificate> {
 }
 
 /// Must be called before any TLS client is built: rustls panics if it has to choose a provider.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with")]
 pub fn install_tls_provider() {
     // It fails only when a provider is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = provider().install_default();
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with")]
+pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

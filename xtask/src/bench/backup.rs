@@ -1,4 +1,4 @@
-//! The agent against `rclone rcat`. docs/performance.md has the method.
+//! The agent against `rclone rcat`, and through the gateway. docs/performance.md has the method.
 
 use std::fs::File;
 use std::io::Write;
@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use tenantry_testbed::{Authority, Process, SeaweedFs, cargo, programs, sandbox};
 
-use crate::measure::{Targets, median};
+use super::gateway::{Front, TENANT};
+use crate::measure::{Targets, mebibytes, median};
 use crate::progress::step;
 use crate::setup;
 
@@ -18,7 +19,7 @@ const BLOCKS: usize = 32;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// How often each is timed. A round takes 4 GiB of disk until the end
+    /// How often each is timed. A round takes 8 GiB of disk until the end
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=6))]
     rounds: u8,
 }
@@ -73,6 +74,27 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     targets.at_most("time, over rclone's", median(ratios), 1.2);
     let kibibytes = u32::try_from(peak_memory.max(restore.peak_memory) >> 10)?;
     targets.at_most("peak memory in MiB", f64::from(kibibytes) / 1024.0, 96.0);
+
+    let front = step("start the gateway", || {
+        Front::start(&bench.tenantry, &bench.server, &bench.authority)
+    })?;
+    let mut ratios = Vec::new();
+    for round in args.rounds..2 * args.rounds {
+        let direct = || bench.agent(round, &["backup", "--", "cat"]);
+        let early = (round % 2 == 0).then(direct).transpose()?;
+        let through = bench.agent_through(&front, round)?;
+        let direct = early.map_or_else(direct, Ok)?;
+        ensure!(
+            through.log.contains(&checksum),
+            "the agent reports another checksum: {}",
+            through.log
+        );
+        println!("through the gateway {:.2?}, direct {:.2?}", through.time, direct.time);
+        ratios.push(through.time.div_duration_f64(direct.time));
+    }
+    targets.at_most("time through the gateway, over the direct time", median(ratios), 1.15);
+    let memory = mebibytes(front.memory_under_load(&bench.server)?);
+    targets.at_most("the gateway's peak memory in MiB, with 100 uploads at once", memory, 128.0);
     targets.verdict()
 }
 
@@ -85,6 +107,27 @@ fn write_dump() -> anyhow::Result<PathBuf> {
 
 impl Bench {
     fn agent(&self, round: u8, arguments: &[&str]) -> anyhow::Result<Measured> {
+        let command = self.agent_command(round, arguments)?;
+        step(format!("tenantry agent {}", arguments[0]), || measure(command))
+    }
+
+    fn agent_through(
+        &self,
+        Front { gateway, key, .. }: &Front,
+        round: u8,
+    ) -> anyhow::Result<Measured> {
+        let mut command = self.agent_command(round, &["backup", "--", "cat"])?;
+        command.envs([
+            ("TENANTRY_S3_ENDPOINT", &gateway.tls_url),
+            ("TENANTRY_S3_CA", &std::fs::read_to_string(&gateway.authority.ca)?),
+            ("TENANTRY_S3_KEY", &format!("{TENANT}/agent-{round}")),
+            ("AWS_ACCESS_KEY_ID", &key.access_key),
+            ("AWS_SECRET_ACCESS_KEY", &key.secret_key),
+        ]);
+        step("tenantry agent backup, through the gateway", || measure(command))
+    }
+
+    fn agent_command(&self, round: u8, arguments: &[&str]) -> anyhow::Result<Command> {
         let mut command = client(&self.tenantry)?;
         command.arg("agent").args(arguments).arg(&self.dump).envs([
             ("TENANTRY_S3_ENDPOINT", &*self.server.tls_url),
@@ -94,7 +137,7 @@ impl Bench {
             ("AWS_ACCESS_KEY_ID", SeaweedFs::ACCESS_KEY),
             ("AWS_SECRET_ACCESS_KEY", SeaweedFs::SECRET_KEY),
         ]);
-        step(format!("tenantry agent {}", arguments[0]), || measure(command))
+        Ok(command)
     }
 
     fn rclone(&self, round: u8) -> anyhow::Result<Measured> {

@@ -2,13 +2,14 @@
 
 mod backup;
 mod check;
+mod gateway;
 mod meter;
 mod reach;
 mod usage;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Bench {
-    /// The agent streams 2 GiB to SeaweedFS, against `rclone rcat`
+    /// The agent streams 2 GiB to SeaweedFS, against `rclone rcat` and through the gateway
     Backup(backup::Args),
     Check(check::Args),
     /// The meter on 10,000 pods, against a plain client

@@ -20,9 +20,13 @@ const FROM_DEBIAN: &[&str] = &["age", "mariadb-client", "mariadb-server-core"];
 /// Tests find their programs, and a `python` that imports them, with `programs::from_pypi`.
 #[rustfmt::skip]
 const FROM_PYPI: &[&str] = &[
+    "barman[cloud]==3.19.1",
+    "boto3==1.45.9",
     "focus-validator==2.2.1",
+    "mypy==2.5.0",
     // Older than what focus-validator asks for.
     "pyarrow==21.0.0",
+    "ruff==0.17.8",
 ];
 
 /// focus-validator needs this Python.
@@ -126,11 +130,20 @@ pub(crate) fn python_environment() -> anyhow::Result<()> {
     if has_all(&PYTHON_FROM_CONDA) && has_all(FROM_PYPI) {
         return Ok(());
     }
+    conda_environment()?;
     step("install Python and the packages from PyPI into .tools/", || {
         if !has_all(&PYTHON_FROM_CONDA) {
             create_environment(&prefix, PYTHON_FROM_CONDA.into_iter())?;
         }
-        run(Command::new(prefix.join("bin/pip")).args(["install", "--quiet"]).args(FROM_PYPI))?;
+        // barman needs psycopg2, which is compiled against the pinned PostgreSQL's library.
+        let (conda, path) =
+            (programs::conda_prefix(), std::env::var_os("PATH").unwrap_or_default());
+        let path = std::env::join_paths(
+            [conda.join("bin")].into_iter().chain(std::env::split_paths(&path)),
+        )?;
+        let mut pip = Command::new(prefix.join("bin/pip"));
+        pip.env("PATH", path).env("LDFLAGS", format!("-Wl,-rpath,{}", conda.join("lib").display()));
+        run(pip.args(["install", "--quiet", "--no-cache-dir"]).args(FROM_PYPI))?;
         Ok(fs::write(stamp, [&PYTHON_FROM_CONDA, FROM_PYPI].concat().join("\n"))?)
     })
 }

@@ -44,6 +44,12 @@ impl Watcher {
         Self { client, health, up, pending: Arc::default(), subscribed: Arc::default() }
     }
 
+    /// A watcher that shares no watch with this one, for a part that also runs on a standby,
+    /// where the shared watches are paused. That part calls [`Self::run`] itself.
+    pub fn separate(&self) -> Self {
+        Self { pending: Arc::default(), subscribed: Arc::default(), ..self.clone() }
+    }
+
     /// An endless stream of changes, for the named part. It retries by itself.
     pub fn watch<T: Reduce>(
         &self,
@@ -73,7 +79,7 @@ impl Watcher {
     }
 
     /// Runs one watch for each kind and selector that a part has subscribed to.
-    pub(crate) async fn run(&self) -> Infallible {
+    pub async fn run(&self) -> Infallible {
         let mut by_target = HashMap::new();
         let mut watches = FuturesUnordered::new();
         loop {

@@ -6,6 +6,7 @@ mod bed;
 mod chart;
 mod check;
 mod election;
+mod gateway;
 mod grafana;
 mod ledger;
 mod meter;

@@ -9,7 +9,7 @@ use crate::cluster_args::parse_namespace;
 pub(super) struct BackupArgs {
     /// The Secret with the bucket's key, which tenants get a copy of
     #[arg(long, env = "TENANTRY_BACKUP_CREDENTIALS", value_name = "NAMESPACE/SECRET", value_parser = parse_secret)]
-    backup_credentials: Option<Key>,
+    pub(super) backup_credentials: Option<Key>,
 
     /// The SharedService that chooses each tenant's endpoint. It needs the part `paths`
     #[arg(long, env = "TENANTRY_BACKUP_SERVICE", value_name = "NAME", value_parser = parse_namespace)]
@@ -17,11 +17,11 @@ pub(super) struct BackupArgs {
 
     /// The bucket's endpoint, if that Secret names none
     #[arg(long, env = "TENANTRY_BACKUP_ENDPOINT", value_name = "URL", hide_env_values = true)]
-    backup_endpoint: Option<String>,
+    pub(super) backup_endpoint: Option<String>,
 
     /// The bucket's region, if that Secret names none
     #[arg(long, env = "TENANTRY_BACKUP_REGION", value_name = "NAME")]
-    backup_region: Option<String>,
+    pub(super) backup_region: Option<String>,
 
     /// What the copies say under forcePathStyle [default: nothing]
     #[arg(long, env = "TENANTRY_BACKUP_FORCE_PATH_STYLE", value_name = "BOOL")]
@@ -44,23 +44,25 @@ impl BackupArgs {
             runs_paths || self.backup_service.is_none(),
             "--backup-service needs the part that works out the paths: --enable paths,backup"
         );
-        let endpoint = match self.backup_endpoint.as_deref().map(BaseUrl::parse) {
-            Some(Ok((url, None))) => Some(url),
-            Some(Ok(_)) => {
-                anyhow::bail!("--backup-endpoint: the key belongs in --backup-credentials")
-            }
-            Some(Err(cause)) => anyhow::bail!("--backup-endpoint: {cause}"),
-            None => None,
-        };
         Ok(Settings {
             credentials: self.backup_credentials.clone(),
             service: self.backup_service.clone(),
-            endpoint,
             region: self.backup_region.clone().filter(|region| !region.is_empty()),
+            endpoint: parse_endpoint("--backup-endpoint", self.backup_endpoint.as_deref())?,
             force_path_style: self.backup_force_path_style,
             system_namespaces: self.backup_system_namespaces.clone(),
             agent_image: agent_image.map(str::to_owned),
         })
+    }
+}
+
+/// Not a value parser, because clap would quote a URL that holds a key.
+pub(super) fn parse_endpoint(flag: &str, text: Option<&str>) -> anyhow::Result<Option<BaseUrl>> {
+    match text.map(BaseUrl::parse) {
+        Some(Ok((url, None))) => Ok(Some(url)),
+        Some(Ok(_)) => anyhow::bail!("{flag}: the key belongs in --backup-credentials"),
+        Some(Err(cause)) => anyhow::bail!("{flag}: {cause}"),
+        None => Ok(None),
     }
 }
 

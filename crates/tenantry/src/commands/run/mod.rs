@@ -2,6 +2,7 @@
 
 mod backup;
 mod election;
+mod gateway;
 mod meter;
 
 use std::convert::Infallible;
@@ -9,8 +10,9 @@ use std::convert::Infallible;
 use anyhow::Context as _;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, OptionFuture};
-use tenantry_controller::serve::{self, BindAddress};
-use tenantry_controller::{Context, Election};
+use tenantry_controller::{Context, Election, serve};
+use tenantry_gateway::Gateway;
+use tenantry_net::server::BindAddress;
 use tenantry_paths::Surveys;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -29,6 +31,8 @@ enum Part {
     Backup,
     /// Keep a working token in the Secret that each GrafanaToken names
     Grafana,
+    /// Serve the backup bucket over S3, each tenant confined to its prefix. It needs no Lease
+    Gateway,
 }
 
 #[derive(clap::Args)]
@@ -86,14 +90,26 @@ pub(crate) struct Args {
 
     #[command(flatten, next_help_heading = "Backup")]
     backup: backup::BackupArgs,
+
+    #[command(flatten, next_help_heading = "Gateway")]
+    gateway: gateway::GatewayArgs,
+
+    /// Let a listener without a certificate take an address other than loopback
+    #[arg(long, env = "TENANTRY_PLAIN_HTTP", value_parser = clap::builder::BoolishValueParser::new())]
+    plain_http: bool,
 }
 
 /// A part whose flags have been checked, and which only needs a cluster. It runs until dropped.
 type Prepared = Box<dyn FnOnce(Context) -> LocalBoxFuture<'static, Infallible>>;
 
 impl Args {
-    fn prepare(&self, part: Part, surveys: &mut Option<Surveys>) -> anyhow::Result<Prepared> {
-        Ok(match part {
+    /// `None` for a part that every replica runs, whether it leads or not.
+    fn prepare(
+        &self,
+        part: Part,
+        surveys: &mut Option<Surveys>,
+    ) -> anyhow::Result<Option<Prepared>> {
+        Ok(Some(match part {
             Part::Meter => {
                 let config = self.meter.config(self.dry_run)?;
                 Box::new(|context| tenantry_meter::run(context, config).boxed_local())
@@ -112,7 +128,8 @@ impl Args {
                 Box::new(|context| tenantry_backup::run(context, settings, surveys).boxed_local())
             }
             Part::Grafana => Box::new(|context| tenantry_grafana::run(context).boxed_local()),
-        })
+            Part::Gateway => return Ok(None),
+        }))
     }
 }
 
@@ -127,38 +144,58 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     let mut surveys = None;
     let parts = enabled
         .iter()
-        .map(|&part| args.prepare(part, &mut surveys))
+        .filter_map(|&part| args.prepare(part, &mut surveys).transpose())
         .collect::<Result<Vec<_>, _>>()?;
+    let gateway = (enabled.contains(&Part::Gateway))
+        .then(|| args.gateway.config(&args.backup, args.plain_http))
+        .transpose()?;
 
     cluster_args::block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut stop_signal = async || {
+            tokio::select! {
+                _ = terminate.recv() => "SIGTERM",
+                _ = interrupt.recv() => "SIGINT",
+            }
+        };
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, parts = ?enabled, dry_run = args.dry_run, "starting");
 
         let client = args.cluster.client().await?;
         let context = Context::new(client.clone(), args.dry_run);
-        let mut election = args.election.enter(&context, client.default_namespace());
+        let mut election = (!parts.is_empty())
+            .then(|| args.election.enter(&context, client.default_namespace()))
+            .flatten();
         (serve::metrics(&args.metrics_bind_address, context.metrics.clone()).await)
             .context("cannot listen on --metrics-bind-address (0 turns it off)")?;
         (serve::probes(&args.health_probe_bind_address, context.health.clone()).await)
             .context("cannot listen on --health-probe-bind-address (0 turns it off)")?;
 
+        let gateway = gateway.map(|config| Gateway::start(&context, config));
+        let gateway = OptionFuture::from(gateway).await.transpose()?;
+
         let running =
             context.run_parts(parts.into_iter().map(|start| start(context.clone())).collect());
         let campaign = OptionFuture::from(election.as_mut().map(Election::run));
-        tokio::select! {
+        let outcome = tokio::select! {
             never = running => match never {},
             Some(lost) = campaign => {
                 // Everything in memory may be outdated by now. A fresh start stands by.
                 tracing::error!("{lost}: stopping");
-                return Ok(Outcome::Failed);
+                Outcome::Failed
             }
-            _ = terminate.recv() => tracing::info!(signal = "SIGTERM", "stopping"),
-            _ = interrupt.recv() => tracing::info!(signal = "SIGINT", "stopping"),
+            signal = stop_signal() => {
+                tracing::info!(signal, "stopping");
+                OptionFuture::from(election.map(Election::resign)).await;
+                Outcome::Fine
+            }
+        };
+        tokio::select! {
+            _ = OptionFuture::from(gateway.map(Gateway::stop)) => {}
+            signal = stop_signal() => tracing::warn!(signal, "stopping without waiting for requests"),
         }
-        OptionFuture::from(election.map(Election::resign)).await;
-        Ok(Outcome::Fine)
+        Ok(outcome)
     })
 }
 

@@ -9,7 +9,7 @@ use crate::bed;
 
 const CRD: &str = "CustomResourceDefinition";
 
-fn restricted_cluster() -> Result<ControlPlane> {
+pub(super) fn restricted_cluster() -> Result<ControlPlane> {
     let plane = ControlPlane::start()?;
     let level = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     plane.api.create(&objects::namespace(NAMESPACE, &level))?;
@@ -17,7 +17,7 @@ fn restricted_cluster() -> Result<ControlPlane> {
 }
 
 /// Creates the pod that a template describes, which Pod Security then judges.
-fn admit(api: &Api, name: &str, template: &Value) -> Result<Value> {
+pub(super) fn admit(api: &Api, name: &str, template: &Value) -> Result<Value> {
     api.create(&objects::merged(
         objects::new("v1", "Pod", &format!("{NAMESPACE}/{name}")),
         template,

@@ -1,6 +1,7 @@
 //! charts/tenantry, with real Helm.
 
 mod alerts;
+mod gateway;
 mod install;
 mod render;
 
@@ -37,6 +38,7 @@ fn everything() -> Value {
             "systemNamespaces": ["cozy-velero", "cozy-system"],
             "open": true,
         },
+        "gateway": {"plainHTTP": true, "ingress": {"host": "backups.example.org", "className": "tenant-root"}},
         "grafana": {"enabled": true},
         "grafanaToken": {"enabled": true, "url": "http://127.0.0.1:1", "account": "reports: #1"},
         "serviceMonitor": {"enabled": true, "labels": {"release": "monitoring"}},

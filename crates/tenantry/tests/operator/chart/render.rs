@@ -23,7 +23,11 @@ fn each_part_gets_its_own_role_and_no_other() -> Result<()> {
         let objects = render(&objects::merged(json!({"meter": {"enabled": false}}), &on))?;
         assert!(arguments(container(&objects)?).contains(&&*format!("--enable={part}")));
         let rules: Vec<_> = of_kind(&objects, "ClusterRole").map(|role| &role["rules"]).collect();
-        assert_eq!(rules, [&objects::from_yaml(&Operator::role(part)?)?[0]["rules"]]);
+        let role =
+            |part| anyhow::Ok(objects::from_yaml(&Operator::role(part)?)?[0]["rules"].take());
+        let gateway = (part == "backup").then(|| role("gateway")).transpose()?;
+        let expected: Vec<_> = gateway.into_iter().chain([role(part)?]).collect();
+        assert_eq!(rules, expected.iter().collect::<Vec<_>>());
     }
     Ok(())
 }
