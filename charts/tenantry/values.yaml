@@ -72,25 +72,29 @@ backupStorage:
   # Where the Secret with the bucket's credentials is, and its name.
   namespace: tenant-root
   systemSecretName: bucket-cozy-backups-system-credentials
-  # The first endpoint of the SharedService `backups`. Empty: there is no SharedService.
+  # The store's endpoint. With paths.enabled, it also has each tenant's path to the gateway proven.
   endpoint: ""
   # A Secret in `namespace` whose ca.crt signs that endpoint's certificate.
   endpointCASecretName: ""
   region: us-east-1
   forcePathStyle: true
-  # These get a copy of the credentials without asking.
+  # These get the platform's own key, which opens every tenant's backups. Velero's needs it.
   systemNamespaces: []
-  # The rest are tenantry's own, and are the SharedService's fields.
+  # The rest are tenantry's own, and are the SharedServices' fields.
   # Whose Ingress serves `endpoint`, if that is a host name in this cluster.
   endpointNamespace: ""
   fallbackEndpoints: []
-  # Empty: Cozystack's tenants.
+  # Empty: Cozystack's tenants, at any depth.
   consumers: {}
+  # Open their paths to the store itself, as tenants with a source of their own need.
   open: false
 
 # The S3 endpoint that confines each tenant to its prefix. It is on with backup.enabled.
 gateway:
   replicaCount: 2
+  # Write the network policies that let tenants reach it: on Cozystack, or with paths.enabled and
+  # backupStorage.endpoint.
+  open: true
   # A Secret in the release's namespace with tls.crt, tls.key and ca.crt, for RELEASE-gateway.NAMESPACE.svc.
   # Empty: the chart makes one and keeps it. Set it under Argo CD, where each sync would make a new one.
   tlsSecretName: ""

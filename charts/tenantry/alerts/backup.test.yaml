@@ -13,6 +13,8 @@ tests:
     values: 90+0x120
   - series: tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry", plan="nightly"}
     values: 4+0x120
+  - series: tenantry_backup_uncatalogued{job="tenantry", namespace="tenantry", tenant="shop"}
+    values: 0x100 1x19 0
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 2h
@@ -30,6 +32,12 @@ tests:
     values: 60+0x120
   - series: tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry", plan="nightly"}
     values: 4+0x60 5+0x60
+  - series: tenantry_backup_uncatalogued{job="tenantry", namespace="tenantry", tenant="shop"}
+    values: 2+0x120
+  - series: tenantry_backup_earlier_tenant{job="tenantry", namespace="tenantry", tenant="shop"}
+    values: 1+0x120
+  - series: tenantry_backup_platform_key_exposed{job="tenantry", namespace="tenantry", tenant="shop"}
+    values: 1+0x120
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 2h
@@ -37,6 +45,9 @@ tests:
     - {labels: '{alertname="TenantryBackupIdle"}', value: 1}
     - {labels: '{alertname="TenantryBackupFails"}', value: 1}
     - {labels: '{alertname="TenantryPlanMissedRuns"}', value: 1}
+    - {labels: '{alertname="TenantryPlatformKeyExposed"}', value: 1}
+    - {labels: '{alertname="TenantryEarlierTenant"}', value: 1}
+    - {labels: '{alertname="TenantryBackupsNotCatalogued"}', value: 1}
 - name: failing with no success ever
   interval: 1m
   input_series:

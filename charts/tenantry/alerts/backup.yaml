@@ -34,3 +34,20 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The Plan {{ $labels.tenant }}/{{ $labels.plan }} has missed a run in the last day.
+  - alert: TenantryPlatformKeyExposed
+    expr: tenantry_backup_platform_key_exposed{job="tenantry", namespace="tenantry"} == 1
+    labels: {severity: critical}
+    annotations:
+      summary: The platform's key to the bucket has been in the namespace {{ $labels.tenant }}. Rotate it.
+  - alert: TenantryEarlierTenant
+    expr: tenantry_backup_earlier_tenant{job="tenantry", namespace="tenantry"} == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The namespace {{ $labels.tenant }} gets no backups until those of an earlier one of its name are handed over or cleared.
+  - alert: TenantryBackupsNotCatalogued
+    expr: tenantry_backup_uncatalogued{job="tenantry", namespace="tenantry"} > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Backups of {{ $labels.tenant }} are not in the bucket's catalogue, and would be lost with the cluster.

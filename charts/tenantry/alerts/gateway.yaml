@@ -16,7 +16,10 @@ groups:
     annotations:
       summary: More than a tenth of the backup gateway's requests fail on the platform's side. Its log says why.
   - alert: TenantryGatewayCannotWatch
-    expr: tenantry_watch_up{job="tenantry-gateway-metrics", namespace="tenantry"} == 0
+    expr: |
+      tenantry_watch_up{job="tenantry-gateway-metrics", namespace="tenantry"} == 0
+      or absent(tenantry_watch_up{job="tenantry-gateway-metrics", namespace="tenantry"})
+      and on () tenantry_gateway_store_configured{job="tenantry-gateway-metrics", namespace="tenantry"}
     for: 10m
     labels: {severity: warning}
     annotations:

@@ -258,7 +258,7 @@ spec:
                 nullable: true
                 type: integer
               probes:
-                description: "With spec.probe: consumers whose pods fared alike at an endpoint, the worst first."
+                description: "With spec.probe: consumers whose pods had the same result at an endpoint, the worst first."
                 items:
                   properties:
                     count:
@@ -346,7 +346,9 @@ spec:
                 nullable: true
                 type: array
               tenants:
-                description: Consumers that fare alike, the worst first. Metrics and Events name every one.
+                description: >-
+                  Consumers that have the same result, the worst first. Metrics and Events name
+                  every one.
                 items:
                   properties:
                     blockedBy:

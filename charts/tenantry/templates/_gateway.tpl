@@ -1,6 +1,6 @@
 {{- /* The gateway's values. `helm upgrade --reuse-values` from a release without them brings none. */}}
 {{- define "tenantry.gateway.values" -}}
-{{- $defaults := dict "replicaCount" 2 "plainHTTP" "auto" "tlsSecretName" "" "extraArgs" list -}}
+{{- $defaults := dict "replicaCount" 2 "open" true "plainHTTP" "auto" "tlsSecretName" "" "extraArgs" list -}}
 {{- $_ := set $defaults "ingress" (dict "host" "") -}}
 {{- $_ := set $defaults "resources" (fromYaml "{requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 512Mi}}") -}}
 {{- range $name, $value := .Values.gateway }}{{ $_ := set $defaults $name $value }}{{ end -}}
@@ -32,6 +32,14 @@
 {{- define "tenantry.gateway.plainHTTP" -}}
 {{- $gateway := include "tenantry.gateway.values" . | fromYaml -}}
 {{- if ternary (not $gateway.ingress.host) $gateway.plainHTTP (eq (toString $gateway.plainHTTP) "auto") }}true{{ end -}}
+{{- end }}
+
+{{- /* Not empty if the operator opens tenants' paths to the gateway. Cozystack's tenants reach no
+other namespace unless it does, so there it needs no asking. */}}
+{{- define "tenantry.gateway.opensPath" -}}
+{{- $isCozystack := .Capabilities.APIVersions.Has "apps.cozystack.io/v1alpha1" -}}
+{{- $open := (include "tenantry.gateway.values" . | fromYaml).open -}}
+{{- if and .Values.backup.enabled $open (or $isCozystack (include "tenantry.watchesBackupPath" .)) }}true{{ end -}}
 {{- end }}
 
 {{- /* The ways to the gateway, best first, as a SharedService's endpoints. */}}

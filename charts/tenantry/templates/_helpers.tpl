@@ -39,7 +39,7 @@ argocd.argoproj.io/sync-options: Delete=false,Prune=false
 {{- define "tenantry.parts" -}}
 {{- $parts := list -}}
 {{- range list "meter" "paths" "backup" "grafana" -}}
-{{- if (index $.Values .).enabled }}{{ $parts = append $parts . }}{{ end -}}
+{{- if or (index $.Values .).enabled (and (eq . "paths") (include "tenantry.gateway.opensPath" $)) }}{{ $parts = append $parts . }}{{ end -}}
 {{- end -}}
 {{- join "," $parts -}}
 {{- end }}

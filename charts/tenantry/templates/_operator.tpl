@@ -27,7 +27,7 @@
 {{- end }}
 {{- end }}
 
-{{- if .Values.paths.enabled }}
+{{- if has "paths" (include "tenantry.parts" . | splitList ",") }}
 - --cni={{ .Values.paths.cni | default (ternary "cilium" "kubernetes" (.Capabilities.APIVersions.Has "cilium.io/v2/CiliumNetworkPolicy")) }}
 {{- with .Values.paths.clusterDomain }}
 - {{ printf "--cluster-domain=%s" . | quote }}
@@ -47,6 +47,13 @@
 - {{ printf "--backup-%s=%s" $flag $value | quote }}
 {{- end }}
 {{- end }}
+{{- end }}
+{{- include "tenantry.gateway.storeArgs" . }}
+{{- $ways := include "tenantry.gateway.endpoints" . | fromYamlArray }}
+- --gateway-url={{ (first $ways).url }}
+- --gateway-ca-secret={{ .Release.Namespace }}/{{ include "tenantry.gateway.tlsSecret" . }}
+{{- with rest $ways }}
+- --gateway-public-url={{ (first .).url }}
 {{- end }}
 {{- if include "tenantry.watchesBackupPath" . }}
 - --backup-service=backups

@@ -37,5 +37,5 @@ pub use error::Error;
 pub use etcd::{Etcd, EtcdOptions};
 pub use install::{PROGRAM, install};
 pub use report::{DrillReport, Report, Stored};
-pub use tasks::{Location, backup, drill, drill_barman, restore};
+pub use tasks::{Location, backup, copy, drill, drill_barman, recode, restore};
 pub use upload::PartSize;

@@ -19,6 +19,9 @@ use crate::variables::{self, InvalidValue};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// In a Secret whose key is for one endpoint only, that endpoint without its scheme.
+pub const KEY_ENDPOINT: &str = "keyEndpoint";
+
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Request {
     pub protocol: Protocol,
@@ -175,10 +178,16 @@ impl std::fmt::Display for Fault {
 }
 
 /// One finding for each target. Without a login, an S3 probe ends after HTTP.
-pub async fn run(request: &Request, login: Option<&Login>) -> Vec<Finding> {
+pub async fn run(
+    request: &Request,
+    login: Option<&Login>,
+    key_endpoint: Option<&str>,
+) -> Vec<Finding> {
     let findings = request.targets.iter().enumerate().map(async |(index, target)| {
         let mut passed = Vec::new();
         let mut result = connect(request.protocol, target, &mut passed).await;
+        let endpoint = target.url.split("://").last().map(|rest| rest.trim_end_matches('/'));
+        let login = login.filter(|_| key_endpoint.is_none() || key_endpoint == endpoint);
         if let (Ok(()), Protocol::S3, Some(login)) = (result, request.protocol, login) {
             // Several endpoints may lead to one bucket.
             result =

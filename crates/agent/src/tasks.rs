@@ -8,7 +8,7 @@ use crate::encoding::{Decoding, Encoding};
 use crate::engine::{Database, Drill, Engine};
 use crate::error::Error;
 use crate::report::Stored;
-use crate::upload::{PartSize, Writer};
+use crate::upload::{PartSize, Source, Writer};
 use crate::{barman, command, etcd, mariadb, mongodb, postgres, probe};
 
 /// With the client's back-off, at least 75 seconds: enough for a server to restart.
@@ -104,6 +104,40 @@ pub async fn restore(
         Ok(Stored { uri: archive.store.uri(&archive.key), digest })
     })
     .await
+}
+
+/// Copies an object, given as its store and key, byte for byte.
+pub async fn copy(from: (&Store, &str), to: (&Store, &str)) -> Result<(), Error> {
+    match store(from.0.get(from.1).await?, to, &Encoding::default()).await {
+        Err(Error::Empty) => Ok(to.0.put(to.1, Vec::new()).await?),
+        stored => stored.map(drop),
+    }
+}
+
+/// Copies an object in another encoding. The copy appears only if the checksum matches.
+pub async fn recode(
+    from: (&Store, &str),
+    checksum: &str,
+    decoding: Decoding,
+    to: (&Store, &str),
+    encoding: &Encoding,
+) -> Result<Stored, Error> {
+    let (key, checksum) = (from.1.to_owned(), checksum.to_owned());
+    let archive = Archive { store: from.0.clone(), key, checksum, decoding };
+    store(archive.open().await?, to, encoding).await
+}
+
+async fn store(
+    source: impl Source,
+    (store, key): (&Store, &str),
+    encoding: &Encoding,
+) -> Result<Stored, Error> {
+    let mut writer = Writer::new(store, key, PartSize::default());
+    let result = writer.copy(source, encoding).await;
+    if result.is_err() {
+        writer.abort().await;
+    }
+    Ok(Stored { uri: store.uri(key), digest: result? })
 }
 
 /// Restores the object into a throwaway server, and says what that then holds.

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tenantry_net::s3::{PartId, Store, StoreError, Upload};
+use tenantry_net::s3::{Download, PartId, Store, StoreError, Upload};
 use tenantry_net::{Digest, Hasher};
 use tokio::task::JoinSet;
 
@@ -22,6 +22,12 @@ const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) trait Source {
     /// `None` means that the dump is complete: if whatever wrote it has failed, that is an error.
     async fn next(&mut self) -> Result<Option<Bytes>, Error>;
+}
+
+impl Source for Download {
+    async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+        Ok(Download::next(self).await?)
+    }
 }
 
 /// The size of every part but the last. Some stores, such as R2, refuse parts of unequal size.

@@ -11,6 +11,7 @@
 //! | Folder | Holds | Uses |
 //! |---|---|---|
 //! | `controllers` | One reconcile function for each task of the operator. Only these write | all below |
+//! | `backup_data` | From a Backup to its data | all below |
 //! | `drivers` | One file for each kind of strategy | `storage`, `api` |
 //! | `storage` | The bucket: its credentials, its endpoints, and checks of a Backup's data | `api` |
 //! | `api` | The objects, their names, labels and templates, and reads from the API server | |
@@ -21,6 +22,7 @@ pub mod client;
 pub mod findings;
 
 mod api;
+mod backup_data;
 mod controllers;
 mod drivers;
 mod settings;

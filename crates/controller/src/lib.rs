@@ -10,6 +10,7 @@
 //! of one process with the watches that they share, while an [`Election`] says that this replica
 //! leads. Commands that ask once and exit use [`list`] and the [`Writer`] directly.
 
+pub mod ancestry;
 pub mod condition;
 pub mod connect;
 pub mod duration;

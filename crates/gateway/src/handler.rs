@@ -185,9 +185,9 @@ impl Proxy {
         let body = match admitted.operation {
             Operation::PutObject | Operation::UploadPart | Operation::CompleteMultipartUpload => {
                 let count = self.byte_counter(&tenant, Direction::Upload);
-                Some(reqwest::Body::wrap_stream(
-                    payload.await?.forward(&mut admitted.headers, count),
-                ))
+                let body = payload.await?.forward(&mut admitted.headers, count);
+                store.frame_upload(&mut admitted).await?;
+                Some(reqwest::Body::wrap_stream(body))
             }
             Operation::DeleteObjects => {
                 let document = payload.await?.read_document(&request.headers).await?;

@@ -1,5 +1,6 @@
 //! Which part of the bucket belongs to which tenant.
 
+use percent_encoding::percent_decode_str;
 use tenantry_controller::names::is_dns_label;
 
 /// The operator's own objects. No namespace's name begins with a dot, so this is no tenant's.
@@ -37,7 +38,8 @@ pub fn owner(key: &str) -> Option<&str> {
 /// a backslash as a slash, trim spaces from a segment, or decode a key once more than they should.
 pub fn is_canonical(key: &str) -> bool {
     let lower = key.to_ascii_lowercase();
-    let mut segments = key.strip_suffix('/').unwrap_or(key).split('/');
+    let decoded = percent_decode_str(key).decode_utf8_lossy();
+    let mut segments = decoded.strip_suffix('/').unwrap_or(&decoded).split('/');
     key.len() <= MAX_KEY_BYTES
         && !key.contains(|c: char| c.is_control() || c == '\\')
         && !["%2e", "%2f", "%5c", "%25"].iter().any(|escape| lower.contains(escape))

@@ -9,7 +9,7 @@ use quick_xml::escape::unescape;
 use quick_xml::events::Event;
 use quick_xml::{Reader, Writer};
 
-use crate::confine::headers::is_listed;
+use crate::confine::headers::{is_listed, remove_chunked_encoding};
 use crate::confine::{Operation, Scope};
 use crate::error::{Denial, Error};
 
@@ -51,7 +51,9 @@ const PLATFORM_FAULTS: &[&str] = &[
 
 pub(crate) fn headers(from_store: &HeaderMap) -> HeaderMap {
     let passed = from_store.iter().filter(|(name, _)| is_listed(name.as_str(), PASSED_HEADERS));
-    passed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    let mut passed = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
+    remove_chunked_encoding(&mut passed);
+    passed
 }
 
 /// The store's error, with its code and the gateway's own words. `body` is `None` after a HEAD.

@@ -46,7 +46,9 @@ impl Verifier {
         refuse_weak_signatures(request)?;
         let mut request = Request::from_parts(request.clone(), signed_chunks);
         // curl before 8 leaves the header out, and signs an empty payload whatever it uploads.
-        if let Ok(empty) = HeaderValue::try_from(sha256_hex(b"")) {
+        if request.headers().contains_key(AUTHORIZATION)
+            && let Ok(empty) = HeaderValue::try_from(sha256_hex(b""))
+        {
             request.headers_mut().entry(CONTENT_SHA256).or_insert(empty);
         }
         let (sender, verified) = mpsc::channel::<S3Request<Body>>();

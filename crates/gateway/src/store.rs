@@ -1,12 +1,15 @@
 //! The platform's store: where admitted requests go, signed with the platform's key.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use http::header::HOST;
+use http::header::{CONTENT_LENGTH, HOST, SERVER};
+use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use tenantry_controller::{Key, Object};
 use tenantry_net::{BaseUrl, excerpt, http_client_builder, parse_ca, with_causes};
+use tokio::sync::OnceCell;
 use url::{Position, Url};
 
 use crate::config::StoreOptions;
@@ -27,6 +30,7 @@ pub(crate) struct Store {
     access_key: SecretString,
     secret_key: SecretString,
     client: reqwest::Client,
+    is_seaweedfs: OnceCell<bool>,
 }
 
 impl Store {
@@ -68,7 +72,26 @@ impl Store {
             access_key: source.access_key,
             secret_key: source.secret_key,
             client,
+            is_seaweedfs: OnceCell::new(),
         })
+    }
+
+    /// Makes sure that an upload which is cut off stores nothing. SeaweedFS 4.18 replaces the object
+    /// with an empty one if the body is shorter than its Content-Length, and not if it is chunked.
+    /// Other stores require the length.
+    pub(crate) async fn frame_upload(&self, upload: &mut Admitted) -> Result<(), Error> {
+        let is_seaweedfs = self.is_seaweedfs.get_or_try_init(async || {
+            let (method, query, headers) = (Method::HEAD, BTreeMap::new(), HeaderMap::new());
+            let head = Admitted { method, key: None, query, headers, ..upload.clone() };
+            let answer = self.send(&head, None).await?;
+            let server = answer.headers().get(SERVER);
+            Ok::<_, Error>(server.is_some_and(|name| name.as_bytes().starts_with(b"SeaweedFS")))
+        });
+        let is_seaweedfs = *is_seaweedfs.await?;
+        if is_seaweedfs && upload.headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0") {
+            upload.headers.remove(CONTENT_LENGTH);
+        }
+        Ok(())
     }
 
     /// An error of the body's own comes back as it is.

@@ -101,7 +101,9 @@ impl Cache {
                     never = &mut watching => return never,
                     _ = ticks.next() => heartbeat.beat(),
                     Some(batch) = batches.next() => {
-                        batch.into_iter().for_each(|input| self.observe(input));
+                        for input in batch {
+                            self.observe(input);
+                        }
                         has_listed |= self.is_synced();
                         if has_listed {
                             directory.send_replace(self.directory());
@@ -133,7 +135,7 @@ impl Cache {
         match input {
             Input::Namespace(change) => match change.unpack(&mut self.are_namespaces_synced) {
                 Some((key, Some(LiveUid(Some(uid))))) => {
-                    drop(self.namespaces.insert(key.name, uid))
+                    self.namespaces.insert(key.name, uid);
                 }
                 Some((key, _)) => drop(self.namespaces.remove(&key.name)),
                 None => {}
@@ -171,7 +173,7 @@ impl Cache {
             let store = Store::new(&self.options, |name| self.secrets.get(name)?.0.as_ref());
             match &store {
                 Ok(store) => {
-                    tracing::info!(endpoint = %store.endpoint, "the gateway forwards to the store")
+                    tracing::info!(endpoint = %store.endpoint, "the gateway forwards to the store");
                 }
                 Err(problem) => tracing::error!("the gateway cannot forward requests: {problem}"),
             }
@@ -200,7 +202,9 @@ impl Cache {
             };
             tenants.insert(key.access_key.clone(), Arc::new(tenant));
         }
-        earlier.keys().for_each(|namespace| self.metrics.remove_tenant(namespace));
+        for namespace in earlier.keys() {
+            self.metrics.remove_tenant(namespace);
+        }
         let unusable = self.keys.values().filter(|key| key.is_err()).count();
         self.metrics.set_state(store.is_some(), tenants.len(), unusable);
         Directory { tenants, store, is_synced: self.is_synced() }

@@ -1,10 +1,12 @@
 //! A SharedService whose spec has been checked.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::core::{Selector, SelectorExt};
 use tenantry_agent::probe::Protocol;
+use tenantry_controller::ancestry::with_all_ancestors;
 use tenantry_controller::{duration, names};
 use tenantry_net::BaseUrl;
 use tenantry_reach::{Cluster, Target};
@@ -83,11 +85,14 @@ impl Service {
     pub(crate) fn consumers<'w>(&self, world: &'w Cluster) -> Selected<'w> {
         let named = &self.spec.consumers.namespaces;
         let mut selected = Selected::default();
-        for (name, labels) in world.namespace_labels() {
+        let all: BTreeMap<_, _> = world.namespace_labels().collect();
+        for (&name, labels) in &all {
+            let labels =
+                labels.map(|own| with_all_ancestors(own, |name| all.get(name).copied()?));
             let matches = self
                 .selector
                 .as_ref()
-                .map(|selector| labels.map(|labels| selector.matches(labels)));
+                .map(|selector| labels.as_ref().map(|labels| selector.matches(labels)));
             if matches == Some(Some(true)) || named.iter().any(|named| named == name) {
                 selected.present.push(name);
             } else if matches == Some(None) {

@@ -20,7 +20,7 @@ pub struct GatewaySecrets {
     namespace: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct S3Key {
     pub access_key: String,
     pub secret_key: String,
@@ -30,6 +30,12 @@ impl S3Key {
     /// The one that the stores take.
     pub fn of_platform() -> Self {
         Self { access_key: SeaweedFs::ACCESS_KEY.into(), secret_key: SeaweedFs::SECRET_KEY.into() }
+    }
+
+    /// The one that the operator has given to a namespace.
+    pub fn in_namespace(api: &Api, namespace: &str) -> anyhow::Result<Self> {
+        let read = |key| api.secret_value(&format!("{namespace}/cozy-backups-creds"), key);
+        Ok(Self { access_key: read("accessKey")?, secret_key: read("secretKey")? })
     }
 }
 
@@ -52,6 +58,11 @@ impl GatewaySecrets {
             "bucketName": Self::BUCKET,
         }))?;
         Ok(secrets)
+    }
+
+    /// For `--backup-credentials`.
+    pub fn credentials(&self) -> String {
+        format!("{}/{}", self.namespace, Self::PLATFORM)
     }
 
     pub fn set_platform(&self, values: &Value) -> anyhow::Result<()> {
@@ -90,10 +101,10 @@ impl Gateway {
     pub fn start(
         binary: &Path,
         kubeconfig: &Path,
-        secrets: &GatewaySecrets,
+        credentials: &str,
         further_arguments: &[&str],
     ) -> anyhow::Result<Self> {
-        let mut gateway = Self::spawn(binary, kubeconfig, secrets, further_arguments)?;
+        let mut gateway = Self::spawn(binary, kubeconfig, credentials, further_arguments)?;
         gateway.operator.until_ready().map(|()| gateway)
     }
 
@@ -101,7 +112,7 @@ impl Gateway {
     pub fn spawn(
         binary: &Path,
         kubeconfig: &Path,
-        secrets: &GatewaySecrets,
+        credentials: &str,
         further_arguments: &[&str],
     ) -> anyhow::Result<Self> {
         let (authority, tls_port, port) =
@@ -109,7 +120,7 @@ impl Gateway {
         let file = |flag: &str, path: &Path| format!("--gateway-tls-{flag}={}", path.display());
         let arguments = [
             "--enable=gateway",
-            &format!("--backup-credentials={}/{}", secrets.namespace, GatewaySecrets::PLATFORM),
+            &format!("--backup-credentials={credentials}"),
             &format!("--gateway-bind-address=127.0.0.1:{tls_port}"),
             &format!("--gateway-plain-bind-address=127.0.0.1:{port}"),
             &file("cert", &authority.certificate),

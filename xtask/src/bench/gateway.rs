@@ -34,7 +34,7 @@ impl Front {
         secrets.set_platform(&json!({"ca.crt": fs::read_to_string(&authority.ca)?}))?;
         let key = secrets.add_tenant(TENANT)?;
         Ok(Self {
-            gateway: Gateway::start(tenantry, &plane.kubeconfig, &secrets, &[])?,
+            gateway: Gateway::start(tenantry, &plane.kubeconfig, &secrets.credentials(), &[])?,
             key,
             _plane: plane,
         })

@@ -1,4 +1,5 @@
-//! Data is destroyed and comes back; a tenant's path breaks, and it learns why.
+//! Data is destroyed and comes back; a tenant's path breaks, and it learns why; a tenant tries
+//! another's backup; the cluster is lost.
 
 use std::path::Path;
 use std::time::Instant;
@@ -20,8 +21,8 @@ pub(super) fn run(demo: &Platform) -> anyhow::Result<()> {
         None => with_pods(&demo.tenantry),
         Some(reason) => {
             agent_alone(demo)?;
-            println!("Left out, as {reason}: the operator's Jobs, PostgreSQL, the probe and the");
-            println!("fall-back to a second endpoint.");
+            println!("Left out, as {reason}: the operator's Jobs, PostgreSQL, the probe, the");
+            println!("gateway, and the recovery from a lost cluster.");
             Ok(())
         }
     }
@@ -66,6 +67,29 @@ fn with_pods(tenantry: &Path) -> anyhow::Result<()> {
     })?;
     println!("\n  tenant-acme, after {:.0?}: {}", begun.elapsed(), text(&failed["message"]));
     println!("  tenant-root: {}", text(&platform.until_ended(&jobs[1], "Succeeded")?["phase"]));
+
+    let theirs = platform.artifact(etcd, "nightly")?;
+    println!("\nWith the key in its namespace, tenant-acme deletes {}:\n", text(&theirs["uri"]));
+    let answer = platform.request_as(shop.namespace, "DELETE", text(&theirs["uri"]))?;
+    ensure!(answer.contains("AccessDenied"), "the gateway let it: {answer}");
+    println!("  {}\n", answer.lines().last().unwrap_or_default());
+    lost_cluster(platform)
+}
+
+fn lost_cluster(platform: BackupPlatform) -> anyhow::Result<()> {
+    let shop = BackupPlatform::POSTGRES;
+    let platform = step("destroy the cluster, and start an empty one", || platform.lose_cluster())?;
+    println!("\n  $ tenantry backup import -A");
+    Process::output(&mut platform.command("import -A"))?
+        .lines()
+        .for_each(|line| println!("  {line}"));
+    println!();
+    step("restore tenant-acme's database", || {
+        platform.until_ended(&platform.restore(shop, "nightly", "recover")?, "Succeeded")
+    })?;
+    let restored = platform.psql(COUNT)?;
+    ensure!(restored == "5000", "{restored} orders came back");
+    println!("\n  orders: {restored}");
     Ok(())
 }
 

@@ -14,7 +14,7 @@ spec:
   - name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Not served: a job that names it fails."
+        description: Has Percona's operator take a backup.
         properties:
           spec:
             properties:

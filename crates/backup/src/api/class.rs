@@ -55,7 +55,7 @@ impl ClassOptions {
             "timeout" => self.timeout = Some(duration::parse_positive(value)?),
             "jitter" => self.jitter = duration::parse(value)?,
             "compression" => {
-                self.compression = value.parse().map_err(|_| "expected zstd or none")?
+                self.compression = value.parse().map_err(|_| "expected zstd or none")?;
             }
             "encryption" if ["age", "none"].contains(&value) => self.encrypts = value == "age",
             "encryption" => return Err("expected age or none".to_owned()),

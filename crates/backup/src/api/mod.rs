@@ -6,6 +6,7 @@ pub(crate) mod job;
 pub(crate) mod job_state;
 pub(crate) mod keys;
 pub(crate) mod kinds;
+pub(crate) mod passwords;
 pub(crate) mod plan;
 pub(crate) mod reader;
 pub(crate) mod record;

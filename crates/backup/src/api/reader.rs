@@ -9,6 +9,7 @@ use kube::discovery::Scope;
 use tenantry_controller::{ApiError, Key, Need, Object, WatchSpec, Writer, list_in, names};
 use tenantry_paths::{Ca, CaError};
 
+use super::core::Reference;
 use super::reason::{Reason, Result, Stop};
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(20);
@@ -61,6 +62,18 @@ impl<'a> Reader<'a> {
         let served = discover(self.0.client(), group).await;
         let served = served.map_err(|error| unreadable(group, &error))?;
         Ok(served.into_iter().find(|resource| resource.kind == kind))
+    }
+
+    /// `None` also if the cluster does not serve its kind.
+    pub(crate) async fn application(
+        self,
+        namespace: &str,
+        application: &Reference,
+    ) -> Result<Option<Object>> {
+        match self.resource(application.group(), &application.kind).await? {
+            Some(kind) => self.get(kind, namespace, &application.name).await,
+            None => Ok(None),
+        }
     }
 
     pub(crate) async fn ca(self, ca: &Ca) -> Result<String, CaError> {

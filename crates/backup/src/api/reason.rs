@@ -45,6 +45,12 @@ pub(crate) enum Reason {
     SourceSecretMalformed,
     TargetSecretNotOwned,
     EncryptionKeyMissing,
+    NoGateway,
+    ReservedNamespace,
+    EarlierTenant,
+    OwnerUnknown,
+    PlatformKeyFound,
+    KeyChanged,
     PathPending,
     NotAConsumer,
     PathBlocked,
@@ -72,6 +78,9 @@ pub(crate) enum Reason {
     ObjectMissing,
     SizeDiffers,
     ChecksumDiffers,
+    // The catalogue.
+    NotCatalogued,
+    UnusableEntry,
     // Plans.
     InvalidSchedule,
     Scheduled,

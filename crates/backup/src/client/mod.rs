@@ -1,7 +1,10 @@
-//! `tenantry backup`. It only writes and reads objects: the operator does the work, so a terminal
-//! needs neither the bucket's key nor a way to it.
+//! `tenantry backup`. Most commands only write and read objects: the operator does the work, so a
+//! terminal needs neither the bucket's key nor a way to it. An [`Administrator`]'s need both.
 
+mod access;
+mod import;
 mod now;
+mod transfer;
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +14,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tenantry_controller::{ApiError, Key, ListError, Need, Object, WatchSpec, Writer, names};
 
+pub use self::access::{Administrator, Leftovers};
+pub use self::import::Import;
 pub use self::now::Snapshot;
 use crate::api::fields::Fields;
 use crate::api::job::{FAILED, is_final, phase};
@@ -18,6 +23,7 @@ use crate::api::kinds::{BACKUPS, RESTORE_JOBS};
 use crate::api::record::{VERIFY_ANSWER, VERIFY_REQUEST, open_request};
 use crate::api::writes::{create, patch_latest};
 use crate::api::{Phase, Record, Reference};
+use crate::storage::catalogue;
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -52,6 +58,10 @@ pub enum State {
     Restored,
     /// It was taken, and nothing shows that its data is in the bucket.
     Unverified,
+    /// An import found the Backup already there.
+    Present,
+    /// It was passed over, for the row's reason.
+    Skipped,
     Failed,
 }
 
@@ -113,6 +123,8 @@ pub struct Listed {
     /// Null if it is not known.
     pub verified: Option<bool>,
     pub reason: Option<String>,
+    /// Whether the catalogue in the bucket has it.
+    pub catalogued: bool,
 }
 
 /// Which namespaces a command is about.
@@ -166,6 +178,7 @@ impl Client {
                 uri: backup.uri().map(str::to_owned),
                 size_bytes: artifact.size_bytes,
                 checksum: artifact.checksum,
+                catalogued: catalogue::is_current(object, &backup),
                 verified: backup.is_verified(),
                 reason: backup.verification().map(|condition| condition.reason.clone()),
             }

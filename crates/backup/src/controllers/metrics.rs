@@ -2,6 +2,7 @@
 //! a restart loses neither, and one that has never happened is absent, not 0.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use tenantry_controller::{Counters, Gauge, Key, Metrics, Series, names};
 
@@ -13,6 +14,7 @@ pub(super) struct Gauges {
     successes: RefCell<Series<3>>,
     failures: RefCell<Series<4>>,
     missed_slots: RefCell<Series<4>>,
+    uncatalogued: RefCell<Series<1>>,
     jobs: Counters<3>,
     idle: Gauge,
 }
@@ -34,6 +36,11 @@ impl Gauges {
                 "backup_plan_missed_slots",
                 ["tenant", "kind", "application", "plan"],
                 "How many of a Plan's slots have had no job since it was made",
+            )),
+            uncatalogued: RefCell::new(metrics.series(
+                "backup_uncatalogued",
+                ["tenant"],
+                "How many Backups the catalogue in the bucket lacks, so that they would be lost with the cluster",
             )),
             jobs: metrics.labelled(
                 "backup_jobs",
@@ -66,6 +73,12 @@ impl Gauges {
             let ([tenant, kind, name], (reason, time)) = (labels(key, job)?, job.failure?);
             Some(([tenant, kind, name, reason.name().to_owned()], time.as_second()))
         }));
+        let mut uncatalogued = BTreeMap::new();
+        for (key, backup) in &observed.backups {
+            *uncatalogued.entry([key.namespace.to_string()]).or_default() +=
+                i64::from(backup.is_uncatalogued);
+        }
+        self.uncatalogued.borrow_mut().show(uncatalogued);
         self.missed_slots.borrow_mut().show(observed.plans.iter().filter_map(|(key, plan)| {
             let [tenant, kind, name] = labels(key, plan)?;
             Some(([tenant, kind, name, key.name.to_string()], plan.missed_slots?.into()))

@@ -1,6 +1,7 @@
 //! `tenantry run --enable backup`. Watches say which task is due. Each reconcile then reads what it
 //! needs from the API server, decides in functions that do no I/O, and writes.
 
+mod catalogue;
 mod credentials;
 mod helm_release;
 mod jobs;
@@ -8,7 +9,7 @@ mod plan;
 mod retention;
 mod verification;
 
-mod backup_data;
+mod key_state;
 mod leases;
 mod metrics;
 mod observed;
@@ -27,6 +28,7 @@ use tenantry_controller::condition::whole_seconds;
 use tenantry_controller::{Context, Controller, Outcome, WorkQueue, every};
 use tenantry_paths::Surveys;
 
+use self::key_state::KeyState;
 use self::metrics::Gauges;
 use self::observed::Observed;
 use self::reconciler::{Reconciler, Requeue};
@@ -55,6 +57,7 @@ pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>)
         stream::once(async { Input::Started }).boxed(),
         observed::watches(&context.watcher, &settings).map(Input::Observed).boxed(),
         application_watches.flatten_unordered(None).map(Input::Observed).boxed(),
+        credentials::watches(&context.watcher, &settings).map(Input::Credentials).boxed(),
         new_surveys.boxed(),
         every(METRICS_PERIOD).map(|()| Input::Tick).boxed(),
     ]);
@@ -64,6 +67,8 @@ pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>)
         platform: Platform { api, settings: &settings, surveys: surveys.as_ref() },
         observed: RefCell::new(Observed::new(&settings)),
         gauges: Gauges::new(&context.metrics),
+        key_holders: RefCell::default(),
+        key_state: KeyState::new(&context.metrics),
         job_locks: jobs::Locks::default(),
         checksum_reads: RefCell::default(),
         new_watches,
@@ -71,10 +76,10 @@ pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>)
     context.run(&backups, inputs).await
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every input is a watch event")]
 enum Input {
     Started,
     Observed(observed::Input),
+    Credentials(credentials::Input),
     Surveyed,
     Tick,
 }
@@ -84,6 +89,8 @@ struct Backups<'a> {
     platform: Platform<'a>,
     observed: RefCell<Observed>,
     gauges: Gauges,
+    key_holders: RefCell<credentials::Holders>,
+    key_state: KeyState,
     job_locks: jobs::Locks,
     checksum_reads: RefCell<HashMap<Task, ChecksumRead>>,
     new_watches: mpsc::UnboundedSender<BoxStream<'static, observed::Input>>,
@@ -105,6 +112,9 @@ impl Controller for Backups<'_> {
             match input {
                 Input::Started => queue.extend(observed.copies_to_keep()),
                 Input::Observed(input) => queue.extend(observed.apply(input)),
+                Input::Credentials(input) => {
+                    queue.extend(self.key_holders.borrow_mut().apply(input));
+                }
                 Input::Surveyed => {
                     queue.extend(
                         observed.resurvey(|namespace| self.platform.paths(namespace, None)),
@@ -129,6 +139,7 @@ impl Controller for Backups<'_> {
             api: self.platform.api,
             platform: self.platform,
             context: self.context,
+            key_state: &self.key_state,
             now: whole_seconds(Timestamp::now()),
             checksum_read: self.checksum_reads.borrow_mut().remove(task).unwrap_or_default(),
         };
@@ -163,8 +174,14 @@ impl Backups<'_> {
                 let needed_by = self.observed.borrow().needing_copy(namespace);
                 Box::pin(credentials::reconcile(cx, namespace, needed_by)).await
             }
+            Task::Owner(namespace) => Box::pin(credentials::check_owner(cx, namespace)).await,
             Task::Verification(key) => Box::pin(verification::reconcile(cx, key)).await,
-            Task::Retention(namespace) => Box::pin(retention::reconcile(cx, namespace)).await,
+            // One task, so that an entry which retention removes is not written again meanwhile.
+            Task::Retention(namespace) => {
+                let catalogued = Box::pin(catalogue::reconcile(cx, namespace)).await?;
+                let pruned = Box::pin(retention::reconcile(cx, namespace)).await?;
+                Ok(catalogued.into_iter().chain(pruned).min())
+            }
             Task::Discovery => {
                 Box::pin(self.watch_applications()).await;
                 Ok(Some(DISCOVERY_PERIOD))

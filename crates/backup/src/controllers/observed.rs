@@ -18,7 +18,7 @@ use crate::api::kinds::{BACKUPS, CLASSES, HELM_RELEASES, LEASES, PLANS, SECRETS}
 use crate::api::plan::PlanState;
 use crate::api::{Reason, Record, Reference, class};
 use crate::settings::Settings;
-use crate::storage::source;
+use crate::storage::{catalogue, own_source, source};
 
 pub(super) enum Input {
     Job(Mode, Change<Summary>),
@@ -39,6 +39,8 @@ pub(super) struct Summary {
     pub application: Option<Reference>,
     /// Of a Backup that is good.
     pub taken_at: Option<Timestamp>,
+    /// A Backup that the catalogue should have, and has not.
+    pub is_uncatalogued: bool,
     pub failure: Option<(Reason, Timestamp)>,
     pub missed_slots: Option<u32>,
     plan: Option<Arc<str>>,
@@ -58,6 +60,8 @@ impl Reduce for Summary {
             taken_at: object
                 .time("/spec/takenAt")
                 .filter(|_| Record::of(&object).is_ok_and(|backup| backup.is_good())),
+            is_uncatalogued: super::catalogue::to_keep(&object)
+                .is_some_and(|backup| !catalogue::is_current(&object, &backup)),
             failure: failed.zip(object.time("/status/completedAt")),
             missed_slots: PlanState::of(&object).map(|state| state.missed),
             plan: object.text("/spec/planRef/name").map(Arc::from),
@@ -120,7 +124,7 @@ pub(super) fn watches(watcher: &Watcher, settings: &Settings) -> SelectAll<Strea
         let beside = format!("metadata.namespace={}", secret.namespace);
         let shared = with_fields(&SECRETS, format!("{beside},metadata.name={}", secret.name));
         let own = WatchSpec {
-            label_selector: Some(source::OWN_SOURCE.to_owned()),
+            label_selector: Some(own_source::LABEL.to_owned()),
             ..with_fields(&SECRETS, beside)
         };
         let copies = with_fields(&SECRETS, format!("metadata.name={}", source::COPY));

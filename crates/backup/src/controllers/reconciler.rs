@@ -7,6 +7,7 @@ use kube::core::ApiResource;
 use serde_json::json;
 use tenantry_controller::{Context, Event, Object, Retry, Subject, Write};
 
+use super::key_state::KeyState;
 use crate::api::kinds::APPLICATION_GROUP;
 use crate::api::writes::patch;
 use crate::api::{Cause, Reader, Result, Stop, WriteError};
@@ -22,6 +23,7 @@ pub(super) struct Reconciler<'a> {
     pub api: Reader<'a>,
     pub platform: Platform<'a>,
     pub context: &'a Context,
+    pub key_state: &'a KeyState,
     /// In whole seconds, as the API server stores times.
     pub now: Timestamp,
     /// Kept for the next reconcile of the same task.
@@ -63,6 +65,25 @@ impl Reconciler<'_> {
             }
             sent => sent.map_err(|error| Stop::Write(WriteError::new(write, &error))),
         }
+    }
+
+    /// Writes or deletes an object in the bucket, unless this is a dry run or the Lease is lost.
+    pub(super) async fn change_bucket(
+        &self,
+        verb: &str,
+        key: &str,
+        request: impl Future<Output = Result<(), Cause>>,
+    ) -> Result<()> {
+        if self.context.writer.is_dry_run() {
+            tracing::info!(key, "dry run: would {verb}");
+            return Ok(());
+        }
+        // The part's own fence is checked only between polls, and this cannot be undone.
+        self.context.fence.guard(request).await.map_err(|cause| {
+            Stop::Write(WriteError { cause, retry: Retry::Later, is_invalid: false })
+        })?;
+        tracing::debug!(verb, key, "changed the bucket");
+        Ok(())
     }
 
     /// Sends an Event.

@@ -16,9 +16,11 @@ pub(super) enum Task {
     HelmRelease(Key),
     /// A namespace's copy of the credentials.
     Credentials(Arc<str>),
+    /// The record in the bucket of who owns a namespace's prefixes.
+    Owner(Arc<str>),
     /// A Backup's data.
     Verification(Key),
-    /// A namespace's Backups.
+    /// A namespace's Backups: their entries in the catalogue, and their expiry.
     Retention(Arc<str>),
     /// Finds the kinds of application that are served, and watches them.
     Discovery,
@@ -31,7 +33,9 @@ impl QueueKey for Task {
         match self {
             Self::Job(_, key) | Self::Plan(key) | Self::HelmRelease(key) => &key.namespace,
             Self::Credentials(namespace) => namespace,
-            Self::Verification(_) | Self::Retention(_) | Self::Discovery => &BACKGROUND,
+            Self::Owner(_) | Self::Verification(_) | Self::Retention(_) | Self::Discovery => {
+                &BACKGROUND
+            }
         }
     }
 }

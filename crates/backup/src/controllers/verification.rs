@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use serde_json::json;
 use tenantry_controller::{Key, Object, Write, condition};
 
-use super::backup_data::BackupData;
 use super::reconciler::{Reconciler, Requeue};
 use crate::api::fields::elapsed;
 use crate::api::kinds::BACKUPS;
 use crate::api::record::{READY, VERIFIED, VERIFY_ANSWER, open_request};
 use crate::api::writes::patch;
 use crate::api::{Condition, Reason, Record, Result, Stop};
+use crate::backup_data::BackupData;
 use crate::drivers;
 use crate::storage::{Depth, Verification};
 
@@ -38,7 +38,7 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
     let depth = if request.is_some() { Depth::Content(&cx.checksum_read) } else { Depth::Presence };
     let verification = match drivers::of(&backup.spec.strategy_ref) {
         Ok(Some(driver)) => {
-            let data = BackupData::open(cx, driver, &backup).await?;
+            let data = BackupData::open(cx.platform, driver, &backup).await?;
             match data.find(cx.api, &mut backup).await {
                 Ok(()) => data.verify(&backup, depth).await?,
                 Err(Stop::Fail(cause)) => Verification { is_intact: Some(false), cause },

@@ -39,9 +39,9 @@ const BEGIN_WAL: &str = "cnpg.io/begin-wal";
 const MAJOR: &str = "cnpg.io/major-version";
 
 static STRATEGIES: Kind = Kind::new(|| kinds::strategy("CNPG", "cnpgs"));
-static CLUSTERS: Kind = Kind::new(|| kinds::kind(VERSION, "Cluster", "clusters"));
+pub(super) static CLUSTERS: Kind = Kind::new(|| kinds::kind(VERSION, "Cluster", "clusters"));
 static BACKUPS: Kind = Kind::new(|| kinds::kind(VERSION, "Backup", "backups"));
-static STORES: Kind =
+pub(super) static STORES: Kind =
     Kind::new(|| kinds::kind("barmancloud.cnpg.io/v1", "ObjectStore", "objectstores"));
 
 static INFO: Info = Info {
@@ -115,6 +115,11 @@ impl Driver for Cnpg {
             None => (archive.join("base")?, Layout::Folder { root: "" }),
         };
         Ok(Some(Location { bucket: Some(bucket), key, layout }))
+    }
+
+    fn data(&self, backup: &Record, location: &Location) -> Result<Vec<String>> {
+        let wals = archive(backup)?.map(|(_, _, archive)| format!("{}wals/", archive.as_folder()));
+        Ok([location.extent()].into_iter().chain(wals).collect())
     }
 
     fn selection(&self, _: &Object, backup: &Record, options: &RestoreOptions) -> Selection {
@@ -302,7 +307,7 @@ fn recovery_spec(job: &JobInputs<'_>, backup: &Record, source: &str, from: &str)
     spec
 }
 
-fn plugin(cluster: &Object) -> Option<&Value> {
+pub(super) fn plugin(cluster: &Object) -> Option<&Value> {
     cluster.items("/spec/plugins").iter().find(|plugin| plugin["name"] == PLUGIN)
 }
 

@@ -35,6 +35,11 @@ pub(crate) trait Driver: Sync {
         Location::of_artifact(backup)
     }
 
+    /// All that a restore reads, given the Backup's location: keys, and folders with their slash.
+    fn data(&self, _: &Record, location: &Location) -> Result<Vec<String>> {
+        Ok(vec![location.extent()])
+    }
+
     /// Which copy a restore of this Backup would load.
     fn selection(&self, _strategy: &Object, _backup: &Record, _: &RestoreOptions) -> Selection {
         Selection::Exact

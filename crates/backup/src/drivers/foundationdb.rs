@@ -144,6 +144,11 @@ impl Driver for FoundationDb {
         }))
     }
 
+    /// FoundationDB finds a backup by an object of its name in `backups/`.
+    fn data(&self, _: &Record, location: &Location) -> Result<Vec<String>> {
+        Ok(vec![location.extent(), format!("backups/{}", location.key.as_str())])
+    }
+
     fn restorer(&self) -> Restorer<'_> {
         Restorer::Child(self)
     }

@@ -24,7 +24,7 @@ use crate::storage::route::Uploader;
 use crate::storage::{Bucket, SecretKey};
 
 /// On a strategy, it names the container that runs `tenantry agent`.
-const AGENT: &str = "tenantry.io/agent-container";
+pub(crate) const AGENT: &str = "tenantry.io/agent-container";
 /// On a batch Job, the URI that its agent must report.
 const EXPECTED: &str = "tenantry.io/expected-uri";
 

@@ -12,6 +12,8 @@ mod job;
 mod mariadb;
 mod mongodb;
 
+pub(crate) mod archiving;
+
 mod driver;
 mod inputs;
 #[cfg(test)]
@@ -22,7 +24,7 @@ pub(crate) use self::driver::{
     Selection, StorageIn, Targets,
 };
 pub(crate) use self::inputs::JobInputs;
-pub(crate) use self::job::runs_agent;
+pub(crate) use self::job::{AGENT, runs_agent};
 use crate::api::kinds::STRATEGY_GROUP;
 use crate::api::{Reason, Reference, Result};
 

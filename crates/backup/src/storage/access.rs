@@ -19,6 +19,8 @@ pub(crate) struct Access {
     pub region: Option<String>,
     pub access_key: SecretString,
     pub secret_key: SecretString,
+    /// The key is the platform's, which opens every tenant's prefixes.
+    pub is_shared: bool,
 }
 
 impl PartialEq for Access {
@@ -35,23 +37,26 @@ impl Access {
         namespace: &str,
         mut destination: Destination,
     ) -> Result<Option<Self>> {
-        let (source, mut addresses) = if destination.is_platform_bucket() {
-            (Source::read(platform, namespace).await?, route::all(platform).await?)
+        let source = if destination.is_platform_bucket() {
+            Source::read(platform, namespace).await?
         } else {
-            (None, Vec::new())
+            None
         };
         let written = destination.address.take();
-        let keys = if let Some(source) = source {
-            if addresses.is_empty() {
-                let urls =
-                    source.endpoint.clone().into_iter().chain(written.map(|address| address.url));
-                addresses.extend(urls.map(|url| Address { url, ca: source.ca.clone() }));
-            }
-            destination.apply_source(&source);
-            Some((source.access_key, source.secret_key))
+        let mut addresses = Vec::new();
+        let keys = if let Some(source) = &source {
+            // The store's, as the gateway does not take this key.
+            addresses.extend(source.addresses());
+            let written = written.filter(|_| addresses.is_empty());
+            addresses.extend(written.map(|address| Address { ca: source.ca.clone(), ..address }));
+            destination.apply_source(source);
+            Some((source.access_key.clone(), source.secret_key.clone()))
         } else {
             // This is the key that the tenant's own pod uses, so it opens nothing new to the tenant.
             let read = |key| secret_text(platform.api, namespace, key);
+            if destination.is_platform_bucket() {
+                addresses = route::of_service(platform).await?;
+            }
             if addresses.is_empty() {
                 let ca = read(destination.ca.as_ref()).await?;
                 addresses.extend(written.map(|address| Address { ca, ..address }));
@@ -67,7 +72,21 @@ impl Access {
             region: destination.region,
             access_key,
             secret_key,
+            is_shared: source.is_some_and(|source| !source.is_own),
         }))
+    }
+
+    /// A bucket in a source's store. `None` if the source names no endpoint.
+    pub(crate) fn to(source: &Source, bucket: &str) -> Option<Self> {
+        let addresses: Vec<_> = source.addresses().collect();
+        (!addresses.is_empty()).then(|| Self {
+            addresses,
+            bucket: bucket.to_owned(),
+            region: source.region.clone(),
+            access_key: source.access_key.clone(),
+            secret_key: source.secret_key.clone(),
+            is_shared: !source.is_own,
+        })
     }
 }
 

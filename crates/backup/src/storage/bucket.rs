@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
+use tenantry_gateway::prefixes::OPERATOR_PREFIX;
 use tenantry_net::s3::{self, Store, StoreError};
 use tenantry_net::with_causes;
 use tokio::task::JoinSet;
@@ -11,10 +13,13 @@ use tokio::time::timeout;
 
 use super::access::Access;
 use crate::api::keys::ObjectKey;
-use crate::api::{Cause, Reason, Result};
+use crate::api::{Cause, Reason, Result, Stop};
 
 const RETRIES: usize = 1;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+/// Short, as a tenant's credentials and the end of its job wait for it.
+const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DELETES_AT_ONCE: usize = 16;
 const CHECKSUM_TIMEOUT: Duration = Duration::from_hours(6);
 /// How long a reconcile waits for a checksum before it leaves the read to go on in the background.
 const CHECKSUM_WAIT: Duration = Duration::from_secs(2);
@@ -55,6 +60,9 @@ impl Bucket {
                 "the operator has not been given the bucket's endpoint, name and key".to_owned()
             }),
             Err(stop) if stop.is_api_error() => return Err(stop),
+            Err(Stop::Wait(cause)) if cause.reason == Reason::StoreUnreachable => {
+                return Ok(Self(Err(cause)));
+            }
             Err(stop) => Err(stop.into_cause().message),
         };
         Ok(Self(access.map_err(|message| Reason::StoreNotConfigured.because(message))))
@@ -85,7 +93,7 @@ impl Bucket {
         let request = |store: Store| async move { store.delete(key.as_str()).await };
         // S3 confirms the deletion of a key that it does not have, so "not found" is about the bucket.
         let deleted = send(self.access()?, REQUEST_TIMEOUT, request).await?;
-        deleted.ok_or_else(|| unreachable("it was not found"))
+        deleted.ok_or_else(no_bucket)
     }
 
     pub(crate) fn access(&self) -> Result<&Access, Cause> {
@@ -129,6 +137,43 @@ impl Bucket {
             }
         }
     }
+}
+
+/// Requests for keys that no Backup has supplied: the operator's own records, and whole prefixes.
+impl Access {
+    /// `None` if there is no such object.
+    pub(super) async fn get(&self, key: &str, max_bytes: usize) -> Answer<Vec<u8>> {
+        send(self, RECORD_TIMEOUT, |store| async move { store.read(key, max_bytes).await }).await
+    }
+
+    pub(super) async fn put(&self, key: &str, content: &[u8]) -> Result<(), Cause> {
+        let request = |store: Store| async move { store.put(key, content.to_vec()).await };
+        send(self, RECORD_TIMEOUT, request).await?.ok_or_else(no_bucket)
+    }
+
+    /// The key and size of each object below a folder.
+    pub(crate) async fn objects(&self, folder: &str) -> Result<Vec<(String, u64)>, Cause> {
+        let store = self.connect().await?;
+        store.keys(folder).await.map_err(|error| unreachable(&error.to_string()))
+    }
+
+    pub(crate) async fn delete(&self, keys: &[String]) -> Result<(), Cause> {
+        let store = self.connect().await?;
+        let deletes = stream::iter(keys).map(|key| store.delete(key));
+        let result = deletes.buffer_unordered(MAX_DELETES_AT_ONCE).try_collect::<()>().await;
+        result.map_err(|error| unreachable(&error.to_string()))
+    }
+
+    /// A client for the first endpoint that answers, for work that may take long.
+    pub(crate) async fn connect(&self) -> Result<Store, Cause> {
+        let request =
+            |store: Store| async move { store.names(OPERATOR_PREFIX).await.map(|_| store) };
+        send(self, RECORD_TIMEOUT, request).await?.ok_or_else(no_bucket)
+    }
+}
+
+fn no_bucket() -> Cause {
+    unreachable("it was not found")
 }
 
 async fn read_whole(access: Access, key: String) -> Answer<ObjectInfo> {

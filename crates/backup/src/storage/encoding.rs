@@ -34,6 +34,8 @@ pub(crate) struct ObjectEncoding {
     pub variables: Vec<(&'static str, String)>,
     /// For the Backup's `driverMetadata`.
     pub metadata: Vec<(&'static str, String)>,
+    /// In a backup, the keys that the object is encrypted to.
+    pub recipients: Vec<Recipient>,
     /// In a backup, the tenant's key and a name for its Secret.
     pub tenant_key: Option<(String, Identity)>,
     /// In a restore or a drill, the key that opens the object.
@@ -63,6 +65,7 @@ impl ObjectEncoding {
         let tenant_key =
             platform_key.derive(&format!("tenant {namespace} {}", tenant.metadata.uid));
         let keys = [&platform_key, &tenant_key, &object_key(&platform_key, key)];
+        encoding.recipients = keys.map(Identity::recipient).into();
         let recipients = keys.map(|key| key.recipient().to_string());
 
         let secret = format!("tenantry-backup-key-{:.8}", names::hash(&recipients[1]));

@@ -3,8 +3,13 @@
 //! A Backup only says which object. The endpoint, the bucket and the key come from what
 //! administrators write: flags, strategies, the SharedService and the source Secret.
 
+pub(crate) mod catalogue;
 pub(crate) mod encoding;
 pub(crate) mod endpoint;
+pub(crate) mod gateway_keys;
+pub(crate) mod own_source;
+pub(crate) mod owner;
+pub(crate) mod ownership;
 pub(crate) mod route;
 pub(crate) mod source;
 
@@ -13,6 +18,7 @@ mod bucket;
 mod destination;
 mod platform;
 mod verify;
+mod versioned;
 
 pub(crate) use self::access::Access;
 pub(crate) use self::bucket::{Bucket, ChecksumRead};

@@ -1,15 +1,14 @@
-//! Which of the SharedService's endpoints a tenant's uploader gets.
+//! Which of the gateway's endpoints a tenant's uploader gets.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tenantry_net::BaseUrl;
-use tenantry_paths::{
-    self as paths, CaError, Endpoint, Path, SharedServiceSpec, Tenant, Unavailable,
-};
+use tenantry_paths::{self as paths, Endpoint, Path, SharedServiceSpec, Tenant, Unavailable};
 
-use super::endpoint::{Address, host, url};
+use super::endpoint::{Address, url};
 use super::platform::Platform;
+use super::source::Source;
 use crate::api::kinds::SHARED_SERVICES;
 use crate::api::{Cause, Reader, Reason, Result, Stop};
 
@@ -26,48 +25,108 @@ pub(crate) struct Uploader {
     pub takes_ca: bool,
 }
 
-/// The endpoint for a namespace's copy of the credentials, which sidecars read.
-pub(crate) enum SidecarRoute {
-    /// There is no SharedService to choose one.
-    NoService,
-    Chosen {
-        /// Without its scheme.
-        endpoint: String,
-        /// For whichever uploader is given an endpoint with a private CA.
-        ca: Option<String>,
-        /// No path is known to work.
-        is_guess: bool,
-    },
-    Pending(Cause),
-    NotAConsumer(Cause),
+/// How a namespace reaches the gateway.
+#[derive(Clone, Debug)]
+pub(crate) struct Route {
+    /// Those that work, in order of preference. Never empty.
+    pub offered: Vec<Address>,
+    /// Those that do not.
+    pub others: Vec<Address>,
+    /// It is not known which work.
+    pub is_guess: bool,
+    /// The SharedService has chosen, and a job asks it again.
+    pub is_surveyed: bool,
 }
 
-pub(crate) async fn for_sidecars(platform: Platform<'_>, namespace: &str) -> Result<SidecarRoute> {
-    if platform.settings.service.is_none() {
-        return Ok(SidecarRoute::NoService);
-    }
-    let pending = |message: String| Ok(SidecarRoute::Pending(Reason::PathPending.because(message)));
-    let tenant = match platform.paths(namespace, None) {
-        Ok(tenant) => tenant,
-        Err(Unavailable::NotAConsumer) => {
-            return Ok(SidecarRoute::NotAConsumer(no_consumer(platform, namespace)));
-        }
-        Err(other) => return pending(other.to_string()),
-    };
-    let (usable, all) = (usable(&tenant), tenant.paths().iter().collect::<Vec<_>>());
-    let offered = if usable.is_empty() { &all } else { &usable };
-    let chosen = offered.iter().find(|path| path.endpoint.ca.is_none()).unwrap_or(&offered[0]);
-    let ca = match usable.iter().chain(&all).find_map(|path| path.endpoint.ca.as_ref()) {
-        Some(ca) => match platform.api.ca(ca).await {
-            Err(error) if chosen.endpoint.ca.is_some() || matches!(error, CaError::Api(_)) => {
-                return pending(error.to_string());
+impl Route {
+    /// Fails if there is no gateway. `store` is the platform's source.
+    pub(crate) async fn find(
+        platform: Platform<'_>,
+        namespace: &str,
+        store: &Source,
+    ) -> Result<Self> {
+        if platform.settings.service.is_some() {
+            let tenant = platform.paths(namespace, None);
+            let tenant = tenant.map_err(|error| Reason::PathPending.wait(error.to_string()))?;
+            if let Some(route) = Self::surveyed(platform, &tenant, store).await? {
+                return Ok(route);
             }
-            pem => pem.ok(),
-        },
-        None => None,
-    };
-    let is_guess = usable.is_empty() || tenant.awaits_probe();
-    Ok(SidecarRoute::Chosen { endpoint: host(&s3_url(&chosen.endpoint)?), ca, is_guess })
+        }
+        let offered = of_flags(platform).await?;
+        if offered.is_empty() {
+            return Err(Reason::NoGateway.fail(
+                "there is no backup gateway, and the platform's key is given to no tenant. An \
+                 administrator must run `tenantry run --enable gateway` and set --gateway-url (or \
+                 list the gateway in the SharedService of --backup-service), or give this \
+                 namespace a source Secret of its own, labelled tenantry.io/backup-credentials-for",
+            ));
+        }
+        Ok(Self { offered, others: Vec::new(), is_guess: false, is_surveyed: false })
+    }
+
+    /// `None` if the SharedService lists only the store.
+    async fn surveyed(
+        platform: Platform<'_>,
+        tenant: &Tenant,
+        store: &Source,
+    ) -> Result<Option<Self>> {
+        let all = candidates(tenant, Some(store));
+        let usable = usable(tenant, Some(store));
+        let is_guess = usable.is_empty() || tenant.awaits_probe();
+        let mut route =
+            Self { offered: Vec::new(), others: Vec::new(), is_guess, is_surveyed: true };
+        let is_other = |path: &&&Path| usable.iter().all(|usable| usable.endpoint != path.endpoint);
+        let mut without_ca = None;
+        for (index, path) in usable.iter().chain(all.iter().filter(is_other)).enumerate() {
+            match address(platform.api, &path.endpoint).await {
+                Ok(address) if index < usable.len() => route.offered.push(address),
+                Ok(address) => route.others.push(address),
+                Err(stop) => without_ca = Some(stop),
+            }
+        }
+        route.is_guess |= without_ca.is_some();
+        if route.offered.is_empty() {
+            route.offered = std::mem::take(&mut route.others);
+        }
+        if route.offered.is_empty() { without_ca.map_or(Ok(None), Err) } else { Ok(Some(route)) }
+    }
+
+    /// The first that needs no private CA.
+    pub(crate) fn without_ca(&self) -> Option<&Address> {
+        self.offered.iter().find(|address| address.ca.is_none())
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Address> {
+        self.offered.iter().chain(&self.others)
+    }
+
+    /// For a route that the flags give.
+    pub(crate) fn for_uploader(&self, uploader: Uploader) -> Result<&Address> {
+        let first = if uploader.takes_ca { self.offered.first() } else { self.without_ca() };
+        first.ok_or_else(|| {
+            Reason::NoUsableEndpoint.fail(format!(
+                "the backup gateway has a private CA, and {} takes none. An administrator must \
+                 set --gateway-public-url",
+                uploader.name
+            ))
+        })
+    }
+}
+
+/// Fails only when a survey shows that the namespace is no consumer: none is not an answer.
+pub(crate) fn require_consumer(platform: Platform<'_>, namespace: &str) -> Result<()> {
+    match platform.paths(namespace, None) {
+        Err(Unavailable::NotAConsumer) => Err(Stop::Fail(no_consumer(platform, namespace))),
+        _ => Ok(()),
+    }
+}
+
+async fn of_flags(platform: Platform<'_>) -> Result<Vec<Address>> {
+    let settings = platform.settings;
+    let ca = platform.ca_in(settings.gateway_ca.as_ref()).await?;
+    let first = settings.gateway_url.clone().map(|url| Address { url, ca });
+    let second = settings.gateway_public_url.clone().map(|url| Address { url, ca: None });
+    Ok(first.into_iter().chain(second).collect())
 }
 
 /// A namespace's paths, for a job that has waited this long.
@@ -91,8 +150,13 @@ pub(crate) fn paths_for_job(
 }
 
 /// The first endpoint that works and that the uploader can use.
-pub(crate) fn choose(tenant: &Tenant, uploader: Uploader, waited: Duration) -> Result<&Endpoint> {
-    let (usable, name) = (usable(tenant), uploader.name);
+pub(crate) fn choose<'a>(
+    tenant: &'a Tenant,
+    store: Option<&Source>,
+    uploader: Uploader,
+    waited: Duration,
+) -> Result<&'a Endpoint> {
+    let (usable, name) = (usable(tenant, store), uploader.name);
     let chosen = usable.iter().find(|path| suits(path, uploader));
     let is_opening = tenant.paths().iter().any(|path| path.cause == paths::Cause::Opening);
     if is_opening && waited < MAX_PATH_WAIT && !chosen.is_some_and(|path| path.state.works()) {
@@ -102,7 +166,9 @@ pub(crate) fn choose(tenant: &Tenant, uploader: Uploader, waited: Duration) -> R
         return Ok(&path.endpoint);
     }
     let cause = if usable.is_empty() {
-        let obstacles: Vec<_> = tenant.paths().iter().enumerate().map(obstacle).collect();
+        let paths = tenant.paths().iter().enumerate();
+        let obstacles: Vec<_> =
+            paths.filter(|(_, path)| !is_store(path, store)).map(obstacle).collect();
         let obstacles = obstacles.join("; ");
         Reason::PathBlocked.because(format!(
             "{name} cannot reach the backup store, so nothing was started: {obstacles}"
@@ -133,7 +199,7 @@ pub(crate) fn advice(tenant: &Tenant, uploader: Uploader, namespace: &str) -> St
 }
 
 /// The SharedService's endpoints, for the operator itself, which no tenant's policy binds.
-pub(super) async fn all(platform: Platform<'_>) -> Result<Vec<Address>> {
+pub(super) async fn of_service(platform: Platform<'_>) -> Result<Vec<Address>> {
     let Some(name) = &platform.settings.service else { return Ok(Vec::new()) };
     let service = platform.api.get(&SHARED_SERVICES, "", name).await?;
     let spec = service.and_then(|service| service.decode::<SharedServiceSpec>("spec").ok());
@@ -158,10 +224,21 @@ fn suits(path: &Path, uploader: Uploader) -> bool {
     uploader.takes_ca || path.endpoint.ca.is_none()
 }
 
+/// A SharedService may list the store itself, which takes no key of the gateway's.
+fn is_store(path: &Path, store: Option<&Source>) -> bool {
+    let listed = url(&path.endpoint.url, true);
+    store.into_iter().flat_map(Source::addresses).any(|address| Some(address.url) == listed)
+}
+
+fn candidates<'a>(tenant: &'a Tenant, store: Option<&Source>) -> Vec<&'a Path> {
+    tenant.paths().iter().filter(|path| !is_store(path, store)).collect()
+}
+
 /// The paths that work, then those that policy does not settle: they are not known to fail.
-fn usable(tenant: &Tenant) -> Vec<&Path> {
+fn usable<'a>(tenant: &'a Tenant, store: Option<&Source>) -> Vec<&'a Path> {
     let is_unsure = |path: &&Path| path.cause == paths::Cause::Unsure && path.fault().is_none();
-    tenant.working().chain(tenant.paths().iter().filter(is_unsure)).collect()
+    let paths = tenant.working().chain(tenant.paths().iter().filter(is_unsure));
+    paths.filter(|path| !is_store(path, store)).collect()
 }
 
 fn no_consumer(platform: Platform<'_>, namespace: &str) -> Cause {

@@ -40,6 +40,16 @@ impl Location {
         matches!(self.layout, Layout::Object { .. })
     }
 
+    /// The one object, or the folder with its final slash.
+    pub(crate) fn extent(&self) -> String {
+        let key = self.key.as_str();
+        match self.layout {
+            Layout::Object { .. } => key.to_owned(),
+            Layout::Marker => key.trim_end_matches(|character| character != '/').to_owned(),
+            Layout::Folder { root } => format!("{root}{key}/"),
+        }
+    }
+
     /// Fails if it names another bucket than this one.
     pub(crate) fn within(self, bucket: &Bucket) -> Result<Self> {
         match (&self.bucket, bucket.name()) {

@@ -78,18 +78,20 @@ pub(super) fn admit(headers: &HeaderMap) -> Result<HeaderMap, Error> {
     if passed.get_all(CONTENT_TYPE).iter().any(is_form) {
         passed.remove(CONTENT_TYPE);
     }
-    // A store that does not know this encoding would keep it as the object's.
-    passed.remove(CONTENT_ENCODING);
+    remove_chunked_encoding(&mut passed);
+    Ok(passed)
+}
+
+/// It describes one request's framing, but some stores keep it as the object's encoding.
+pub(crate) fn remove_chunked_encoding(headers: &mut HeaderMap) {
     let encodings =
         headers.get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
     let encodings = encodings.flat_map(|list| list.split(',')).map(str::trim);
     let encodings: Vec<_> = encodings.filter(|name| !matches!(*name, "aws-chunked" | "")).collect();
-    if let Some(value) =
-        HeaderValue::try_from(encodings.join(",")).ok().filter(|value| !value.is_empty())
-    {
-        passed.insert(CONTENT_ENCODING, value);
-    }
-    Ok(passed)
+    match HeaderValue::try_from(encodings.join(",")).ok().filter(|value| !value.is_empty()) {
+        Some(value) => headers.insert(CONTENT_ENCODING, value),
+        None => headers.remove(CONTENT_ENCODING),
+    };
 }
 
 pub(crate) fn is_form(content_type: &HeaderValue) -> bool {

@@ -81,6 +81,13 @@ pub(crate) fn admit(scope: &Scope, request: &Parts) -> Result<Admitted, Error> {
         check_parameter(scope, name, value)?;
     }
     if let Some(key) = &key {
+        if operation == Operation::HeadObject
+            && scope.shows(&format!("{key}/"))
+            && !scope.shows(key)
+        {
+            // rclone asks whether `shop` is an object before it takes it for the folder `shop/`.
+            return Err(Error::new(StatusCode::NOT_FOUND, "NoSuchKey", "that is a folder"));
+        }
         scope.check_key(key, operation.mode())?;
     }
     if let Some(page_size) = operation.page_size_parameter() {

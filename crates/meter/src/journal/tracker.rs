@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use tenantry_controller::ancestry::ancestor;
 use tenantry_controller::{Change, Key, Labels, Object, Reduce};
 use tenantry_ledger::{Event, GapReason, ObjectState};
 
@@ -185,13 +186,6 @@ impl Membership {
     fn ancestry(&self, tenant: &Arc<str>) -> Event {
         Event::Ancestry { tenant: tenant.clone(), ancestors: self.ancestors.clone() }
     }
-}
-
-/// Cozystack and the Hierarchical Namespace Controller each label a namespace with its ancestors.
-fn ancestor(label: &str) -> Option<&str> {
-    label
-        .strip_prefix("tenant.cozystack.io/")
-        .or_else(|| label.strip_suffix(".tree.hnc.x-k8s.io/depth"))
 }
 
 fn summary(state: &ObjectState) -> (Arc<str>, u64) {

@@ -191,8 +191,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         }
         Args::Probe { request, common } => {
             let request = serde_json::from_str(request).context("cannot read --request")?;
-            let login = common.login()?;
-            let findings = block_on(async { Ok(probe::run(&request, login.as_ref()).await) })?;
+            let (login, only_for) = (common.login()?, variables::read(variables::KEY_ENDPOINT)?);
+            let run = probe::run(&request, login.as_ref(), only_for.as_deref());
+            let findings = block_on(async { Ok(run.await) })?;
             common.report(&findings, findings.iter().all(|finding| finding.fault.is_none()))
         }
         Args::Install { folder } => {

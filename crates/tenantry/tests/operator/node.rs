@@ -14,7 +14,8 @@ use tenantry_testbed::{
 
 const ETCD: Application = BackupPlatform::ETCD;
 const POSTGRES: Application = BackupPlatform::POSTGRES;
-const FIRST: &str = "https://s3.tenant-root.svc:8333";
+const STORE: &str = "https://s3.tenant-root.svc:8333";
+const FIRST: &str = BackupPlatform::GATEWAY[0];
 const KEYS: &str = "get  --prefix";
 const ROWS: &str = "SELECT count(*), md5(string_agg(item, '' ORDER BY id)) FROM orders";
 
@@ -37,13 +38,55 @@ fn real_pods_back_up_restore_fall_back_and_fail_with_the_cause() -> Result<()> {
 
     the_static_binary_resolves_a_name_and_uploads_from_any_image(&platform, &binary)?;
     destroyed_data_comes_back(&platform)?;
+    a_tenants_key_opens_no_other_tenants_backup(&platform)?;
     a_corrupted_object_is_refused(&platform)?;
     a_tenant_whose_packets_are_dropped_falls_back(&platform)?;
     with_no_endpoint_left_its_job_fails_and_root_s_succeeds(&platform)?;
 
     let gone = platform.api().get("SharedService", "gone")?;
     assert_eq!(gone["status"]["probes"][0]["reason"], "NameNotResolved", "{gone:#}");
-    the_chart_s_pod_meters_and_its_uninstall_keeps_the_backups(&platform)
+    the_chart_s_pod_meters_and_its_uninstall_keeps_the_backups(&platform)?;
+    the_data_comes_back_from_the_bucket_alone(platform)
+}
+
+fn a_tenants_key_opens_no_other_tenants_backup(platform: &BackupPlatform) -> Result<()> {
+    let [own, other] = [POSTGRES, ETCD].map(|application| platform.artifact(application, "first"));
+    let (own, other) = (own?, other?);
+    let ask = |method, artifact: &Value| {
+        platform.request_as(POSTGRES.namespace, method, text(&artifact["uri"]))
+    };
+    assert!(ask("GET", &own)?.starts_with("PGDMP"));
+    assert!(
+        ask("GET", &other)?.contains("AccessDenied")
+            && ask("DELETE", &other)?.contains("AccessDenied")
+    );
+    Ok(())
+}
+
+fn the_data_comes_back_from_the_bucket_alone(platform: BackupPlatform) -> Result<()> {
+    let before = (platform.etcdctl(KEYS)?, platform.psql(ROWS)?);
+    let platform = platform.lose_cluster()?;
+    assert!(platform.etcdctl(KEYS)?.is_empty() && platform.psql(ROWS).is_err());
+
+    let import = platform.command("import -A --format json").output()?;
+    let rows: Value =
+        serde_json::from_slice(&import.stdout).with_context(|| format!("{import:?}"))?;
+    let line =
+        |row: &Value| ["namespace", "name", "reason"].map(|field| text(&row[field])).join(" ");
+    let expected = [
+        "tenant-acme second ChecksumMatches",
+        "tenant-acme first ChecksumMatches",
+        "tenant-root third ChecksumMatches",
+        "tenant-root first ChecksumDiffers",
+    ];
+    assert_eq!(items(&rows["results"]).map(line).collect::<Vec<_>>(), expected);
+    for job in
+        [platform.restore(ETCD, "third", "back")?, platform.restore(POSTGRES, "second", "back")?]
+    {
+        platform.until_ended(&job, "Succeeded")?;
+    }
+    assert_eq!((platform.etcdctl(KEYS)?, platform.psql(ROWS)?), before);
+    Ok(())
 }
 
 fn the_static_binary_resolves_a_name_and_uploads_from_any_image(
@@ -69,7 +112,7 @@ fn the_static_binary_resolves_a_name_and_uploads_from_any_image(
             "name": "agent",
             "image": tag,
             "args": [
-                "agent", "backup", "--endpoint", FIRST, "--bucket=backups", "--key", name,
+                "agent", "backup", "--endpoint", STORE, "--bucket=backups", "--key", name,
                 "--", "/tenantry", "--version",
             ],
             "env": [
@@ -170,7 +213,10 @@ fn a_corrupted_object_is_refused(platform: &BackupPlatform) -> Result<()> {
 fn a_tenant_whose_packets_are_dropped_falls_back(platform: &BackupPlatform) -> Result<()> {
     platform.cut_off(POSTGRES.namespace, 0)?;
     platform.until_ended(&platform.back_up(POSTGRES, "second")?, "Succeeded")?;
-    assert_eq!(endpoint_of(platform, POSTGRES.namespace, "second-backup")?, platform.s3.s3_url);
+    assert_eq!(
+        endpoint_of(platform, POSTGRES.namespace, "second-backup")?,
+        BackupPlatform::GATEWAY[1]
+    );
 
     let probe = probe_of(platform, POSTGRES.namespace, FIRST)?;
     assert_eq!(
@@ -192,7 +238,7 @@ fn with_no_endpoint_left_its_job_fails_and_root_s_succeeds(
     let (cut_off, root) = (platform.back_up(POSTGRES, "third")?, platform.back_up(ETCD, "third")?);
     let status = platform.until_ended(&cut_off, "Failed")?;
     assert!(text(&status["message"]).contains("TCP: no answer"), "{status}");
-    assert!(!text(&status["message"]).contains(Node::ADDRESS), "{status}");
+    assert!(!text(&status["message"]).contains("platform.svc"), "{status}");
     assert_eq!(platform.api().find("Job.batch", "tenant-acme/third-backup")?, None);
     platform.until_ended(&root, "Succeeded")?;
 

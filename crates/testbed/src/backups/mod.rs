@@ -1,19 +1,20 @@
 //! A small platform on a real node, for the backup tests and the demo.
 //!
-//! The operator (from the chart), etcd (under client TLS) and PostgreSQL are pods, and the
-//! strategies are those in `examples/backups/`. SeaweedFS runs beside the node. The first endpoint
-//! is its Service, under a private CA, and the second is plain HTTP on the node's address.
+//! The operator and the gateway (from the chart), etcd (under client TLS) and PostgreSQL are pods,
+//! and the strategies are those in `examples/backups/`. SeaweedFS runs beside the node, under a
+//! private CA. Tenants' first way to the gateway has TLS, and their second is plain HTTP.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use crate::objects::{self, merged};
 use crate::{
-    Api, Authority, Image, NetworkGuard, Node, Postgres, Process, SeaweedFs, chart, etcd, postgres,
-    sandbox, wait, workspace_root,
+    Api, Authority, Image, NetworkGuard, Node, Postgres, Process, S3Key, SeaweedFs, chart, etcd,
+    postgres, sandbox, wait, workspace_root,
 };
 
 const VERSION: &str = "backups.cozystack.io/v1alpha1";
@@ -35,8 +36,9 @@ pub struct BackupPlatform {
     pub node: Node,
     /// Signed the certificates of SeaweedFS and etcd.
     pub authority: Authority,
+    tenantry: PathBuf,
     folder: PathBuf,
-    _network: NetworkGuard,
+    network: NetworkGuard,
 }
 
 impl BackupPlatform {
@@ -45,23 +47,47 @@ impl BackupPlatform {
     pub const POSTGRES: Application =
         Application { namespace: "tenant-acme", name: "db", class: "postgresql" };
 
+    /// The gateway's endpoints, in order of preference.
+    pub const GATEWAY: [&str; 2] =
+        ["https://tenantry-gateway.platform.svc:8443", "http://tenantry-gateway.platform.svc:8333"];
+
     /// The binary must be static, such as [`crate::cargo::static_tenantry`].
     pub fn start(tenantry: &Path) -> anyhow::Result<Self> {
-        let (node, network) = Node::start()?;
         let names = ["s3.tenant-root.svc", "etcd-0.etcd.tenant-root.svc", ETCD_ADDRESS];
-        let authority = Authority::new(&names)?;
+        Self::start_with(tenantry, Authority::new(&names)?, |authority| {
+            let s3 = SeaweedFs::start_tls(authority, Node::ADDRESS)?;
+            s3.create_bucket("backups")?;
+            Ok(s3)
+        })
+    }
+
+    /// Destroys the control plane and the node, and starts others with empty databases. Only the
+    /// bucket is as it was.
+    pub fn lose_cluster(self) -> anyhow::Result<Self> {
+        let Self { mut s3, node, authority, tenantry, network, .. } = self;
+        // Its address is in the node's network.
+        s3.process.kill();
+        drop((node, network));
+        Self::start_with(&tenantry, authority, |_| s3.process.restart().map(|()| s3))
+    }
+
+    fn start_with(
+        tenantry: &Path,
+        authority: Authority,
+        start_s3: impl FnOnce(&Authority) -> anyhow::Result<SeaweedFs> + Send,
+    ) -> anyhow::Result<Self> {
+        let (node, network) = Node::start()?;
         let s3 = std::thread::scope(|scope| {
-            let s3 = scope.spawn(|| SeaweedFs::start_tls(&authority, Node::ADDRESS));
+            let s3 = scope.spawn(|| start_s3(&authority));
             node.load(&Image::tenantry(tenantry)?, &format!("{IMAGE}:1"))?;
             node.load(&Image::etcd()?, "testbed.invalid/etcd:1")?;
             node.load(&Image::postgres()?, "testbed.invalid/postgres:1")?;
             s3.join().ok().context("SeaweedFS' thread panicked")?
         })?;
-        s3.create_bucket("backups")?;
         s3.write("backups/first", b"waits for the volume server")?;
 
-        let platform =
-            Self { s3, node, authority, folder: sandbox::folder("clients")?, _network: network };
+        let (folder, tenantry) = (sandbox::folder("clients")?, tenantry.to_owned());
+        let platform = Self { s3, node, authority, tenantry, folder, network };
         platform.add_tenants()?;
         platform.install_chart()?;
         wait::for_ok(|| platform.etcdctl("endpoint health")).with_context(|| platform.logs())?;
@@ -107,7 +133,6 @@ impl BackupPlatform {
                 "systemSecretName": "bucket",
                 "endpoint": "https://s3.tenant-root.svc:8333",
                 "endpointCASecretName": "tls",
-                "fallbackEndpoints": [{"url": self.s3.s3_url}],
                 "consumers": {"namespaces": [Self::ETCD.namespace, Self::POSTGRES.namespace]},
             },
         });
@@ -140,8 +165,36 @@ impl BackupPlatform {
 
     /// Drops the packets from a namespace's pods to the first endpoint (0) or the second (1).
     pub fn cut_off(&self, namespace: &str, endpoint: usize) -> anyhow::Result<()> {
-        self.node
-            .drop_packets(namespace, port([&self.s3.tls_url, &self.s3.s3_url][endpoint]).parse()?)
+        self.node.drop_packets(namespace, port(Self::GATEWAY[endpoint]).parse()?)
+    }
+
+    /// `tenantry backup`, as an administrator. The arguments are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Process::command(&self.tenantry, &self.folder);
+        command.arg("backup").args(arguments.split(' '));
+        command.env("KUBECONFIG", &self.node.plane.kubeconfig);
+        command.env("TENANTRY_BACKUP_CREDENTIALS", "tenant-root/bucket");
+        command.env("TENANTRY_BACKUP_ENDPOINT", &self.s3.s3_url);
+        command
+    }
+
+    /// What the gateway answers when a tenant asks for `s3://bucket/key` with the key in its namespace.
+    pub fn request_as(&self, namespace: &str, method: &str, uri: &str) -> anyhow::Result<String> {
+        let service =
+            self.api().get("Service", &format!("{}/tenantry-gateway", chart::NAMESPACE))?;
+        let address = service["spec"]["clusterIP"].as_str().context("it has no address")?;
+        let S3Key { access_key, secret_key } = S3Key::in_namespace(self.api(), namespace)?;
+        let mut curl = Process::command("curl", &self.folder);
+        curl.args([
+            "--silent",
+            "--show-error",
+            "--request",
+            method,
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+        ]);
+        curl.args(["--user", &format!("{access_key}:{secret_key}")]);
+        Process::output(curl.arg(uri.replace("s3://", &format!("http://{address}:8333/"))))
     }
 
     /// Creates a BackupJob, and returns it for [`Self::until_ended`].

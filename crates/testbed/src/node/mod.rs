@@ -105,13 +105,13 @@ impl Node {
         self.machine.run(&["nft", "-f"], &sandbox::file("rules.nft", script)?)
     }
 
-    /// From now on, drops what a namespace's pods, later ones too, send to a TCP port of
-    /// [`Self::ADDRESS`], be it directly or through a Service.
+    /// From now on, drops what a namespace's pods, later ones too, send to a TCP port of another
+    /// pod, be it directly or through a Service.
     pub fn drop_packets(&self, namespace: &str, port: u16) -> anyhow::Result<()> {
         self.nft(&format!(
             "add set inet pods in-{namespace} {{ type ipv4_addr; }}
-             add chain inet pods input {{ type filter hook input priority 0; }}
-             add rule inet pods input ip saddr @in-{namespace} tcp dport {port} drop\n"
+             add chain inet pods forward {{ type filter hook forward priority 0; }}
+             add rule inet pods forward ip saddr @in-{namespace} tcp dport {port} drop\n"
         ))
     }
 

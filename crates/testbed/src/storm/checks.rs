@@ -129,14 +129,16 @@ pub(super) fn nothing_was_made_twice(
         items(&backup["status"]["conditions"])
             .any(|condition| condition["type"] == "Verified" && condition["status"] == "True")
     };
+    let keys = platform.seaweedfs.keys(BUCKET)?;
     let made = [
         cleared + api.list("Job.batch", "")?.len(),
         cleared + api.list("Backup.backups.cozystack.io", "")?.iter().filter(is_verified).count(),
-        platform.seaweedfs.keys(BUCKET)?.iter().filter(|key| *key != "first").count(),
+        keys.iter().filter(|key| key.starts_with("tenant-")).count(),
+        keys.iter().filter(|key| key.starts_with(".tenantry/catalogue/")).count(),
     ];
     ensure!(
-        made == [backups; 3],
-        "{backups} backups made these Jobs, verified Backups and objects: {made:?}"
+        made == [backups; 4],
+        "{backups} backups made these Jobs, verified Backups, objects and catalogue entries: {made:?}"
     );
     let tokens = platform.grafana.database().tokens.len();
     ensure!(tokens == 1 && platform.grafana.writes() == 2, "Grafana has {tokens} tokens");

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::grafana::{self, Grafana};
 use crate::objects::{self, merged};
 use crate::{
-    BucketGauges, ControlPlane, MetricsStore, Operator, Postgres, Process, SeaweedFs, kubelet,
-    sandbox, wait,
+    BucketGauges, ControlPlane, Gateway, MetricsStore, Operator, Postgres, Process, SeaweedFs,
+    kubelet, sandbox, wait,
 };
 
 pub(super) const TENANTS: [&str; 3] = ["tenant-a", "tenant-b", "tenant-c"];
@@ -26,6 +26,7 @@ pub(super) struct Platform {
     pub(super) grafana: Grafana,
     pub(super) ledger: String,
     gauges: BucketGauges,
+    gateway: Gateway,
     sizes: BTreeMap<&'static str, u64>,
     account: PathBuf,
 }
@@ -41,6 +42,7 @@ impl Platform {
             grafana: Grafana::start(grafana::Settings::default())?,
             ledger: postgres.create_database("ledger")?,
             account: plane.account_with("storm", &roles.join("---\n"))?,
+            gateway: Gateway::start(tenantry, &plane.kubeconfig, "platform/bucket", &[])?,
             sizes: BTreeMap::new(),
             plane,
             seaweedfs,
@@ -59,6 +61,7 @@ impl Platform {
         api.apply_yaml(objects::BUCKET_CLAIM_CRD)?;
         let shared = [
             ("$S3_URL", self.seaweedfs.s3_url.as_str()),
+            ("$GATEWAY_URL", &self.gateway.url),
             ("$ACCESS_KEY", SeaweedFs::ACCESS_KEY),
             ("$SECRET_KEY", SeaweedFs::SECRET_KEY),
             ("$GRAFANA_URL", &self.grafana.url()),

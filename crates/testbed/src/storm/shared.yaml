@@ -3,14 +3,14 @@
 apiVersion: v1
 kind: Secret
 metadata: {name: bucket, namespace: platform}
-stringData: {accessKey: $ACCESS_KEY, secretKey: $SECRET_KEY, bucketName: backups}
+stringData: {accessKey: $ACCESS_KEY, secretKey: $SECRET_KEY, bucketName: backups, endpoint: "$S3_URL"}
 ---
 apiVersion: tenantry.io/v1alpha1
 kind: SharedService
 metadata: {name: backups}
 spec:
   consumers: {namespaceSelector: {matchLabels: {tenant: "true"}}}
-  endpoints: [{url: "$S3_URL"}]
+  endpoints: [{url: "$GATEWAY_URL"}]
 ---
 apiVersion: strategy.backups.cozystack.io/v1alpha1
 kind: Job

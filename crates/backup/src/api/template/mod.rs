@@ -84,7 +84,7 @@ fn print(
             Node::Text(text) => output.push_str(text),
             Node::Print(term) => match escaped {
                 Some(escaped) => {
-                    expansion::append(output, &printed(&evaluate(term, escaped, false)?)?)
+                    expansion::append(output, &printed(&evaluate(term, escaped, false)?)?);
                 }
                 None => output.push_str(&printed(&evaluate(term, values, false)?)?),
             },

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tenantry_controller::Object;
@@ -17,7 +18,8 @@ use crate::api::kinds::BACKUPS;
 use crate::api::record::{CLASS_KEY, READY, VERIFIED};
 use crate::api::writes::create;
 use crate::api::{BackupJobSpec, BackupSpec, BackupStatus, Entry, Reason, Record, Result, Stop};
-use crate::controllers::backup_data::{self, BackupData};
+use crate::backup_data::{self, BackupData};
+use crate::controllers::catalogue;
 use crate::controllers::reconciler::Reconciler;
 use crate::drivers::{self, Driver};
 use crate::storage::{self, Depth, Location, Verification};
@@ -114,7 +116,16 @@ async fn finish(
     cx.try_write(running.and_then(|(stop, child)| stop(child))).await?;
     let found = backup.verification().map_or("", |verified| &verified.message);
     let verdict = if backup.is_verified() == Some(true) { "verified" } else { "not verified" };
-    Ok(format!("the Backup was taken, and is {verdict}: {found}"))
+    let stored = cx.api.get(&BACKUPS, job.namespace(), job.name()).await?;
+    let added = OptionFuture::from(stored.as_ref().map(|stored| catalogue::add(cx, stored))).await;
+    let remark = match added {
+        Some(Err(stop)) if stop.is_api_error() => return Err(Stop::Busy(stop.into_cause())),
+        Some(Err(stop)) => {
+            format!(". It is not in the catalogue yet: {}", stop.into_cause().message)
+        }
+        _ => String::new(),
+    };
+    Ok(format!("the Backup was taken, and is {verdict}: {found}{remark}"))
 }
 
 /// Waits for the child, verifies what it stored, and creates the Backup.
@@ -137,7 +148,7 @@ async fn record(
         status: BackupStatus { phase: Some(READY.to_owned()), ..draft.status },
     };
     driver.complete(child, &reports, &mut backup)?;
-    let data = BackupData::open(cx, driver, &backup).await?;
+    let data = BackupData::open(cx.platform, driver, &backup).await?;
     if let Some(finder) = driver.finder() {
         finder.after_backup(&data.bucket, child, &mut backup).await?;
     }

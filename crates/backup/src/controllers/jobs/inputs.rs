@@ -4,20 +4,18 @@ use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_controller::{Key, Object};
 
+use super::connect::connect;
 use super::job::Job;
 use crate::api::class::{ClassOptions, Parameters};
-use crate::api::fields::{Fields, elapsed, merged, to_json};
+use crate::api::fields::{Fields, merged, to_json};
 use crate::api::job::{Mode, RestoreOptions, child_name};
 use crate::api::keys::{ObjectKey, Prefix};
-use crate::api::kinds::{RESTORE_JOBS, SHARED_SERVICES};
+use crate::api::kinds::RESTORE_JOBS;
 use crate::api::saved_cluster::SavedCluster;
-use crate::api::{Cause, Reader, Reason, Record, Reference, Result, Stop, template};
-use crate::controllers::credentials;
+use crate::api::{Reader, Reason, Record, Reference, Result, template};
 use crate::controllers::reconciler::Reconciler;
-use crate::drivers::{Driver, Info, JobInputs, Restorer, StorageIn};
+use crate::drivers::{Driver, JobInputs, Restorer, StorageIn};
 use crate::storage::encoding::ObjectEncoding;
-use crate::storage::endpoint::Address;
-use crate::storage::route::{self, Uploader};
 use crate::storage::{Destination, Layout, Location};
 
 pub(super) struct Request<'a> {
@@ -47,7 +45,7 @@ pub(super) async fn gather<'a>(
     };
     let (key, checksum) = match request.backup {
         None => (Some(prefix.root().join(&child_name)?), None),
-        Some(backup) => match Location::of_artifact(backup)? {
+        Some(backup) => match request.driver.location(backup)? {
             Some(Location { key, layout: Layout::Object { checksum, .. }, .. }) => {
                 (Some(key), checksum)
             }
@@ -63,13 +61,13 @@ pub(super) async fn gather<'a>(
             let mut destination = read(&template);
             let folder = destination.as_ref().and_then(|written| written.folder.as_deref());
             let folder = folder.map_or(Ok(prefix.root()), |folder| prefix.folder(folder))?;
-            connect(cx, job, info, destination.as_mut()).await?;
+            connect(cx, job, &request.strategy, info, destination.as_mut()).await?;
             (template, destination, folder)
         }
         StorageIn::Platform => {
             let uses_bucket = !ClassOptions::of(&request.parameters)?.skips_system_bucket;
             let mut destination = uses_bucket.then(Destination::of_platform);
-            connect(cx, job, info, destination.as_mut()).await?;
+            let replaced = connect(cx, job, &request.strategy, info, destination.as_mut()).await?;
             let keys = json!({
                 "Prefix": prefix.root().as_folder(),
                 "Key": key.as_ref().map(ObjectKey::as_str),
@@ -77,7 +75,7 @@ pub(super) async fn gather<'a>(
             });
             values["Storage"] =
                 merged(destination.as_ref().map(Destination::values).unwrap_or_default(), &keys);
-            (render(&request, &values)?, destination, prefix.root())
+            (replaced.apply_to(render(&request, &values)?), destination, prefix.root())
         }
     };
     if request.adopted.is_none() {
@@ -186,46 +184,4 @@ async fn find(
         ));
     }
     Ok(found)
-}
-
-/// For the platform's bucket: copies its credentials into the namespace, and sets the endpoint that
-/// works from there.
-async fn connect(
-    cx: &Reconciler<'_>,
-    job: &Job<'_>,
-    info: &Info,
-    destination: Option<&mut Destination>,
-) -> Result<()> {
-    let Some(destination) = destination.filter(|destination| destination.is_platform_bucket())
-    else {
-        return Ok(());
-    };
-    let (settings, namespace, waited) =
-        (cx.platform.settings, job.namespace(), elapsed(job.started, job.now));
-    if settings.service.is_some() {
-        // A namespace that is no consumer must not be given anything.
-        route::paths_for_job(cx.platform, namespace, None, waited)?;
-    }
-    if let Some(source) = credentials::project(cx, namespace).await? {
-        destination.apply_source(&source);
-        let of_source = source.endpoint.map(|url| Address { url, ca: source.ca });
-        destination.address = destination.address.take().or(of_source);
-    }
-    let Some(service) = &settings.service else { return Ok(()) };
-
-    // A database operator can only find a CA in the namespace's copy.
-    let can_be_given_ca = settings.credentials.is_some() || !info.uses_operator();
-    let uploader =
-        Uploader { takes_ca: info.uploader.takes_ca && can_be_given_ca, ..info.uploader };
-    let created = job.object.metadata.creation_timestamp.unwrap_or(job.started);
-    let paths = route::paths_for_job(cx.platform, namespace, Some(created), waited)?;
-    let chosen = route::choose(&paths, uploader, waited);
-    if let Err(Stop::Fail(cause)) = &chosen
-        && let Some(service) = cx.api.get(&SHARED_SERVICES, "", service).await?
-    {
-        let message = route::advice(&paths, uploader, namespace);
-        cx.report(&SHARED_SERVICES, &service, &Cause { reason: cause.reason, message });
-    }
-    destination.set_address(route::address(cx.api, chosen?).await?);
-    Ok(())
 }

@@ -12,6 +12,7 @@
 mod backup;
 mod child;
 mod conflicts;
+mod connect;
 mod encoding;
 mod inputs;
 mod job;

@@ -8,10 +8,10 @@ use super::inputs::{self, Request};
 use super::job::Job;
 use super::{conflicts, rebuild, restore_checks};
 use crate::api::job::{DEFAULT_TIMEOUT, RestoreOptions};
-use crate::api::kinds::BACKUPS;
+use crate::api::kinds::{BACKUPS, CLASSES};
 use crate::api::record::VERIFIED;
-use crate::api::{Reason, Record, RestoreJobSpec, Result};
-use crate::controllers::backup_data::{self, BackupData};
+use crate::api::{Reason, Record, RestoreJobSpec, Result, class, passwords};
+use crate::backup_data::{self, BackupData};
 use crate::controllers::reconciler::Reconciler;
 use crate::controllers::verification;
 use crate::drivers::{self, Driver, Newest, Restorer, Selection};
@@ -48,7 +48,7 @@ pub(super) async fn advance(cx: &Reconciler<'_>, job: &mut Job<'_>) -> Result<St
     restore_checks::require_usable(&backup, &options, driver.info())?;
     conflicts::require_no_restore(cx.api, job, &target).await?;
     let strategy = backup_data::strategy(cx.api, driver, &backup.spec.strategy_ref.name).await?;
-    let data = BackupData::open(cx, driver, &backup).await?;
+    let data = BackupData::open(cx.platform, driver, &backup).await?;
     data.find(cx.api, &mut backup).await?;
     let selection = driver.selection(&strategy, &backup, &options);
     if matches!(selection, Selection::Newest | Selection::NewestOfStrategy) {
@@ -61,7 +61,14 @@ pub(super) async fn advance(cx: &Reconciler<'_>, job: &mut Job<'_>) -> Result<St
     }
     conflicts::require_no_backup(cx.api, job, &target).await?;
 
-    let parameters = (driver.info().saved_parameters)(&backup);
+    let mut parameters = (driver.info().saved_parameters)(&backup);
+    // The catalogue keeps no password, so an imported Backup takes them from its class.
+    let classes = cx.api.list(&CLASSES, "", "").await?;
+    for (name, value) in class::of_backup(&classes, &backup).unwrap_or_default().1 {
+        if passwords::is_secret_name(&name) {
+            parameters.entry(name).or_insert(value);
+        }
+    }
     let request = Request {
         driver,
         strategy,

@@ -6,10 +6,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tenantry_controller::{Object, Retry};
+use tenantry_controller::Object;
 
 use self::rules::{Candidate, Presence};
-use super::backup_data::BackupData;
 use super::reconciler::{Reconciler, Requeue};
 use crate::api::class::{self, ClassOptions, Retention};
 use crate::api::fields::Fields;
@@ -17,8 +16,10 @@ use crate::api::job::{children_of, is_final};
 use crate::api::keys::ObjectKey;
 use crate::api::kinds::{BACKUPS, CLASSES, RESTORE_JOBS};
 use crate::api::writes::delete;
-use crate::api::{Reason, Record, Result, Stop, WriteError};
+use crate::api::{Reason, Record, Result, Stop};
+use crate::backup_data::BackupData;
 use crate::drivers::{self, Driver};
+use crate::storage::catalogue::{self, Catalogue};
 use crate::storage::{Depth, Location};
 
 const PERIOD: Duration = Duration::from_mins(10);
@@ -89,7 +90,7 @@ async fn prune(
         return Ok(());
     }
 
-    let data = BackupData::open(cx, driver, &backups[0].1).await?;
+    let data = BackupData::open(cx.platform, driver, &backups[0].1).await?;
     let mut present = 0;
     for (candidate, (object, backup)) in candidates.iter_mut().zip(backups) {
         if !rules::needs_check(rules, present, candidate, cx.now) {
@@ -154,7 +155,8 @@ fn only_object(location: Option<Location>) -> Option<ObjectKey> {
     location.filter(Location::is_one_object).map(|location| location.key)
 }
 
-/// The object goes first and the Backup last, so a crash leaves no data that nothing records.
+/// The entry goes first and the Backup last, so a crash leaves neither an entry without its data
+/// nor data that nothing records.
 async fn expire(
     cx: &Reconciler<'_>,
     data: &BackupData,
@@ -185,8 +187,19 @@ async fn expire(
     } else {
         Vec::new()
     };
+    if key.is_some() {
+        data.bucket.access().map_err(Stop::Fail)?;
+    }
+    match Catalogue::open(cx.platform, &backup.namespace).await {
+        Ok(Some(all)) => {
+            cx.change_bucket("delete", &catalogue::key(backup), all.remove(backup)).await?;
+        }
+        // It can then have no entry.
+        Ok(None) | Err(Stop::Fail(_)) => {}
+        Err(other) => return Err(other),
+    }
     if let Some(key) = key {
-        delete_object(cx, data, &key).await?;
+        cx.change_bucket("delete", key.as_str(), data.bucket.delete(&key)).await?;
     }
     cx.try_write(
         children.iter().map(|child| delete(info.children, child, "its Backup has expired")),
@@ -194,20 +207,5 @@ async fn expire(
     .await?;
     cx.write(&delete(&BACKUPS, object, "it has expired")).await?;
     cx.report(&BACKUPS, object, &Reason::Expired.because(format!("retention has deleted {what}")));
-    Ok(())
-}
-
-async fn delete_object(cx: &Reconciler<'_>, data: &BackupData, key: &ObjectKey) -> Result<()> {
-    let bucket = &data.bucket.access().map_err(Stop::Fail)?.bucket;
-    if cx.context.writer.is_dry_run() {
-        tracing::info!(bucket, key = key.as_str(), "dry run: would delete");
-        return Ok(());
-    }
-    // The part's own fence is checked only between polls, and this cannot be undone.
-    let deleted = cx.context.fence.guard(data.bucket.delete(key)).await;
-    deleted.map_err(|cause| {
-        Stop::Write(WriteError { cause, retry: Retry::Later, is_invalid: false })
-    })?;
-    tracing::info!(bucket, key = key.as_str(), "deleted");
     Ok(())
 }

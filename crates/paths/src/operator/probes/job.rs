@@ -80,6 +80,7 @@ impl Start {
                 (variables::SECRET_KEY, variables::SECRET_KEY),
                 (variables::BUCKET, "bucketName"),
                 (variables::REGION, "region"),
+                (variables::KEY_ENDPOINT, tenantry_agent::probe::KEY_ENDPOINT),
             ];
             environment.extend(keys.map(|(variable, key)| {
                 let source = json!({"name": secret, "key": key, "optional": true});

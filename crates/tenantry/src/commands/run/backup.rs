@@ -5,15 +5,26 @@ use tenantry_net::BaseUrl;
 use crate::cluster_args::parse_namespace;
 
 #[derive(clap::Args)]
-#[expect(clippy::struct_field_names, reason = "they are the flags' names")]
 pub(super) struct BackupArgs {
-    /// The Secret with the bucket's key, which tenants get a copy of
+    /// The Secret with the platform's key to the bucket, which no tenant gets
     #[arg(long, env = "TENANTRY_BACKUP_CREDENTIALS", value_name = "NAMESPACE/SECRET", value_parser = parse_secret)]
     pub(super) backup_credentials: Option<Key>,
 
     /// The SharedService that chooses each tenant's endpoint. It needs the part `paths`
     #[arg(long, env = "TENANTRY_BACKUP_SERVICE", value_name = "NAME", value_parser = parse_namespace)]
     backup_service: Option<String>,
+
+    /// How tenants reach the gateway, unless --backup-service chooses
+    #[arg(long, env = "TENANTRY_GATEWAY_URL", value_name = "URL", hide_env_values = true)]
+    gateway_url: Option<String>,
+
+    /// A Secret whose ca.crt signed the certificate at --gateway-url
+    #[arg(long, env = "TENANTRY_GATEWAY_CA_SECRET", value_name = "NAMESPACE/SECRET", value_parser = parse_secret, requires = "gateway_url")]
+    gateway_ca_secret: Option<Key>,
+
+    /// A second way to the gateway, for uploaders that take no private CA
+    #[arg(long, env = "TENANTRY_GATEWAY_PUBLIC_URL", value_name = "URL", hide_env_values = true)]
+    gateway_public_url: Option<String>,
 
     /// The bucket's endpoint, if that Secret names none
     #[arg(long, env = "TENANTRY_BACKUP_ENDPOINT", value_name = "URL", hide_env_values = true)]
@@ -28,7 +39,7 @@ pub(super) struct BackupArgs {
     #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     backup_force_path_style: Option<bool>,
 
-    /// Namespaces that get a copy unasked, separated by commas
+    /// Namespaces that get the platform's own key, such as Velero's, separated by commas
     #[arg(long, env = "TENANTRY_BACKUP_SYSTEM_NAMESPACES", value_name = "NAMES")]
     #[arg(value_delimiter = ',', value_parser = parse_namespace)]
     backup_system_namespaces: Vec<String>,
@@ -49,15 +60,22 @@ impl BackupArgs {
             service: self.backup_service.clone(),
             region: self.backup_region.clone().filter(|region| !region.is_empty()),
             endpoint: parse_endpoint("--backup-endpoint", self.backup_endpoint.as_deref())?,
+            gateway_url: parse_endpoint("--gateway-url", self.gateway_url.as_deref())?,
+            gateway_ca: self.gateway_ca_secret.clone(),
+            gateway_public_url: parse_endpoint(
+                "--gateway-public-url",
+                self.gateway_public_url.as_deref(),
+            )?,
             force_path_style: self.backup_force_path_style,
             system_namespaces: self.backup_system_namespaces.clone(),
             agent_image: agent_image.map(str::to_owned),
+            ..Settings::default()
         })
     }
 }
 
 /// Not a value parser, because clap would quote a URL that holds a key.
-pub(super) fn parse_endpoint(flag: &str, text: Option<&str>) -> anyhow::Result<Option<BaseUrl>> {
+pub(crate) fn parse_endpoint(flag: &str, text: Option<&str>) -> anyhow::Result<Option<BaseUrl>> {
     match text.map(BaseUrl::parse) {
         Some(Ok((url, None))) => Ok(Some(url)),
         Some(Ok(_)) => anyhow::bail!("{flag}: the key belongs in --backup-credentials"),
@@ -66,7 +84,7 @@ pub(super) fn parse_endpoint(flag: &str, text: Option<&str>) -> anyhow::Result<O
     }
 }
 
-fn parse_secret(text: &str) -> Result<Key, &'static str> {
+pub(crate) fn parse_secret(text: &str) -> Result<Key, &'static str> {
     Key::parse(text)
         .filter(|key| key.scope().is_some())
         .ok_or("expected NAMESPACE/NAME, in lower case")

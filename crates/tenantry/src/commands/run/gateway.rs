@@ -95,7 +95,7 @@ impl GatewayArgs {
     }
 
     /// `None` without `--backup-credentials`.
-    fn store(&self, backup: &BackupArgs) -> anyhow::Result<Option<StoreOptions>> {
+    pub(super) fn store(&self, backup: &BackupArgs) -> anyhow::Result<Option<StoreOptions>> {
         let Some(credentials) = backup.backup_credentials.clone() else { return Ok(None) };
         let ca_secret = self.gateway_store_ca_secret.as_deref();
         Ok(Some(StoreOptions {

@@ -1,6 +1,6 @@
 //! `tenantry run`: the operator. Each part's flags are in a module of its own.
 
-mod backup;
+pub(super) mod backup;
 mod election;
 mod gateway;
 mod meter;
@@ -123,8 +123,11 @@ impl Args {
             Part::Backup => {
                 // The parts come in the enum's order, so `paths` has been prepared by now.
                 let surveys = surveys.clone();
-                let settings =
+                let mut settings =
                     self.backup.settings(self.agent_image.as_deref(), surveys.is_some())?;
+                if let Some(store) = self.gateway.store(&self.backup)? {
+                    (settings.store_url, settings.store_ca) = (store.url, store.ca_secret);
+                }
                 Box::new(|context| tenantry_backup::run(context, settings, surveys).boxed_local())
             }
             Part::Grafana => Box::new(|context| tenantry_grafana::run(context).boxed_local()),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tenantry_testbed::{Operator, objects, wait};
+use tenantry_testbed::{Operator, S3Key, objects, wait};
 
 use super::{
     Bed, COPY, VERSION, application_crd, db, items, object_of, secret, text, verdict, with_spec,
@@ -46,8 +46,9 @@ fn copies(bed: &Bed) -> Result<()> {
             &spec,
         ))?;
     }
-    let host = bed.weed.tls_url.trim_start_matches("https://");
-    ["planned", "sidecar", "system"]
+    until_copy(bed, "system", "endpoint", bed.weed.tls_url.trim_start_matches("https://"))?;
+    let host = bed.gateway.url.trim_start_matches("http://");
+    ["planned", "sidecar"]
         .into_iter()
         .try_for_each(|namespace| until_copy(bed, namespace, "endpoint", host))?;
     let copy = format!("planned/{COPY}");
@@ -56,7 +57,8 @@ fn copies(bed: &Bed) -> Result<()> {
         ["moon", "true"]
     );
     let blob: Value = serde_json::from_str(&bed.api.secret_value(&copy, "blob_credentials.json")?)?;
-    assert_eq!(blob["accounts"][host]["api_key"], "testbed");
+    let key = S3Key::in_namespace(&bed.api, "planned")?;
+    assert_eq!(blob["accounts"][host]["api_key"], key.access_key);
 
     bed.api.create(&secret(
         &format!("squatter/{COPY}"),
@@ -66,13 +68,8 @@ fn copies(bed: &Bed) -> Result<()> {
     bed.ask("squatter/job", "plain", &db())?;
     bed.until("BackupJob", "squatter/job", "Failed TargetSecretNotOwned")?;
 
-    bed.weed.create_bucket("own")?;
+    bed.own_source("own")?;
     let source = bed.api.get("Secret", "platform/bucket")?;
-    let labels = json!({"tenantry.io/backup-credentials-for": "own"});
-    bed.api.create(&objects::merged(
-        secret("platform/own", &labels, &json!({"bucketName": "own"})),
-        &json!({"data": source["data"]}),
-    ))?;
     let backup = bed.back_up("own/job", "plain")?;
     assert!(object_of(&backup).starts_with("own/own/db/"));
     assert_eq!(verdict(&backup), "Ready True ChecksumMatches");
@@ -88,14 +85,12 @@ fn copies(bed: &Bed) -> Result<()> {
             .to_string();
     let gone = json!({"accessKey": null, "bucketName": null});
     bed.api.patch("Secret", "platform/bucket", &json!({"data": gone, "stringData": {"BucketInfo": cosi, "secretKey": "\u{feff}saved\r\n"}}))?;
-    for namespace in ["planned", "sidecar", "system"] {
-        until_copy(
-            bed,
-            namespace,
-            "cloud",
-            "[default]\naws_access_key_id=rotated\naws_secret_access_key=saved\n",
-        )?;
-    }
+    let ini = "[default]\naws_access_key_id=rotated\naws_secret_access_key=saved\n";
+    until_copy(bed, "system", "cloud", ini)?;
+    wait::until("the copy follows", || {
+        Ok(bed.api.get("Secret", &copy)?["data"]["bucketName"].is_null())
+    })?;
+    assert_eq!(S3Key::in_namespace(&bed.api, "planned")?, key, "it outlasts the platform's");
     let rotated = bed.api.get("Secret", &copy)?;
     assert!(
         rotated["data"]["bucketName"].is_null() && rotated["metadata"]["labels"][visible].is_null()
@@ -144,7 +139,7 @@ fn variable<'a>(job: &'a Value, name: &str) -> &'a str {
 
 /// The first endpoint has a private CA, and the second needs none.
 fn paths(bed: &Bed) -> Result<()> {
-    let (private, public) = (bed.weed.tls_url.as_str(), bed.weed.s3_url.as_str());
+    let (private, public) = (bed.gateway.tls_url.as_str(), bed.gateway.url.as_str());
     for (namespace, ports) in [
         ("both", &[private, public][..]),
         ("private", &[private]),
@@ -154,13 +149,21 @@ fn paths(bed: &Bed) -> Result<()> {
         isolated(bed, namespace, ports)?;
         plan(bed, namespace)?;
     }
-    let consumers = json!({"namespaces": ["both", "private", "public", "cut"]});
-    let endpoints = json!([{"url": private, "ca": {"namespace": "platform", "name": "bucket"}}, {"url": public}]);
+    // As before Cozystack 1.6, the grandchild's labels name only its parent.
+    for (namespace, parent) in [("child", "root"), ("grandchild", "child")] {
+        bed.tenant(namespace)?;
+        let labels = json!({format!("tenant.cozystack.io/{parent}"): ""});
+        bed.api.patch("Namespace", namespace, &json!({"metadata": {"labels": labels}}))?;
+    }
+    let selector =
+        json!({"matchExpressions": [{"key": "tenant.cozystack.io/root", "operator": "Exists"}]});
+    let consumers =
+        json!({"namespaces": ["both", "private", "public", "cut"], "namespaceSelector": selector});
     bed.api.create(&with_spec(
         "tenantry.io/v1alpha1",
         "SharedService",
         "backups",
-        &json!({"consumers": consumers, "endpoints": endpoints}),
+        &json!({"consumers": consumers, "endpoints": bed.endpoints()}),
     ))?;
     bed.etcd_strategy("http://127.0.0.1:1")?;
     bed.class("etcd", "Etcd", "etcd", &json!({}))?;
@@ -209,5 +212,12 @@ fn paths(bed: &Bed) -> Result<()> {
 
     bed.api.patch("SharedService", "backups", &json!({"spec": {"open": true}}))?;
     assert_eq!(verdict(&bed.back_up("cut/opened", "plain")?), "Ready True ChecksumMatches");
-    until_copy(bed, "cut", "endpoint", private.trim_start_matches("https://"))
+    until_copy(bed, "cut", "endpoint", private.trim_start_matches("https://"))?;
+
+    let backup = bed.back_up("grandchild/job", "plain")?;
+    let key = S3Key::in_namespace(&bed.api, "grandchild")?;
+    assert_eq!(bed.status_for(&key, "GET", object_of(&backup))?, 200);
+    bed.api.patch("Namespace", "child", &json!({"metadata": {"labels": null}}))?;
+    wait::for_value(403, || bed.status_for(&key, "GET", object_of(&backup)))?;
+    wait::for_value(None, || bed.api.find("Secret", &format!("grandchild/{COPY}")))
 }

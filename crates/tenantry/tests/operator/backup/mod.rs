@@ -1,4 +1,4 @@
-//! `--enable backup` and `tenantry backup`, with a real SeaweedFS.
+//! `--enable backup` and `tenantry backup`, with a real SeaweedFS and the gateway.
 //!
 //! No kubelet runs here, and no database operator. The test runs a Job's command itself, with the
 //! environment that the Job gives it, and sets the statuses that the operators would.
@@ -7,7 +7,9 @@ mod commands;
 mod credentials;
 mod encryption;
 mod jobs;
+mod keys;
 mod operators;
+mod recovery;
 mod upgrade;
 mod upkeep;
 
@@ -19,10 +21,12 @@ use serde_json::{Value, json};
 use tenantry_testbed::json::{items, name_of, text};
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::{
-    Api, Authority, ControlPlane, Operator, Process, SeaweedFs, kubelet, sandbox, wait,
+    Api, Authority, ControlPlane, Gateway, Operator, Process, S3Key, SeaweedFs, kubelet, sandbox,
+    wait,
 };
 
 use crate::bed;
+use crate::gateway::client::Client;
 
 const VERSION: &str = "backups.cozystack.io/v1alpha1";
 const BACKUP: &str = "Backup.backups.cozystack.io";
@@ -59,6 +63,7 @@ struct Bed {
     plane: ControlPlane,
     weed: SeaweedFs,
     authority: Authority,
+    gateway: Gateway,
     /// Where the pods' commands run.
     folder: PathBuf,
 }
@@ -66,37 +71,87 @@ struct Bed {
 impl Bed {
     /// With our own CRDs, and the class `plain` for StatefulSets.
     fn start() -> Result<Self> {
-        let bed = Self::with(&own_crds()?)?;
-        bed.api.apply_yaml(AGENT_STRATEGY)?;
-        bed.class("plain", "Job", "agent", &json!({}))?;
-        Ok(bed)
+        Self::with(&own_crds()?)?.with_class()
+    }
+
+    fn with_class(self) -> Result<Self> {
+        self.api.apply_yaml(AGENT_STRATEGY)?;
+        self.class("plain", "Job", "agent", &json!({})).map(|()| self)
     }
 
     fn with(crds: &[Value]) -> Result<Self> {
         let authority = Authority::new(&[])?;
-        let (plane, weed) =
-            (ControlPlane::start()?, SeaweedFs::start_tls(&authority, "127.0.0.1")?);
-        let bed = Self {
-            api: plane.api.clone(),
-            plane,
-            weed,
-            authority,
-            folder: sandbox::folder("pods")?,
-        };
+        let weed = SeaweedFs::start_tls(&authority, "127.0.0.1")?;
+        weed.create_bucket(BUCKET)?;
+        weed.write(&format!("{BUCKET}/first"), b"the volume server has joined")?;
+        Self::around(weed, authority, crds)
+    }
+
+    /// A new cluster, and the same bucket.
+    fn lose_cluster(self) -> Result<Self> {
+        let Self { weed, authority, plane, gateway, .. } = self;
+        drop((plane, gateway));
+        Self::around(weed, authority, &own_crds()?)
+    }
+
+    fn around(weed: SeaweedFs, authority: Authority, crds: &[Value]) -> Result<Self> {
+        let plane = ControlPlane::start()?;
+        let gateway = Gateway::start(bed::binary(), &plane.kubeconfig, "platform/bucket", &[])?;
+        let (api, folder) = (plane.api.clone(), sandbox::folder("pods")?);
+        let bed = Self { api, plane, weed, authority, gateway, folder };
         crds.iter().try_for_each(|crd| bed.api.apply(crd).map(drop))?;
-        bed.weed.create_bucket(BUCKET)?;
-        bed.weed.write(&format!("{BUCKET}/first"), b"the volume server has joined")?;
         bed.tenant("platform")?;
-        let source = json!({
-            "accessKey": SeaweedFs::ACCESS_KEY,
-            "secretKey": SeaweedFs::SECRET_KEY,
-            "bucketName": BUCKET,
-            "endpoint": bed.weed.tls_url,
-            "ca.crt": std::fs::read_to_string(&bed.authority.ca)?,
-        });
-        bed.api.create(&secret("platform/bucket", &json!({}), &source))?;
+        bed.api.create(&secret("platform/bucket", &json!({}), &bed.source(BUCKET)?))?;
+        let ca = json!({"ca.crt": std::fs::read_to_string(&bed.gateway.authority.ca)?});
+        bed.api.create(&secret("platform/gateway", &json!({}), &ca))?;
         std::fs::write(bed.folder.join("data"), "the first state")?;
         Ok(bed)
+    }
+
+    /// What a source Secret holds.
+    fn source(&self, bucket: &str) -> Result<Value> {
+        Ok(json!({
+            "accessKey": SeaweedFs::ACCESS_KEY,
+            "secretKey": SeaweedFs::SECRET_KEY,
+            "bucketName": bucket,
+            "endpoint": self.weed.tls_url,
+            "ca.crt": std::fs::read_to_string(&self.authority.ca)?,
+        }))
+    }
+
+    /// Gives a tenant a source of its own, with a bucket of the tenant's name.
+    fn own_source(&self, namespace: &str) -> Result<()> {
+        self.weed.create_bucket(namespace)?;
+        let labels = json!({"tenantry.io/backup-credentials-for": namespace});
+        self.api
+            .create(&secret(&format!("platform/{namespace}"), &labels, &self.source(namespace)?))
+            .map(drop)
+    }
+
+    /// The gateway as a SharedService's endpoints. The first has a private CA.
+    fn endpoints(&self) -> Value {
+        let Gateway { tls_url, url, .. } = &self.gateway;
+        json!([{"url": tls_url, "ca": {"namespace": "platform", "name": "gateway"}}, {"url": url}])
+    }
+
+    /// The status with which the gateway answers a request for `bucket/key`.
+    fn status_for(&self, key: &S3Key, method: &str, object: &str) -> Result<u16> {
+        Ok(Client::new(&self.gateway.url, key.clone()).ask(&format!("{method} /{object}"))?.status)
+    }
+
+    /// Deletes a namespace, as its controller would, and makes it again.
+    fn remake(&self, namespace: &str) -> Result<()> {
+        self.api.delete("Namespace", namespace)?;
+        for kind in ["Plan", "BackupJob", "RestoreJob", BACKUP, "Job.batch", "Secret"] {
+            for object in self.api.list(kind, namespace)? {
+                self.api.delete(kind, &name_of(&object))?;
+            }
+        }
+        let emptied =
+            merged(self.api.get("Namespace", namespace)?, &json!({"spec": {"finalizers": []}}));
+        let path = self.api.path("Namespace", namespace)? + "/finalize";
+        self.api.send("PUT", &path, "application/json", &emptied)?.ok()?;
+        self.tenant(namespace)
     }
 
     fn operator(&self, arguments: &[&str]) -> Result<Operator> {
@@ -108,11 +163,13 @@ impl Bed {
     }
 
     fn operator_as(&self, account: &str, roles: &str, arguments: &[&str]) -> Result<Operator> {
-        Operator::start(
-            bed::binary(),
-            &self.plane.account_with(account, roles)?,
-            &[&FLAGS, arguments].concat(),
-        )
+        let gateway = [
+            &format!("--gateway-url={}", self.gateway.tls_url),
+            "--gateway-ca-secret=platform/gateway",
+            &format!("--gateway-public-url={}", self.gateway.url),
+        ];
+        let account = self.plane.account_with(account, roles)?;
+        Operator::start(bed::binary(), &account, &[&FLAGS, &gateway, arguments].concat())
     }
 
     /// A namespace with the StatefulSet `db`.
@@ -210,9 +267,14 @@ impl Bed {
         kubelet::end_job(&self.api, job, has_succeeded)
     }
 
-    /// The objects in the bucket.
+    /// The tenants' objects in the bucket.
     fn stored(&self) -> Result<Vec<String>> {
-        Ok(self.weed.keys(BUCKET)?.into_iter().filter(|key| key != "first").collect())
+        Ok(self
+            .weed
+            .keys(BUCKET)?
+            .into_iter()
+            .filter(|key| key != "first" && !key.starts_with('.'))
+            .collect())
     }
 
     /// `tenantry backup`, as an administrator. The arguments are split at spaces.
@@ -220,7 +282,25 @@ impl Bed {
         let mut command = Process::command(bed::binary(), &self.folder);
         command.arg("backup").args(arguments.split(' ')).env("KUBECONFIG", &self.plane.kubeconfig);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env("TENANTRY_BACKUP_CREDENTIALS", "platform/bucket");
         command
+    }
+
+    /// Runs [`Self::command`], and returns its exit code and all that it printed.
+    fn run(&self, arguments: &str) -> Result<(Option<i32>, String)> {
+        let output = self.command(arguments).output()?;
+        Ok((output.status.code(), String::from_utf8([output.stdout, output.stderr].concat())?))
+    }
+
+    /// Restores a Backup of the StatefulSet `db`, and returns the data.
+    fn restored(&self, backup: &str) -> Result<String> {
+        let (job, name) =
+            (format!("{backup}-back"), backup.split_once('/').context("no namespace")?.1);
+        std::fs::write(self.folder.join("data"), "damaged")?;
+        self.ask_restore(&job, name, &json!({}))?;
+        self.run_pod(&self.child("Job.batch", &job)?)?;
+        self.until("RestoreJob", &job, "Succeeded RestoreCompleted")?;
+        Ok(std::fs::read_to_string(self.folder.join("data"))?)
     }
 }
 
@@ -250,17 +330,23 @@ fn secret(object: &str, labels: &Value, data: &Value) -> Value {
 
 /// Stands in for one of Cozystack's applications, which its own API server serves.
 fn application_crd(kind: &str, plural: &str) -> Value {
+    stand_in_crd("apps.cozystack.io/v1alpha1", kind, plural)
+}
+
+/// A CRD that takes any fields.
+fn stand_in_crd(api_version: &str, kind: &str, plural: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
-        "group": "apps.cozystack.io",
+        "group": group,
         "names": {"kind": kind, "plural": plural},
         "scope": "Namespaced",
-        "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
     });
     with_spec(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",
-        &format!("{plural}.apps.cozystack.io"),
+        &format!("{plural}.{group}"),
         &spec,
     )
 }

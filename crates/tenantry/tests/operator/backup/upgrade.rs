@@ -3,17 +3,14 @@
 //! `TENANTRY_PREVIOUS_BINARY` names the binary of that release. Without it, this one starts the jobs,
 //! and the test removes the one thing that 0.1 did not write: the condition `State`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::{Operator, wait};
 
 use super::{
-    BACKUP, BUCKET, Bed, FLAGS, VERSION, application_crd, db, items, now, verdict, with_spec,
+    BACKUP, BUCKET, Bed, FLAGS, VERSION, db, items, now, stand_in_crd, verdict, with_spec,
 };
-use crate::bed;
 
 const ETCD_GROUP: &str = "etcd-operator.cozystack.io";
 
@@ -23,9 +20,10 @@ fn jobs_that_run_during_an_upgrade_end_properly() -> Result<()> {
     ["taking", "restoring", "purging", "recovering"]
         .into_iter()
         .try_for_each(|tenant| bed.tenant(tenant))?;
-    let binary = std::env::var_os("TENANTRY_PREVIOUS_BINARY")
-        .map_or(bed::binary().to_owned(), PathBuf::from);
-    let previous = Operator::start(&binary, &bed.plane.kubeconfig, &FLAGS)?;
+    let previous = match std::env::var_os("TENANTRY_PREVIOUS_BINARY") {
+        Some(binary) => Operator::start(binary.as_ref(), &bed.plane.kubeconfig, &FLAGS)?,
+        None => bed.operator(&[])?,
+    };
 
     bed.ask("taking/job", "plain", &db())?;
     bed.back_up("restoring/first", "plain")?;
@@ -88,11 +86,11 @@ fn etcd() -> Value {
 
 /// A stand-in for etcd-operator's CRD, with a strategy and a class for it.
 fn etcd_kinds(bed: &Bed) -> Result<()> {
-    let mut crd = application_crd("EtcdCluster", "etcdclusters");
-    crd["metadata"]["name"] = json!(format!("etcdclusters.{ETCD_GROUP}"));
-    crd["spec"]["group"] = json!(ETCD_GROUP);
-    crd["spec"]["versions"][0]["name"] = json!("v1alpha2");
-    bed.api.apply(&crd)?;
+    bed.api.apply(&stand_in_crd(
+        &format!("{ETCD_GROUP}/v1alpha2"),
+        "EtcdCluster",
+        "etcdclusters",
+    ))?;
     bed.etcd_strategy(&bed.weed.s3_url)?;
     let entry =
         json!({"application": merged(etcd(), &json!({"name": null})), "strategyRef": strategy()});

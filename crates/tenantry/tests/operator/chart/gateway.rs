@@ -9,6 +9,21 @@ use super::helm;
 use super::install::{admit, restricted_cluster};
 use crate::bed;
 
+/// Cozystack's tenants reach no other namespace, so an upgrade would cut them all off otherwise.
+#[test]
+fn on_cozystack_it_opens_the_way_for_every_uploader_unasked() -> Result<()> {
+    let rendered = |words: &str| helm(None, words, &json!({"backup": {"enabled": true}}));
+    assert!(!rendered("template tenantry CHART")?.contains("kind: SharedService"));
+    let yaml = rendered("template tenantry CHART --api-versions=apps.cozystack.io/v1alpha1")?;
+    assert!(yaml.contains("--enable=meter,paths,backup") && !yaml.contains("--backup-service"));
+    let all = objects::from_yaml(&yaml)?;
+    let opened = all.iter().filter(|object| object["spec"]["open"] == true);
+    let urls: Vec<_> =
+        opened.map(|service| text(&service["spec"]["endpoints"][0]["url"])).collect();
+    assert_eq!(urls, tenantry_testbed::BackupPlatform::GATEWAY);
+    Ok(())
+}
+
 #[test]
 fn with_the_values_of_0_1_0_it_serves_under_its_own_account_and_certificate() -> Result<()> {
     let (plane, authority) = (restricted_cluster()?, Authority::new(&[])?);

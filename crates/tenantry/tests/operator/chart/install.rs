@@ -99,9 +99,12 @@ fn everything_installs_beside_cozystack_and_leaves_its_crds_alone() -> Result<()
     let cronjob = api.get("CronJob", "platform/billing-tenantry-grafana-token")?;
     admit(api, "token", &cronjob["spec"]["jobTemplate"]["spec"]["template"])?;
     assert_eq!(
-        api.get("SharedService", "backups")?["spec"]["endpoints"][0]["ca"]["name"],
+        api.get("SharedService", "backup-store")?["spec"]["endpoints"][0]["ca"]["name"],
         "seaweedfs-ca"
     );
+    let to_gateway = api.get("SharedService", "backups")?["spec"].take();
+    assert_eq!(to_gateway["endpoints"][0]["ca"]["name"], "billing-tenantry-gateway-tls");
+    assert_eq!(to_gateway["open"], true);
     let rules = api.get("PrometheusRule", "platform/billing-tenantry")?["spec"].to_string();
     assert!(rules.contains(r#"job=\"billing-tenantry\", namespace=\"platform\""#), "{rules}");
     assert!(!rules.contains(r#"=\"tenantry"#), "{rules}");

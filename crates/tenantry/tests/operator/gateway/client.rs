@@ -11,53 +11,53 @@ use jiff::Timestamp;
 use tenantry_gateway::sigv4::{CONTENT_SHA256, Signer, UNSIGNED_PAYLOAD, sha256_hex};
 use tenantry_testbed::S3Key;
 
-pub(super) type Headers<'a> = &'a [(&'a str, &'a str)];
+pub(crate) type Headers<'a> = &'a [(&'a str, &'a str)];
 
 #[derive(Clone)]
-pub(super) struct Client {
+pub(crate) struct Client {
     pub address: String,
     key: S3Key,
     pub time: Timestamp,
 }
 
 #[derive(Debug)]
-pub(super) struct Answer {
+pub(crate) struct Answer {
     pub status: u16,
     pub head: String,
     pub body: String,
 }
 
 impl Answer {
-    pub(super) fn ok(self) -> Result<Self> {
+    pub(crate) fn ok(self) -> Result<Self> {
         ensure!((200..300).contains(&self.status), "{self:?}");
         Ok(self)
     }
 
     /// The text of each element of this name.
-    pub(super) fn all(&self, element: &str) -> Vec<&str> {
+    pub(crate) fn all(&self, element: &str) -> Vec<&str> {
         let (start, end) = (format!("<{element}>"), format!("</{element}>"));
         self.body.split(&start).filter_map(|rest| Some(rest.split_once(&end)?.0)).collect()
     }
 
     /// Such as `403 AccessDenied`, or `200`.
-    pub(super) fn outcome(&self) -> String {
+    pub(crate) fn outcome(&self) -> String {
         format!("{} {}", self.status, self.all("Code").concat()).trim().to_owned()
     }
 }
 
 /// A request whose headers have been sent.
-pub(super) struct Pending {
+pub(crate) struct Pending {
     stream: TcpStream,
     signature: String,
 }
 
 impl Pending {
-    pub(super) fn write(mut self, bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn write(mut self, bytes: &[u8]) -> Result<Self> {
         self.stream.write_all(bytes)?;
         Ok(self)
     }
 
-    pub(super) fn answer(mut self) -> Result<Answer> {
+    pub(crate) fn answer(mut self) -> Result<Answer> {
         let mut bytes = Vec::new();
         self.stream.read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
@@ -68,21 +68,21 @@ impl Pending {
 }
 
 impl Client {
-    pub(super) fn new(url: &str, key: S3Key) -> Self {
+    pub(crate) fn new(url: &str, key: S3Key) -> Self {
         Self { address: url.trim_start_matches("http://").to_owned(), key, time: Timestamp::now() }
     }
 
     /// `request` is `METHOD /path?query`, encoded. Paths below `/backups/` may leave that out.
-    pub(super) fn send(&self, request: &str, headers: Headers<'_>, body: &str) -> Result<Answer> {
+    pub(crate) fn send(&self, request: &str, headers: Headers<'_>, body: &str) -> Result<Answer> {
         self.begin(request, headers, body.len())?.write(body.as_bytes())?.answer()
     }
 
-    pub(super) fn ask(&self, request: &str) -> Result<Answer> {
+    pub(crate) fn ask(&self, request: &str) -> Result<Answer> {
         self.send(request, &[], "")
     }
 
     /// A `x-amz-content-sha256` of `omitted` is what curl does before version 8.
-    pub(super) fn begin(
+    pub(crate) fn begin(
         &self,
         request: &str,
         headers: Headers<'_>,
@@ -125,7 +125,7 @@ impl Client {
     }
 
     /// A PUT in signed chunks, as minio-go sends it. `alter` may spoil the framed body.
-    pub(super) fn put_chunks(
+    pub(crate) fn put_chunks(
         &self,
         key: &str,
         chunks: &[&str],

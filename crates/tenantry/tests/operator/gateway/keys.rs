@@ -84,7 +84,8 @@ fn it_serves_without_the_lease_and_without_the_api_server() -> Result<()> {
     // Its role allows no Lease, so the meter beside it never leads.
     let beside_meter = ["--enable=meter", "--leader-elect"];
     let secrets = GatewaySecrets::create(&cluster.0.api, "standby", &SEAWEEDFS.s3_url)?;
-    let standby = Gateway::spawn(crate::bed::binary(), &cluster.1, &secrets, &beside_meter)?;
+    let standby =
+        Gateway::spawn(crate::bed::binary(), &cluster.1, &secrets.credentials(), &beside_meter)?;
     wait::for_ok(|| standby.operator.metrics())?;
     until_listing_gives(
         "200",

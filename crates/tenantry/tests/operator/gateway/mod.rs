@@ -1,6 +1,6 @@
 //! `tenantry run --enable gateway`, under its role, in front of real stores.
 
-mod client;
+pub(crate) mod client;
 mod confinement;
 mod keys;
 mod payloads;
@@ -64,7 +64,7 @@ impl Bed {
         arguments: &[&str],
     ) -> Result<Self> {
         let secrets = GatewaySecrets::create(&plane.api, name, store_url)?;
-        let gateway = Gateway::start(bed::binary(), account, &secrets, arguments)?;
+        let gateway = Gateway::start(bed::binary(), account, &secrets.credentials(), arguments)?;
         Ok(Self { gateway, secrets, store: Client::new(store_url, S3Key::of_platform()) })
     }
 

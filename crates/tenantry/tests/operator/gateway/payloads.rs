@@ -25,7 +25,7 @@ pub(super) fn check(bed: &Bed) -> Result<()> {
     };
     let is_stored = |answer: Answer, content: &str| -> Result<()> {
         answer.ok()?;
-        let stored = bed.store.ask("GET bodies/a")?;
+        let stored = client.ask("GET bodies/a")?;
         assert!(stored.body == content && !stored.head.contains("aws-chunked"), "{}", stored.head);
         bed.store.send("PUT bodies/a", &[], "earlier")?.ok().map(drop)
     };

@@ -121,14 +121,14 @@ fn barman(uploader: &Uploader<'_>) -> Result<()> {
     barman("check-wal-archive", &[])?;
     let port = postgres.port.to_string();
     let connection = ["--host=127.0.0.1", "--port", &port, "--user", Postgres::USER];
-    barman("backup", &[&connection[..], &["--immediate-checkpoint", "--name=first"]].concat())?;
+    barman("backup", &[&connection[..], &["--immediate-checkpoint", "--name=nightly"]].concat())?;
     let segment = sql("SELECT pg_walfile_name(pg_switch_wal() - 1)")?;
     let wal = data.join("pg_wal").join(&segment);
     let wal = wal.to_str().context("not UTF-8")?;
     barman("wal-archive", &[wal])?;
-    assert!(barman("backup-list", &[])?.contains("first"));
+    assert!(barman("backup-list", &[])?.contains("nightly"));
 
-    barman("restore", &["first", "restored"])?;
+    barman("restore", &["nightly", "restored"])?;
     barman("wal-restore", &[&segment, "segment"])?;
     let table = sql("SELECT pg_relation_filepath('orders')")?;
     let table = fs::read(uploader.folder.join("restored").join(table))?;
@@ -137,7 +137,7 @@ fn barman(uploader: &Uploader<'_>) -> Result<()> {
 
     uploader.assert_refused(|| barman_at("shop-dev", "backup-list", &[]))?;
     uploader.assert_refused(|| barman_at("shop-dev", "wal-archive", &[wal]))?;
-    barman("backup-delete", &["--backup-id=first"])?;
-    assert!(!barman("backup-list", &[])?.contains("first"));
+    barman("backup-delete", &["--backup-id=nightly"])?;
+    assert!(!barman("backup-list", &[])?.contains("nightly"));
     Ok(())
 }

@@ -114,7 +114,7 @@ fn back_up(bed: &Bed) -> Result<()> {
     let store = bed.api.get("ObjectStore", CLUSTER)?;
     let key = |key: &str| json!({"name": COPY, "key": key});
     let configuration = json!({
-        "destinationPath": format!("s3://{BUCKET}/pg/db/"), "endpointURL": bed.weed.tls_url, "endpointCA": key("ca.crt"),
+        "destinationPath": format!("s3://{BUCKET}/pg/db/"), "endpointURL": bed.gateway.tls_url, "endpointCA": key("ca.crt"),
         "s3Credentials": {"accessKeyId": key("AWS_ACCESS_KEY_ID"), "secretAccessKey": key("AWS_SECRET_ACCESS_KEY")},
         "data": {"compression": "gzip"}, "wal": {"compression": "gzip"},
     });
@@ -124,7 +124,7 @@ fn back_up(bed: &Bed) -> Result<()> {
     );
     assert_eq!(
         bed.api.secret_value(&format!("pg/{COPY}"), "ca.crt")?,
-        std::fs::read_to_string(&bed.authority.ca)?
+        std::fs::read_to_string(&bed.gateway.authority.ca)?
     );
     let cluster = bed.api.get("Cluster", CLUSTER)?;
     assert_eq!(

@@ -154,7 +154,7 @@ fn back_up(bed: &Bed) -> Result<String> {
         let child = bed.child("EtcdSnapshot", job)?;
         // It takes no private CA, so it gets the second endpoint.
         let s3 = json!({
-            "endpoint": bed.weed.s3_url, "bucket": BUCKET, "key": "etcd/db/", "region": "us-east-1",
+            "endpoint": bed.gateway.url, "bucket": BUCKET, "key": "etcd/db/", "region": "us-east-1",
             "forcePathStyle": true, "credentialsSecretRef": {"name": COPY},
         });
         assert_eq!(

@@ -38,7 +38,7 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     );
     let blob = format!("fdb/db/{}", text(&child["metadata"]["name"]));
     let store = json!({
-        "accountName": bed.weed.s3_url.trim_start_matches("http://"), "bucket": BUCKET, "backupName": blob,
+        "accountName": bed.gateway.url.trim_start_matches("http://"), "bucket": BUCKET, "backupName": blob,
         "urlParameters": ["secure_connection=0", "region=us-east-1"],
     });
     assert_eq!(child["spec"]["blobStoreConfiguration"], store);

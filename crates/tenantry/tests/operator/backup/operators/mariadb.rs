@@ -33,7 +33,7 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     let s3 = &child["spec"]["storage"]["s3"];
     assert_eq!(
         [text(&s3["endpoint"]), text(&s3["prefix"])],
-        [bed.weed.tls_url.trim_start_matches("https://"), "maria/db/"]
+        [bed.gateway.tls_url.trim_start_matches("https://"), "maria/db/"]
     );
     assert_eq!(
         s3["tls"],

@@ -65,8 +65,7 @@ fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> 
 
     let namespaces = ["etcd", "pg", "maria", "fdb", "house", "mongo"];
     namespaces.into_iter().try_for_each(|namespace| bed.tenant(namespace))?;
-    let endpoints = json!([{"url": bed.weed.tls_url, "ca": {"namespace": "platform", "name": "bucket"}}, {"url": bed.weed.s3_url}]);
-    let spec = json!({"consumers": {"namespaces": namespaces}, "endpoints": endpoints});
+    let spec = json!({"consumers": {"namespaces": namespaces}, "endpoints": bed.endpoints()});
     bed.api.create(&with_spec("tenantry.io/v1alpha1", "SharedService", "backups", &spec))?;
     let mut operator = bed.operator(&["--enable=paths", "--backup-service=backups"])?;
 

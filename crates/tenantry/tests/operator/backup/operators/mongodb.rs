@@ -2,7 +2,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::application;
-use crate::backup::{BACKUP, Bed, application_crd, name_of, verdict, with_spec};
+use crate::backup::{BACKUP, Bed, name_of, stand_in_crd, verdict, with_spec};
 
 const CHILD: &str = "PerconaServerMongoDBBackup";
 const RESTORE: &str = "PerconaServerMongoDBRestore";
@@ -10,11 +10,7 @@ const DESTINATION: &str = "s3://own/dumps/2026-01-31T12:00:00Z";
 
 /// A stand-in: the reference data has only the CRDs of backups and restores.
 pub(super) fn cluster_crd() -> Value {
-    let mut crd = application_crd("PerconaServerMongoDB", "perconaservermongodbs");
-    crd["metadata"]["name"] = json!("perconaservermongodbs.psmdb.percona.com");
-    crd["spec"]["group"] = json!("psmdb.percona.com");
-    crd["spec"]["versions"][0]["name"] = json!("v1");
-    crd
+    stand_in_crd("psmdb.percona.com/v1", "PerconaServerMongoDB", "perconaservermongodbs")
 }
 
 pub(super) fn run(bed: &Bed) -> Result<()> {
@@ -37,7 +33,7 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     bed.ask("mongo/good", "cozy-default", &mongo)?;
     let child = bed.child(CHILD, "mongo/good")?;
     assert_eq!(child["metadata"]["finalizers"], json!(["percona.com/delete-backup"]));
-    let spec = json!({"clusterName": "mongodb-db", "storageName": "s3-storage", "type": "logical", "compressionType": "gzip"});
+    let spec = json!({"clusterName": "mongodb-db", "storageName": "s3-storage", "type": "logical", "compressionType": "gzip", "startingDeadlineSeconds": 120});
     assert_eq!(child["spec"], spec);
     let time = "2026-01-31T12:00:30Z";
     let ready = json!({"state": "ready", "destination": DESTINATION, "s3": s3("first"), "completed": time, "lastWriteAt": time});

@@ -3,40 +3,40 @@
 use serde_json::json;
 use tenantry_controller::Object;
 
-use super::reconciler::Reconciler;
 use crate::api::class::{self, ClassOptions};
 use crate::api::fields::Fields;
 use crate::api::kinds::CLASSES;
 use crate::api::template::render_partly;
 use crate::api::{Reader, Reason, Record, Result, Stop};
 use crate::drivers::{Driver, StorageIn};
-use crate::storage::{self, Access, Bucket, Depth, Destination, Location, Verification};
+use crate::storage::{
+    self, Access, Bucket, Depth, Destination, Location, Platform, Verification, ownership,
+};
 
-pub(super) struct BackupData {
+pub(crate) struct BackupData {
     pub driver: &'static dyn Driver,
     pub bucket: Bucket,
 }
 
 impl BackupData {
     /// The result serves every Backup of the same application, class and strategy.
-    pub(super) async fn open(
-        cx: &Reconciler<'_>,
+    pub(crate) async fn open(
+        platform: Platform<'_>,
         driver: &'static dyn Driver,
         backup: &Record,
     ) -> Result<Self> {
         let access = async {
-            match destination(cx.api, driver, backup).await? {
-                Some(destination) => {
-                    Access::read(cx.platform, &backup.namespace, destination).await
-                }
-                None => Ok(None),
+            let access = access(platform, driver, backup).await?;
+            if let Some(access) = access.as_ref().filter(|access| access.is_shared) {
+                ownership::require_for_backups(platform, access, &backup.namespace).await?;
             }
+            Ok(access)
         };
         Ok(Self { driver, bucket: Bucket::new(access.await)? })
     }
 
     /// Has the driver fill in what a stored Backup does not record.
-    pub(super) async fn find(&self, api: Reader<'_>, backup: &mut Record) -> Result<()> {
+    pub(crate) async fn find(&self, api: Reader<'_>, backup: &mut Record) -> Result<()> {
         match self.driver.finder() {
             Some(finder) => finder.before_use(api, &self.bucket, backup).await,
             None => Ok(()),
@@ -44,11 +44,11 @@ impl BackupData {
     }
 
     /// Fails for a Backup that points at what is not its own.
-    pub(super) fn location(&self, backup: &Record) -> Result<Option<Location>> {
+    pub(crate) fn location(&self, backup: &Record) -> Result<Option<Location>> {
         self.driver.location(backup)?.map(|location| location.within(&self.bucket)).transpose()
     }
 
-    pub(super) async fn verify(&self, backup: &Record, depth: Depth<'_>) -> Result<Verification> {
+    pub(crate) async fn verify(&self, backup: &Record, depth: Depth<'_>) -> Result<Verification> {
         match self.location(backup) {
             Ok(location) => storage::verify(&self.bucket, location.as_ref(), depth).await,
             Err(stop) => Ok(Verification { is_intact: Some(false), cause: stop.into_cause() }),
@@ -56,7 +56,19 @@ impl BackupData {
     }
 }
 
-pub(super) async fn strategy(api: Reader<'_>, driver: &dyn Driver, name: &str) -> Result<Object> {
+/// The way to a Backup's bucket, whoever owns the prefix. `None` if it is not known.
+pub(crate) async fn access(
+    platform: Platform<'_>,
+    driver: &dyn Driver,
+    backup: &Record,
+) -> Result<Option<Access>> {
+    let Some(destination) = destination(platform.api, driver, backup).await? else {
+        return Ok(None);
+    };
+    Access::read(platform, &backup.namespace, destination).await
+}
+
+pub(crate) async fn strategy(api: Reader<'_>, driver: &dyn Driver, name: &str) -> Result<Object> {
     let info = driver.info();
     api.get(info.strategies, "", name).await?.ok_or_else(|| {
         let message = format!("there is no {} strategy {name:?}", info.strategies.kind);

@@ -1,0 +1,148 @@
+//! What `tenantry backup` prints and asks.
+
+use std::cell::RefCell;
+use std::io::{IsTerminal, Write, stderr, stdin};
+
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use serde_json::json;
+use tenantry_backup::client::{Listed, Row, State};
+
+use crate::outcome::{Outcome, print};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+}
+
+/// Only a terminal is asked. Anything else counts as a yes.
+pub(super) fn confirm(question: &str) -> anyhow::Result<bool> {
+    if !stdin().is_terminal() {
+        return Ok(true);
+    }
+    write!(stderr(), "{} [y/N] ", printable(question))?;
+    let answer = stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
+}
+
+impl Format {
+    pub(super) fn list(self, backups: &[Listed]) -> anyhow::Result<Outcome> {
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
+        let cells = |backup: &Listed| {
+            let verdict =
+                backup.verified.map_or("unknown", |holds| if holds { "yes" } else { "NO" });
+            [
+                backup.namespace.clone(),
+                backup.application.clone(),
+                backup.name.clone(),
+                or_dash(backup.taken_at.map(|time| time.to_string())),
+                or_dash(backup.size_bytes.map(|size| HumanBytes(size).to_string())),
+                or_dash(backup.phase.clone()),
+                backup
+                    .reason
+                    .as_ref()
+                    .map_or(verdict.to_owned(), |reason| format!("{verdict} ({reason})")),
+            ]
+        };
+        let titles = ["NAMESPACE", "APPLICATION", "NAME", "TAKEN", "SIZE", "PHASE", "VERIFIED"];
+        match self {
+            Format::Json => print(format!("{:#}\n", json!({"backups": backups})))?,
+            Format::Text if backups.is_empty() => writeln!(stderr(), "There are no Backups.")?,
+            Format::Text => print(table(titles, backups.iter().map(cells)))?,
+        }
+        Ok(Outcome::Fine)
+    }
+
+    pub(super) fn conclude(self, rows: &[Row]) -> anyhow::Result<Outcome> {
+        let bad: Vec<_> = rows
+            .iter()
+            .filter(|row| matches!(row.state, State::Failed | State::Unverified | State::Skipped))
+            .collect();
+        if self == Format::Json {
+            print(format!("{:#}\n", json!({"results": rows})))?;
+        } else {
+            let cells = |row: &Row| {
+                [row.namespace.clone(), row.application.clone(), row.name.clone(), verdict(row)]
+            };
+            let mut lines =
+                vec![table(["NAMESPACE", "APPLICATION", "NAME", "RESULT"], rows.iter().map(cells))];
+            lines.extend(
+                (!bad.is_empty())
+                    .then(|| format!("\n{} of {} did not pass:\n", bad.len(), rows.len())),
+            );
+            let cause = |row: &&Row| {
+                printable(&format!("  {} {}: {}", row.namespace, row.application, row.message))
+                    + "\n"
+            };
+            print(lines.into_iter().chain(bad.iter().map(cause)).collect::<String>())?;
+        }
+        Ok(if bad.is_empty() { Outcome::Fine } else { Outcome::Failed })
+    }
+}
+
+fn verdict(row: &Row) -> String {
+    match row.state {
+        State::Pending => "requested".to_owned(),
+        State::Present => "already there".to_owned(),
+        State::Skipped => format!("PASSED OVER ({})", row.reason),
+        State::Restored => "restored".to_owned(),
+        State::Verified => format!("verified ({})", row.reason),
+        State::Unverified => format!("UNVERIFIED ({})", row.reason),
+        State::Failed => format!("FAILED ({})", row.reason),
+    }
+}
+
+/// Tenants write much of what is shown, and must not be able to send control codes to the terminal.
+fn printable(text: &str) -> String {
+    tenantry_manifests::visible(text).into_owned()
+}
+
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [titles.map(str::to_owned)]
+        .into_iter()
+        .chain(rows.map(|row| row.map(|cell| printable(&cell))))
+        .collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A bar on a terminal; elsewhere, a line for each change.
+#[derive(Default)]
+pub(super) struct Progress {
+    bar: RefCell<Option<ProgressBar>>,
+    shown: RefCell<Vec<Row>>,
+}
+
+impl Progress {
+    pub(super) fn show(&self, rows: &[Row]) {
+        let describe = |row: &Row| {
+            printable(&format!("{} {}: {}", row.namespace, row.application, row.message))
+        };
+        let before = self.shown.replace(rows.to_vec());
+        if !stderr().is_terminal() {
+            let changed =
+                rows.iter().enumerate().filter(|(index, row)| before.get(*index) != Some(row));
+            changed.for_each(|(_, row)| drop(writeln!(stderr(), "{}", describe(row))));
+            return;
+        }
+        let mut bar = self.bar.borrow_mut();
+        let bar = bar.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{bar:20} {pos}/{len} {elapsed} {wide_msg}");
+            ProgressBar::new(rows.len() as u64)
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        });
+        bar.set_length(rows.len() as u64);
+        bar.set_position(rows.iter().filter(|row| row.state != State::Pending).count() as u64);
+        match rows.iter().find(|row| row.state == State::Pending) {
+            Some(row) => bar.set_message(describe(row)),
+            None => bar.finish_and_clear(),
+        }
+    }
+}
