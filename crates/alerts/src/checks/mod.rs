@@ -11,6 +11,7 @@ mod invalid_expression;
 mod invalid_field;
 mod invalid_template;
 mod invalid_yaml;
+mod literal_pattern;
 mod lost_le;
 mod missing_label;
 mod no_condition;
@@ -53,6 +54,7 @@ pub(crate) static ALL: &[(&Check, Run)] = &[
     (&lost_le::CHECK, Run::Expression(lost_le::run)),
     (&timestamp_lookback::CHECK, Run::Expression(timestamp_lookback::run)),
     (&value_in_label::CHECK, Run::Expression(value_in_label::run)),
+    (&literal_pattern::CHECK, Run::Expression(literal_pattern::run)),
     (&vanishing_metric::CHECK, Run::Expression(vanishing_metric::run)),
     (&unmatched_fallback::CHECK, Run::Expression(unmatched_fallback::run)),
     (&partial_absent::CHECK, Run::Expression(partial_absent::run)),
