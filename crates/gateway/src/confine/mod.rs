@@ -110,11 +110,12 @@ pub(crate) fn admit_deletes(scope: &Scope, xml: &[u8]) -> Result<Vec<u8>, Error>
         Error::bad_payload("MalformedXML", format!("expected a Delete of 1 to {MAX_KEYS} objects"))
     };
     let mut parser = Deserializer::new(xml);
-    let delete = Delete::deserialize(&mut parser).map_err(|_| malformed())?;
+    let mut delete = Delete::deserialize(&mut parser).map_err(|_| malformed())?;
     if parser.expect_eof().is_err() || !(1..=MAX_KEYS).contains(&delete.objects.len()) {
         return Err(malformed());
     }
-    for object in &delete.objects {
+    for object in &mut delete.objects {
+        object.key = join_slashes(&object.key);
         scope.check_key(&object.key, Mode::Write)?;
         if object.version_id.is_some() {
             return Err(not_served("deleting a version"));
@@ -141,14 +142,15 @@ fn target(scope: &Scope, request: &Parts) -> Result<(String, Option<String>), Er
         _ if path.is_empty() => return Err(not_served("listing buckets")),
         _ => (first, rest),
     };
-    Ok((bucket.to_owned(), Some(key.to_owned()).filter(|key| !key.is_empty())))
+    Ok((bucket.to_owned(), Some(join_slashes(key)).filter(|key| !key.is_empty())))
 }
 
 fn parameters(query: &str) -> Result<BTreeMap<String, String>, Error> {
     let mut parameters = BTreeMap::new();
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        let value = if name == "prefix" { join_slashes(&value) } else { value.into_owned() };
         if !IGNORED_PARAMETERS.contains(&name.to_ascii_lowercase().as_str())
-            && parameters.insert(name.to_string(), value.into_owned()).is_some()
+            && parameters.insert(name.to_string(), value).is_some()
         {
             let message = format!("the parameter {name:?} is given twice");
             return Err(Error::denied(Denial::AmbiguousName, message));
@@ -192,11 +194,19 @@ fn admit_copy_source(scope: &Scope, header: &str) -> Result<String, Error> {
     if source.to_ascii_lowercase().contains("?versionid") {
         return Err(not_served("copying a version"));
     }
-    let path = source.strip_prefix('/').unwrap_or(&source);
-    let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
+    let path = join_slashes(source.strip_prefix('/').unwrap_or(&source));
+    let (bucket, key) = path.split_once('/').unwrap_or((&path, ""));
     scope.check_bucket(bucket)?;
     scope.check_key(key, Mode::Read)?;
     Ok(format!("/{path}"))
+}
+
+/// barman-cloud doubles the final slash of its destination when it looks for "keep" marks. Stores
+/// differ in what `a//b` means, so it is checked and sent on as `a/b`.
+fn join_slashes(name: &str) -> String {
+    let mut characters: Vec<char> = name.chars().collect();
+    characters.dedup_by(|next, previous| *next == '/' && *previous == '/');
+    characters.into_iter().collect()
 }
 
 fn decode(text: &str) -> Result<String, Error> {

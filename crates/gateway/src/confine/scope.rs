@@ -87,7 +87,7 @@ pub(super) fn has_parent_segment(name: &str) -> bool {
 
 pub(super) fn ambiguous(name: &str) -> Error {
     let message = format!(
-        "stores differ in what {name:?} means: use at most 1024 bytes, and no empty, `.` or `..` \
+        "stores differ in what {name:?} means: use at most 1024 bytes, and no blank, `.` or `..` \
          segment, backslash, control character, encoded slash or double encoding"
     );
     Error::denied(Denial::AmbiguousName, message)

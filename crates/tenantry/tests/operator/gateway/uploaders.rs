@@ -137,6 +137,9 @@ fn barman(uploader: &Uploader<'_>) -> Result<()> {
 
     uploader.assert_refused(|| barman_at("shop-dev", "backup-list", &[]))?;
     uploader.assert_refused(|| barman_at("shop-dev", "wal-archive", &[wal]))?;
+    barman("backup-keep", &["nightly", "--target=standalone"])?;
+    assert!(barman("backup-list", &[])?.contains("KEEP:STANDALONE"));
+    barman("backup-keep", &["nightly", "--release"])?;
     barman("backup-delete", &["--backup-id=nightly"])?;
     assert!(!barman("backup-list", &[])?.contains("nightly"));
     Ok(())
