@@ -64,6 +64,8 @@ paths:
 
 backup:
   enabled: false
+  # How many backups, restores and drills work at once.
+  concurrency: 20
   # RBAC rules that let it read applications of further kinds.
   extraRules: []
 

@@ -12,7 +12,10 @@ apiVersion: strategy.backups.cozystack.io/v1alpha1
 kind: Job
 metadata:
   name: etcd
-  annotations: {tenantry.io/agent-container: agent, tenantry.io/drill-engine: etcd}
+  annotations:
+    tenantry.io/agent-container: agent
+    tenantry.io/drill-engine: etcd
+    tenantry.io/drill-image: '{{ index .Application.spec.template.spec.containers 0 "image" }}'
 spec:
   template:
     spec:

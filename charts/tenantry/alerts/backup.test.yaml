@@ -74,3 +74,24 @@ tests:
     eval_time: 2h
     exp_samples:
     - {labels: '{alertname="TenantryBackupAbsent"}', value: 1}
+- name: lost, overdue and unprotected
+  interval: 1m
+  input_series:
+  - series: tenantry_backup_unhealthy{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  - series: tenantry_backup_due_timestamp_seconds{job="tenantry", namespace="tenantry", plan="late"}
+    values: 3600+0x120
+  - series: tenantry_backup_due_timestamp_seconds{job="tenantry", namespace="tenantry", plan="in-time"}
+    values: 9000+0x120
+  - series: tenantry_backup_plan_broken{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  - series: tenantry_backup_policy_failing{job="tenantry", namespace="tenantry"}
+    values: 1+0x120
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 2h
+    exp_samples:
+    - {labels: '{alertname="TenantryBackupUnhealthy"}', value: 1}
+    - {labels: '{alertname="TenantryBackupOverdue"}', value: 1}
+    - {labels: '{alertname="TenantryPlanBroken"}', value: 1}
+    - {labels: '{alertname="TenantryBackupPolicyFails"}', value: 1}

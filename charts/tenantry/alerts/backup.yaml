@@ -51,3 +51,27 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Backups of {{ $labels.tenant }} are not in the bucket's catalogue, and would be lost with the cluster.
+  - alert: TenantryBackupUnhealthy
+    expr: tenantry_backup_unhealthy{job="tenantry", namespace="tenantry"} > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: A Backup of {{ $labels.kind }} {{ $labels.tenant }}/{{ $labels.application }} is lost or suspect ({{ $labels.reason }}).
+  - alert: TenantryBackupOverdue
+    expr: time() > tenantry_backup_due_timestamp_seconds{job="tenantry", namespace="tenantry"}
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: The newest good Backup of {{ $labels.kind }} {{ $labels.tenant }}/{{ $labels.application }} is too old, or there is none.
+  - alert: TenantryPlanBroken
+    expr: tenantry_backup_plan_broken{job="tenantry", namespace="tenantry"} == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The Plan {{ $labels.tenant }}/{{ $labels.plan }} cannot give a Backup ({{ $labels.reason }}).
+  - alert: TenantryBackupPolicyFails
+    expr: tenantry_backup_policy_failing{job="tenantry", namespace="tenantry"} == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The BackupPolicy {{ $labels.policy }} does not protect all that it selects ({{ $labels.reason }}).

@@ -48,6 +48,9 @@
 {{- end }}
 {{- end }}
 {{- end }}
+{{- with .Values.backup.concurrency }}
+- --backup-concurrency={{ . }}
+{{- end }}
 {{- include "tenantry.gateway.storeArgs" . }}
 {{- $ways := include "tenantry.gateway.endpoints" . | fromYamlArray }}
 - --gateway-url={{ (first $ways).url }}

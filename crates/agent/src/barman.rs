@@ -67,8 +67,11 @@ pub(crate) async fn drill(
 }
 
 fn recovery_error(error: Error, data: &Path) -> Error {
-    let is_wrong_version = error.to_string().contains("incompatible with");
-    if is_wrong_version || data.join(FETCH_FAILED).exists() {
+    // Another major version, and being run as root, say nothing of the backup.
+    let message = error.to_string();
+    if ["incompatible with", "unprivileged user"].iter().any(|words| message.contains(words))
+        || data.join(FETCH_FAILED).exists()
+    {
         error.of_drill_server()
     } else {
         error

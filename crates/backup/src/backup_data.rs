@@ -9,6 +9,7 @@ use crate::api::kinds::CLASSES;
 use crate::api::template::render_partly;
 use crate::api::{Reader, Reason, Record, Result, Stop};
 use crate::drivers::{Driver, StorageIn};
+use crate::storage::source::Source;
 use crate::storage::{
     self, Access, Bucket, Depth, Destination, Location, Platform, Verification, ownership,
 };
@@ -48,10 +49,21 @@ impl BackupData {
         self.driver.location(backup)?.map(|location| location.within(&self.bucket)).transpose()
     }
 
-    pub(crate) async fn verify(&self, backup: &Record, depth: Depth<'_>) -> Result<Verification> {
-        match self.location(backup) {
-            Ok(location) => storage::verify(&self.bucket, location.as_ref(), depth).await,
-            Err(stop) => Ok(Verification { is_intact: Some(false), cause: stop.into_cause() }),
+    pub(crate) async fn verify(
+        &self,
+        api: Reader<'_>,
+        backup: &Record,
+        depth: Depth<'_>,
+    ) -> Result<Verification> {
+        let found = match self.location(backup) {
+            Ok(location) => storage::verify(&self.bucket, location.as_ref(), depth).await?,
+            Err(stop) => {
+                return Ok(Verification { is_intact: Some(false), cause: stop.into_cause() });
+            }
+        };
+        match self.driver.finder() {
+            Some(finder) => finder.verify_rest(api, &self.bucket, backup, found).await,
+            None => Ok(found),
         }
     }
 }
@@ -62,6 +74,10 @@ pub(crate) async fn access(
     driver: &dyn Driver,
     backup: &Record,
 ) -> Result<Option<Access>> {
+    if let StorageIn::System = driver.info().storage {
+        let store = Source::of_platform(platform).await?;
+        return Ok(store.and_then(|store| Access::to(&store, store.bucket.as_ref()?)));
+    }
     let Some(destination) = destination(platform.api, driver, backup).await? else {
         return Ok(None);
     };

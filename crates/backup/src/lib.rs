@@ -12,7 +12,7 @@
 //! |---|---|---|
 //! | `controllers` | One reconcile function for each task of the operator. Only these write | all below |
 //! | `backup_data` | From a Backup to its data | all below |
-//! | `drivers` | One file for each kind of strategy | `storage`, `api` |
+//! | `drivers` | One file or folder for each kind of strategy | `storage`, `api` |
 //! | `storage` | The bucket: its credentials, its endpoints, and checks of a Backup's data | `api` |
 //! | `api` | The objects, their names, labels and templates, and reads from the API server | |
 //!

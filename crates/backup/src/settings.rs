@@ -27,6 +27,8 @@ pub struct Settings {
     /// They get the platform's own key, unasked, and need be no consumers.
     pub system_namespaces: Vec<String>,
     pub agent_image: Option<String>,
+    /// How many backups, restores and drills work at once.
+    pub concurrency: usize,
 }
 
 impl Settings {

@@ -26,6 +26,9 @@ pub static CHECKS: &[&Check] = &[
     &backups::MISSED_RUNS,
     &backups::INVALID_SCHEDULE,
     &backups::FAILED_BACKUP,
+    &backups::BROKEN_PLAN,
+    &backups::UNPROTECTED_APPLICATION,
+    &backups::LOST_AT_HAND_OVER,
     &buckets::UNMEASURED_BUCKET,
 ];
 

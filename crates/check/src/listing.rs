@@ -66,11 +66,13 @@ async fn default_class(client: &Client) -> Listed<Option<DefaultClass>> {
 }
 
 async fn backups(client: &Client) -> BackupObjects {
-    let (plans, jobs, backups, children) = futures::join!(
+    let (classes, policies, plans, jobs, backups, children) = futures::join!(
+        list(client, backup::classes(), Some),
+        list(client, backup::policies(), Some),
         list(client, backup::plans(), Some),
         list(client, backup::backup_jobs(), Some),
         list(client, backup::backups(), Some),
         ListedKinds::take(client, backup::operators_backups()),
     );
-    BackupObjects { plans, jobs, backups, children }
+    BackupObjects { classes, policies, plans, jobs, backups, children }
 }

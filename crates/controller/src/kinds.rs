@@ -10,6 +10,9 @@ pub type Kind = LazyLock<ApiResource>;
 
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tenantry");
 
+/// On the namespace of a restore drill, whose Backup it is. That namespace is no tenant.
+pub const DRILL_OF: &str = "tenantry.io/drill-of";
+
 pub static CONFIG_MAPS: Kind = Kind::new(|| ApiResource::erase::<core::ConfigMap>(&()));
 pub static EVENTS: Kind = Kind::new(|| ApiResource::erase::<core::Event>(&()));
 pub static LEASES: Kind = Kind::new(|| ApiResource::erase::<Lease>(&()));

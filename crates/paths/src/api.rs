@@ -292,14 +292,14 @@ pub enum Outcome {
 
 /// k8s-openapi's own schemas take a feature that slows its build, and check no operator.
 #[expect(dead_code, reason = "only their schemas are used")]
-mod schemas {
+pub(crate) mod schemas {
     use std::collections::BTreeMap;
 
     use schemars::JsonSchema;
 
     #[derive(JsonSchema)]
     #[schemars(rename_all = "camelCase")]
-    pub(super) struct LabelSelector {
+    pub struct LabelSelector {
         match_labels: Option<BTreeMap<String, String>>,
         match_expressions: Option<Vec<Expression>>,
     }

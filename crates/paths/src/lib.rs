@@ -23,6 +23,7 @@ mod survey;
 #[cfg(test)]
 mod samples;
 
+pub use api::schemas::LabelSelector as LabelSelectorSchema;
 pub use api::{
     Ca, CaKind, Cause, Consumers, Endpoint, EndpointStatus, Outcome, Probe, ProbeGroup,
     SharedServiceSpec, State, Status, TenantGroup, crds,

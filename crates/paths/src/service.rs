@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::core::{Selector, SelectorExt};
 use tenantry_agent::probe::Protocol;
 use tenantry_controller::ancestry::with_all_ancestors;
-use tenantry_controller::{duration, names};
+use tenantry_controller::{duration, kinds, names};
 use tenantry_net::BaseUrl;
 use tenantry_reach::{Cluster, Target};
 use url::Url;
@@ -87,6 +87,10 @@ impl Service {
         let mut selected = Selected::default();
         let all: BTreeMap<_, _> = world.namespace_labels().collect();
         for (&name, labels) in &all {
+            // A drill must reach nothing but its backup, whatever a selector takes.
+            if labels.is_some_and(|labels| labels.contains_key(kinds::DRILL_OF)) {
+                continue;
+            }
             let labels =
                 labels.map(|own| with_all_ancestors(own, |name| all.get(name).copied()?));
             let matches = self

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use crate::http::Client;
 use crate::{Api, Authority, Etcd, Process, objects, programs, sandbox, wait};
 
-const CONTROLLERS: &str = "garbagecollector,namespace,job,serviceaccount,ttl-after-finished";
+const CONTROLLERS: &str =
+    "garbagecollector,namespace,job,resourcequota,serviceaccount,ttl-after-finished";
 /// Where [`ControlPlane::account_with`] puts the accounts that it makes.
 const ACCOUNTS: &str = "kube-system";
 
@@ -104,7 +105,7 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    /// Adds garbage collection, namespace deletion and Jobs' pods. The collector learns of a
+    /// Adds garbage collection, namespace deletion, quotas and Jobs' pods. The collector learns of a
     /// later CRD only after half a minute, so install those first.
     pub fn start_controller_manager(&mut self) -> anyhow::Result<()> {
         self.start_controllers(CONTROLLERS)

@@ -1,6 +1,7 @@
 //! Stands in for the kubelet and the Job controller where there is no node.
 
 use std::path::Path;
+use std::process::ExitStatus;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -31,14 +32,22 @@ pub fn run_pod(api: &Api, job: &Value, tenantry: &Path, folder: &Path) -> anyhow
     std::fs::write(folder.join("report"), "")?;
     let status = command.output()?.status;
 
-    let ended = json!({"exitCode": status.code(), "message": std::fs::read_to_string(folder.join("report"))?});
+    store_pod(api, job, status, &std::fs::read_to_string(folder.join("report"))?)?;
+    Ok(status.success())
+}
+
+/// Stores the pod of a Job whose first container has ended so, with this termination message.
+pub fn store_pod(api: &Api, job: &Value, status: ExitStatus, message: &str) -> anyhow::Result<()> {
+    let container = &job["spec"]["template"]["spec"]["containers"][0];
+    let namespace = text(&job["metadata"]["namespace"]);
+    let ended = json!({"exitCode": status.code(), "message": message});
     let state = json!({"name": container["name"], "state": {"terminated": ended}, "image": "", "imageID": "", "ready": false, "restartCount": 0});
     let phase = if status.success() { "Succeeded" } else { "Failed" };
     let pod =
         objects::new("v1", "Pod", &format!("{namespace}/pod-{}", text(&job["metadata"]["uid"])));
     let pod = merged(pod, &job["spec"]["template"]);
-    api.create(&merged(pod, &json!({"status": {"phase": phase, "containerStatuses": [state]}})))?;
-    Ok(status.success())
+    api.create(&merged(pod, &json!({"status": {"phase": phase, "containerStatuses": [state]}})))
+        .map(drop)
 }
 
 pub fn end_job(api: &Api, job: &Value, has_succeeded: bool) -> anyhow::Result<()> {

@@ -79,6 +79,10 @@ pub fn debian_command(name: &str, folder: &Path) -> anyhow::Result<Command> {
     Ok(command)
 }
 
+pub(crate) fn debian_libraries() -> impl AsRef<std::ffi::OsStr> {
+    libraries_in(&debian_root())
+}
+
 /// Lets a command find the installed programs by name, as it would in a database's image.
 pub fn add_to_path(command: &mut Command) -> anyhow::Result<()> {
     let debian = [newer_debian_root(), debian_root()]

@@ -40,6 +40,11 @@ fn with_pods(tenantry: &Path) -> anyhow::Result<()> {
     let artifact = platform.artifact(shop, "nightly")?;
     println!("\n  {}\n  {}\n", text(&artifact["uri"]), text(&artifact["checksum"]));
 
+    let drilled = step("drill it: restore it into a throwaway database", || {
+        tenantry_testbed::Process::output(&mut platform.command("drill -n tenant-acme --wait"))
+    })?;
+    println!("\n{drilled}");
+
     platform.psql("DELETE FROM orders")?;
     let destroyed = platform.psql(COUNT)?;
     step("delete every order, and restore", || {

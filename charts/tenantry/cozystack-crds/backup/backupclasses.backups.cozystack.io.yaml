@@ -45,7 +45,9 @@ spec:
                       description: A strategy, which has no namespace.
                       properties:
                         apiGroup:
-                          description: For an application, the default is apps.cozystack.io.
+                          description: >-
+                            For an application, the default is apps.cozystack.io, and core is the core
+                            group.
                           nullable: true
                           type: string
                         kind:

@@ -23,7 +23,9 @@ spec:
                 description: An application in the same namespace.
                 properties:
                   apiGroup:
-                    description: For an application, the default is apps.cozystack.io.
+                    description: >-
+                      For an application, the default is apps.cozystack.io, and core is the core
+                      group.
                     nullable: true
                     type: string
                   kind:
@@ -53,7 +55,9 @@ spec:
                 description: A strategy, which has no namespace.
                 properties:
                   apiGroup:
-                    description: For an application, the default is apps.cozystack.io.
+                    description: >-
+                      For an application, the default is apps.cozystack.io, and core is the core
+                      group.
                     nullable: true
                     type: string
                   kind:
@@ -93,7 +97,9 @@ spec:
                 - uri
                 type: object
               conditions:
-                description: Verified says what was found in the bucket.
+                description: >-
+                  Verified says what was found in the bucket, Restorable what a drill found, and
+                  Suspect whether it counts.
                 items:
                   properties:
                     lastTransitionTime:

@@ -23,7 +23,9 @@ spec:
                 description: An application in the same namespace.
                 properties:
                   apiGroup:
-                    description: For an application, the default is apps.cozystack.io.
+                    description: >-
+                      For an application, the default is apps.cozystack.io, and core is the core
+                      group.
                     nullable: true
                     type: string
                   kind:

@@ -32,9 +32,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               options:
-                description: >-
-                  restoreTimeoutSeconds and skipVerification; for CNPG, recoveryTime and
-                  walArchiveTimeoutSeconds.
+                description: Such as restoreTimeoutSeconds, skipVerification and recoveryTime.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -43,7 +41,9 @@ spec:
                 nullable: true
                 properties:
                   apiGroup:
-                    description: For an application, the default is apps.cozystack.io.
+                    description: >-
+                      For an application, the default is apps.cozystack.io, and core is the core
+                      group.
                     nullable: true
                     type: string
                   kind:

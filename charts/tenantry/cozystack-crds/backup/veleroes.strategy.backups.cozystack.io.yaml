@@ -14,7 +14,7 @@ spec:
   - name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Not served: a job that names it fails."
+        description: Has Velero save objects and their volumes.
         properties:
           spec:
             properties:

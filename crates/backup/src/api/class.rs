@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tenantry_agent::{Compression, PartSize};
-use tenantry_controller::{Object, duration};
+use tenantry_controller::{Object, Quantity, duration};
 
 use super::core::{BackupClassSpec, Entry, Reference};
-use super::kinds::CLASSES;
+use super::kinds::{CLASSES, POLICIES};
+use super::policy::{BackupPolicySpec, plan_name};
 use super::reader::Reader;
 use super::reason::{Reason, Result};
 use super::record::Record;
@@ -26,13 +27,34 @@ pub(crate) struct ClassOptions {
     pub encrypts: bool,
     pub part_size: Option<PartSize>,
     pub retention: Retention,
+    /// A backup under this percentage of the newest good one's size is suspect.
+    pub min_size: Option<u8>,
+    pub drill: DrillOptions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct DrillOptions {
+    /// Without it, a drill runs only when it is asked for.
+    pub every: Option<Duration>,
+    pub check: Option<String>,
+    pub image: Option<String>,
+    pub timeout: Option<Duration>,
+    pub memory: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Retention {
     pub keep_last: Option<usize>,
+    /// Of how many hours, days, weeks and months the newest Backup is kept.
+    pub keep_periods: [usize; 4],
     pub max_age: Option<Duration>,
     pub is_dry_run: bool,
+}
+
+impl Retention {
+    pub(crate) fn is_on(self) -> bool {
+        self.keep_last.is_some() || self.max_age.is_some() || self.keep_periods != [0; 4]
+    }
 }
 
 impl ClassOptions {
@@ -49,8 +71,14 @@ impl ClassOptions {
         Ok(options)
     }
 
+    pub(crate) fn min_size_percent(&self) -> u8 {
+        self.min_size.unwrap_or(50)
+    }
+
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         let flag = || value.parse::<bool>().map_err(|_| "expected true or false");
+        let count =
+            || value.parse().ok().filter(|&count| count > 0).ok_or("expected a number from 1 up");
         match name {
             "timeout" => self.timeout = Some(duration::parse_positive(value)?),
             "jitter" => self.jitter = duration::parse(value)?,
@@ -62,9 +90,23 @@ impl ClassOptions {
             "part-mib" => self.part_size = Some(value.parse()?),
             "system-bucket" => self.skips_system_bucket = !flag()?,
             "read-back" => self.skips_read_back = !flag()?,
-            "keep-last" => {
-                let count = value.parse().ok().filter(|&count| count > 0);
-                self.retention.keep_last = Some(count.ok_or("expected a number from 1 up")?);
+            "keep-last" => self.retention.keep_last = Some(count()?),
+            "keep-hourly" => self.retention.keep_periods[0] = count()?,
+            "keep-daily" => self.retention.keep_periods[1] = count()?,
+            "keep-weekly" => self.retention.keep_periods[2] = count()?,
+            "keep-monthly" => self.retention.keep_periods[3] = count()?,
+            "min-size" => {
+                let percent = value.strip_suffix('%').and_then(|number| number.parse().ok());
+                let percent = percent.filter(|&percent| percent <= 100);
+                self.min_size = Some(percent.ok_or("expected a percentage from 0% to 100%")?);
+            }
+            "drill-every" => self.drill.every = Some(duration::parse(value)?),
+            "drill-timeout" => self.drill.timeout = Some(duration::parse_positive(value)?),
+            "drill-check" => self.drill.check = Some(value.to_owned()),
+            "drill-image" => self.drill.image = Some(value.to_owned()),
+            "drill-memory" => {
+                value.parse::<Quantity>().map_err(|error| error.to_string())?;
+                self.drill.memory = Some(value.to_owned());
             }
             "max-age" => self.retention.max_age = Some(duration::parse_positive(value)?),
             "retention-dry-run" => self.retention.is_dry_run = flag()?,
@@ -108,6 +150,39 @@ pub(crate) fn of_backup(classes: &[Object], backup: &Record) -> Option<(String, 
         (entry.strategy_ref == backup.spec.strategy_ref).then_some((name, entry.parameters))
     });
     fitting.next().filter(|_| fitting.next().is_none())
+}
+
+/// The classes and the policies, which together say how Backups are kept and drilled.
+pub(crate) struct Rules {
+    classes: Vec<Object>,
+    policies: Vec<(String, BackupPolicySpec)>,
+}
+
+impl Rules {
+    pub(crate) async fn read(api: Reader<'_>) -> Result<Self> {
+        let policies = api.list(&POLICIES, "", "").await?;
+        let decoded =
+            |policy: &Object| Some((policy.metadata.name.to_string(), policy.decode("spec").ok()?));
+        let policies = policies.iter().filter_map(decoded).collect();
+        Ok(Self { classes: api.list(&CLASSES, "", "").await?, policies })
+    }
+
+    /// As [`of_backup`], with what the policy that made the Backup's Plan says in their place.
+    pub(crate) fn parameters(&self, backup: &Record) -> Option<(String, Parameters)> {
+        let (class, mut parameters) = of_backup(&self.classes, backup)?;
+        let has_made_it = |(name, _): &&(String, _)| {
+            backup.plan().is_some_and(|plan| plan == plan_name(name, &backup.spec.application_ref))
+        };
+        if let Some((_, policy)) = self.policies.iter().find(has_made_it) {
+            policy.override_parameters(&mut parameters);
+        }
+        Some((class, parameters))
+    }
+
+    /// `None` without a class, and with a parameter that cannot be read: nothing then expires.
+    pub(crate) fn options(&self, backup: &Record) -> Option<ClassOptions> {
+        ClassOptions::of(&self.parameters(backup)?.1).ok()
+    }
 }
 
 #[cfg(test)]

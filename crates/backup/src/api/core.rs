@@ -18,7 +18,7 @@ use super::kinds::APPLICATION_GROUP;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Reference {
-    /// For an application, the default is apps.cozystack.io.
+    /// For an application, the default is apps.cozystack.io, and core is the core group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_group: Option<String>,
     pub kind: String,
@@ -213,7 +213,7 @@ pub(crate) struct BackupStatus {
     /// What the driver saved of the application.
     #[schemars(with = "Option<Anything>")]
     pub underlying_resources: Option<Value>,
-    /// Verified says what was found in the bucket.
+    /// Verified says what was found in the bucket, Restorable what a drill found, and Suspect whether it counts.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
 }
@@ -238,7 +238,7 @@ pub(crate) struct RestoreJobSpec {
     pub backup_ref: Named,
     /// The default, field by field, is the application that was backed up.
     pub target_application_ref: Option<Reference>,
-    /// restoreTimeoutSeconds and skipVerification; for CNPG, recoveryTime and walArchiveTimeoutSeconds.
+    /// Such as restoreTimeoutSeconds, skipVerification and recoveryTime.
     #[schemars(with = "Option<Anything>")]
     pub options: Option<Value>,
 }

@@ -15,9 +15,11 @@ use super::reason::{Reason, Result};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 pub(crate) const OWNER_NAME: &str = "backups.cozystack.io/owned-by.BackupJobName";
-const OWNER_NAMESPACE: &str = "backups.cozystack.io/owned-by.BackupJobNamespace";
+pub(crate) const OWNER_NAMESPACE: &str = "backups.cozystack.io/owned-by.BackupJobNamespace";
 /// A job's name may be used again, and children outlive their jobs.
 pub(crate) const JOB_UID: &str = "tenantry.io/job-uid";
+/// On a BackupJob: the application is as it should be, although its last restore did not succeed.
+pub(crate) const ACCEPT_STATE: &str = "tenantry.io/accept-current-state";
 /// `Ready` has Cozystack's reasons, so the cause of a failure is in this condition.
 pub(crate) const FAILED: &str = "Failed";
 
@@ -106,20 +108,40 @@ pub(crate) struct RestoreOptions {
     restore_timeout_seconds: Option<u32>,
     wal_archive_timeout_seconds: Option<u32>,
     pub recovery_time: Option<Timestamp>,
+    /// `recoveryTime` is `latest`.
+    #[serde(skip)]
+    pub recovers_to_latest: bool,
     pub skip_verification: bool,
     /// A rebuild then keeps no way back to the data that it replaces.
-    pub discard_current_data: bool,
+    discard_current_data: bool,
+    // Velero's, under Cozystack's names. The last three are true by default.
+    pub target_namespace: Option<String>,
+    #[serde(rename = "keepOriginalPVC")]
+    keep_original_pvc: Option<bool>,
+    pub keep_original_ip_and_mac: Option<bool>,
+    pub fail_if_target_exists: Option<bool>,
 }
 
 impl RestoreOptions {
     pub(crate) fn of(spec: &RestoreJobSpec) -> Result<Self> {
         let mut given = without_nulls(spec.options.as_ref().unwrap_or(&json!({})));
-        if given["recoveryTime"] == "" {
+        let recovers_to_latest = given["recoveryTime"] == "latest";
+        if given["recoveryTime"] == "" || recovers_to_latest {
             given["recoveryTime"] = Value::Null;
         }
-        serde_path_to_error::deserialize(given).map_err(|error| {
+        let options: Self = serde_path_to_error::deserialize(given).map_err(|error| {
             Reason::InvalidSpec.fail(format!("spec.options.{}: {}", error.path(), error.inner()))
-        })
+        })?;
+        Ok(Self { recovers_to_latest, ..options })
+    }
+
+    pub(crate) fn keeps_way_back(&self) -> bool {
+        !self.discard_current_data && self.keep_original_pvc != Some(false)
+    }
+
+    /// The namespace that it restores into, unless that is the job's own.
+    pub(crate) fn other_namespace(&self, own: &str) -> Option<&str> {
+        self.target_namespace.as_deref().filter(|target| !target.is_empty() && *target != own)
     }
 
     pub(crate) fn timeout(&self) -> Duration {

@@ -35,7 +35,7 @@ pub(crate) enum Step {
     Preparing,
     /// The child exists.
     Working,
-    /// The new cluster's spec is saved. The old cluster and its volumes are being deleted.
+    /// The old cluster or virtual machine is being stopped, and its volumes deleted.
     Purging,
     /// They are gone. The new cluster is created, and the application is updated to match it.
     Recreating,
@@ -57,6 +57,9 @@ pub(crate) struct JobState {
     /// The application that a restore overwrites, as [`Reference::qualified`] gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    /// Since when it waits for its turn. `status.startedAt` moves by that time once it has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_since: Option<Timestamp>,
     /// The uid and generation of the Backup whose data a restore has verified.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verified: Option<(String, Option<i64>)>,
@@ -115,6 +118,7 @@ impl JobState {
                 started_at: started.last_transition_time,
             }),
             target: conditions.if_true(TARGET_CLAIMED).map(|claim| claim.message.clone()),
+            queued_since: None,
             verified: None,
         }
     }

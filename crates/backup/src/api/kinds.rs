@@ -14,6 +14,10 @@ pub(crate) static BACKUP_JOBS: Kind = Kind::new(|| own("BackupJob", "backupjobs"
 pub(crate) static BACKUPS: Kind = Kind::new(|| own("Backup", "backups"));
 pub(crate) static RESTORE_JOBS: Kind = Kind::new(|| own("RestoreJob", "restorejobs"));
 
+pub(crate) static POLICIES: Kind =
+    Kind::new(|| kind("tenantry.io/v1alpha1", "BackupPolicy", "backuppolicies"));
+
+pub(crate) static BATCH_JOBS: Kind = Kind::new(|| kind("batch/v1", "Job", "jobs"));
 pub(crate) static HELM_RELEASES: Kind =
     Kind::new(|| kind("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases"));
 

@@ -8,8 +8,10 @@ pub(crate) mod keys;
 pub(crate) mod kinds;
 pub(crate) mod passwords;
 pub(crate) mod plan;
+pub(crate) mod policy;
 pub(crate) mod reader;
 pub(crate) mod record;
+pub(crate) mod request;
 pub(crate) mod saved_cluster;
 pub(crate) mod schedule;
 pub(crate) mod strategies;
@@ -46,12 +48,13 @@ pub(crate) fn crds(
         backup,
         core::RestoreJob::crd(),
     ];
-    crds.extend(served_strategies.chain(strategies::without_driver()));
+    crds.extend(served_strategies);
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     let schemas = versions.filter_map(|version| version.schema.as_mut());
     for schema in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
         // Cozystack's CRDs take an object without a spec, so stored ones may lack it.
         schema.required = None;
     }
+    crds.push(policy::BackupPolicy::crd());
     crds
 }

@@ -1,11 +1,23 @@
 //! What a Plan remembers, and the names of its jobs. A slot is one time of its schedule.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tenantry_controller::{Object, names};
+use tenantry_controller::{Object, duration, names};
+
+use super::core::PlanSpec;
+use super::schedule::Schedule;
 
 /// The annotation with the [`PlanState`]. Cozystack's status has no field for it.
 pub(crate) const STATE: &str = "tenantry.io/schedule";
+pub(crate) const SUSPEND: &str = "tenantry.io/suspend";
+/// The greatest age that the newest good Backup may have.
+pub(crate) const MAX_AGE: &str = "tenantry.io/max-backup-age";
+/// True while the Plan cannot give a Backup.
+pub(crate) const ERROR: &str = "Error";
+/// How long after its slot a Backup may take to appear.
+pub(crate) const GRACE: Duration = Duration::from_hours(1);
 pub(crate) const MISSED: &str = "MissedSlots";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -25,6 +37,43 @@ impl PlanState {
     pub(crate) fn of(plan: &Object) -> Option<Self> {
         serde_json::from_str(plan.metadata.annotation(STATE)?).ok()
     }
+}
+
+/// When a Plan's application must have a newer Backup.
+#[derive(Debug)]
+pub(crate) struct Deadline {
+    schedule: Schedule,
+    max_age: Option<Duration>,
+    created: Timestamp,
+}
+
+impl Deadline {
+    /// `None` for a Plan that is suspended, or has no valid schedule.
+    pub(crate) fn of(plan: &Object) -> Option<Self> {
+        let spec = plan.decode::<PlanSpec>("spec").ok().filter(|_| !is_suspended(plan))?;
+        Some(Self {
+            schedule: Schedule::of(&spec).ok()?,
+            max_age: plan
+                .metadata
+                .annotation(MAX_AGE)
+                .and_then(|age| duration::parse_positive(age).ok()),
+            created: plan.metadata.creation_timestamp?,
+        })
+    }
+
+    /// `newest` is when the newest good Backup was taken.
+    pub(crate) fn due(&self, newest: Option<Timestamp>) -> Option<Timestamp> {
+        match self.max_age {
+            Some(age) => newest.unwrap_or(self.created).checked_add(age).ok(),
+            None => {
+                self.schedule.due_after(newest.map_or(self.created, |time| time.max(self.created)))
+            }
+        }
+    }
+}
+
+pub(crate) fn is_suspended(plan: &Object) -> bool {
+    plan.metadata.annotation(SUSPEND) == Some("true")
 }
 
 /// Cozystack's name, wherever that fits into a label.

@@ -25,6 +25,7 @@ pub(crate) enum Reason {
     RestoreFailed,
     InProgress,
     Verifying,
+    Queued,
     DeadlineExceeded,
     ApiError,
     InvalidSpec,
@@ -40,6 +41,7 @@ pub(crate) enum Reason {
     ApplicationNotReady,
     BackupInProgress,
     RestoreInProgress,
+    HalfRestored,
     // Credentials and the network path.
     CredentialsProjectionPending,
     SourceSecretMalformed,
@@ -57,6 +59,7 @@ pub(crate) enum Reason {
     NoUsableEndpoint,
     // The child.
     ChildRefused,
+    PodRefused,
     ChildFailed,
     ChildLost,
     NothingStored,
@@ -67,6 +70,7 @@ pub(crate) enum Reason {
     NotNewest,
     TargetIncompatible,
     NoWayBack,
+    NotAuthorised,
     Purging,
     TargetReplaced,
     // Verification.
@@ -78,6 +82,16 @@ pub(crate) enum Reason {
     ObjectMissing,
     SizeDiffers,
     ChecksumDiffers,
+    // Drills.
+    DrillPassed,
+    DrillFailed,
+    DrillCheckFailed,
+    DrillNotRun,
+    NotDrilled,
+    NoDrill,
+    // Suspect Backups.
+    TooSmall,
+    SizeIsPlausible,
     // The catalogue.
     NotCatalogued,
     UnusableEntry,
@@ -85,11 +99,18 @@ pub(crate) enum Reason {
     InvalidSchedule,
     Scheduled,
     EarlierJobRunning,
+    Suspended,
     MissedSlots,
     NoneMissed,
+    // Policies.
+    AllProtected,
+    Unprotected,
+    Overdue,
+    NoApplications,
     // Retention.
     Expired,
     WouldExpire,
+    DataNotDeleted,
     // The hand-over from Cozystack.
     ControllerElsewhere,
 }
@@ -126,7 +147,11 @@ impl tenantry_controller::Reason for Reason {
     fn is_warning(&self) -> bool {
         !matches!(
             self,
-            Self::BackupCompleted | Self::RestoreCompleted | Self::Expired | Self::WouldExpire
+            Self::BackupCompleted
+                | Self::RestoreCompleted
+                | Self::DrillPassed
+                | Self::Expired
+                | Self::WouldExpire
         )
     }
 }

@@ -16,7 +16,7 @@ use super::writes::create;
 /// A condition's message holds 32 KiB.
 const MAX_BYTES: usize = 24 << 10;
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct SavedCluster {
     pub name: String,
     /// The HelmRelease that would create the cluster again, if there is one.
@@ -27,11 +27,14 @@ pub(crate) struct SavedCluster {
 }
 
 /// A merge patch that makes the chart of a Cozystack application agree with the new cluster.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct ApplicationPatch {
     pub kind: String,
     pub name: String,
     pub spec: Value,
+    /// A second patch, for once the cluster is healthy.
+    #[serde(default)]
+    pub afterwards: Option<Value>,
 }
 
 impl SavedCluster {
@@ -72,7 +75,14 @@ impl SavedCluster {
         let of_cluster = saved.filter(|(_, saved)| saved.name == *key.name);
         let last = of_cluster.max_by_key(|(job, _)| job.time("/status/completedAt"));
         let (_, saved) = last.filter(|(job, _)| phase(job) == Some(Phase::Failed))?;
-        serde_json::from_value(manifest(kind, key, &saved.body())).ok()
+        saved.to_object(kind, key)
+    }
+
+    /// `None` if it is another cluster's.
+    pub(crate) fn to_object(&self, kind: &ApiResource, key: &Key) -> Option<Object> {
+        serde_json::from_value(manifest(kind, key, &self.body()))
+            .ok()
+            .filter(|_| self.name == *key.name)
     }
 
     fn body(&self) -> Value {

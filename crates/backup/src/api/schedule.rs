@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use tenantry_controller::duration;
 
 use super::core::PlanSpec;
+use super::plan::GRACE;
 
 /// Slots are counted up to here: five weeks of one each minute.
 pub(crate) const MAX_COUNTED_SLOTS: usize = 50_000;
@@ -32,7 +33,12 @@ impl Schedule {
         }
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    /// When a Backup that is newer than this time must exist.
+    pub(crate) fn due_after(&self, time: Timestamp) -> Option<Timestamp> {
+        self.after(time)?.checked_add(GRACE).ok()
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
         if text.len() > MAX_EXPRESSION_BYTES {
             return Err("it is too long".to_owned());

@@ -2,8 +2,6 @@
 
 #![expect(clippy::upper_case_acronyms, reason = "the types are named after Cozystack's kinds")]
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +9,7 @@ use super::core::{Anything, Named, PlanStatus};
 
 /// Declares a kind of strategy. With `Anything` as its template, the API server checks no field.
 macro_rules! strategy {
-    ($spec:ident, $kind:literal, $plural:literal, $template:ty, $doc:literal) => {
+    ($spec:ident, $kind:literal, $plural:literal, $template:ty, $doc:literal $(, $uri:ident)?) => {
         #[derive(
             kube::CustomResource,
             Clone,
@@ -24,6 +22,11 @@ macro_rules! strategy {
         #[kube(kind = $kind, plural = $plural, status = "PlanStatus", doc = $doc)]
         pub(crate) struct $spec {
             template: $template,
+            $(
+                /// s3://BUCKET/KEY, within NAMESPACE/APPLICATION/. It may use .BackupName.
+                #[serde(rename = "artifactURITemplate")]
+                $uri: Option<String>,
+            )?
         }
     };
 }
@@ -47,12 +50,24 @@ strategy!(
     "Runs FoundationDB's backup agents."
 );
 strategy!(MongoDbSpec, "MongoDB", "mongodbs", Anything, "Has Percona's operator take a backup.");
-strategy!(VeleroSpec, "Velero", "veleroes", Anything, "Not served: a job that names it fails.");
-
-/// Cozystack's default class names this one, so it must exist.
-pub(super) fn without_driver() -> [CustomResourceDefinition; 1] {
-    [Velero::crd()]
-}
+strategy!(VeleroSpec, "Velero", "veleroes", Anything, "Has Velero save objects and their volumes.");
+strategy!(RedisSpec, "Redis", "redis", Anything, "Runs a pod that stores a dump at .ObjectKey.");
+strategy!(
+    KafkaSpec,
+    "Kafka",
+    "kafkas",
+    Anything,
+    "Runs a pod that stores the topics' definitions at .ArtifactURI.",
+    artifact_uri_template
+);
+strategy!(
+    RabbitmqSpec,
+    "Rabbitmq",
+    "rabbitmqs",
+    Anything,
+    "Runs a pod that stores the broker's definitions at .ArtifactURI.",
+    artifact_uri_template
+);
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -8,6 +8,7 @@ use tenantry_controller::{Key, names};
 
 use super::access::Administrator;
 use super::{Error, Row, Scope, State, state_of, transfer};
+use crate::api::Reader;
 use crate::api::fields::merged;
 use crate::api::kinds::BACKUPS;
 use crate::api::record::{READY, VERIFIED};
@@ -157,7 +158,7 @@ impl Administrator<'_> {
         })?;
         let mut data = self.data(store, driver, &backup).await?;
         data.find(api, &mut backup).await?;
-        let mut verification = verify(&data, &backup, import.is_dry_run).await?;
+        let mut verification = verify(api, &data, &backup, import.is_dry_run).await?;
         if import.is_dry_run {
             return Ok(Some(verification));
         }
@@ -167,7 +168,7 @@ impl Administrator<'_> {
             backup =
                 transfer::copy(self.platform(), &backup, &data, self.namespace, &target).await?;
             data = target;
-            verification = verify(&data, &backup, false).await?;
+            verification = verify(api, &data, &backup, false).await?;
         }
 
         let Verification { is_intact, cause } = &verification;
@@ -253,11 +254,16 @@ async fn read(
 }
 
 /// Fails for a Backup whose data is damaged or gone.
-async fn verify(data: &BackupData, backup: &Record, is_quick: bool) -> Result<Verification> {
+async fn verify(
+    api: Reader<'_>,
+    data: &BackupData,
+    backup: &Record,
+    is_quick: bool,
+) -> Result<Verification> {
     let read = ChecksumRead::default();
     loop {
         match data
-            .verify(backup, if is_quick { Depth::Presence } else { Depth::Content(&read) })
+            .verify(api, backup, if is_quick { Depth::Presence } else { Depth::Content(&read) })
             .await
         {
             Err(Stop::Busy(_)) => {}

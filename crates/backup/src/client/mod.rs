@@ -2,8 +2,10 @@
 //! terminal needs neither the bucket's key nor a way to it. An [`Administrator`]'s need both.
 
 mod access;
+mod annotate;
 mod import;
 mod now;
+mod requests;
 mod transfer;
 
 use std::time::{Duration, Instant};
@@ -15,13 +17,13 @@ use serde_json::{Value, json};
 use tenantry_controller::{ApiError, Key, ListError, Need, Object, WatchSpec, Writer, names};
 
 pub use self::access::{Administrator, Leftovers};
+pub use self::annotate::Mark;
 pub use self::import::Import;
-pub use self::now::Snapshot;
+pub use self::now::{PassedOver, Snapshot};
 use crate::api::fields::Fields;
 use crate::api::job::{FAILED, is_final, phase};
 use crate::api::kinds::{BACKUPS, RESTORE_JOBS};
-use crate::api::record::{VERIFY_ANSWER, VERIFY_REQUEST, open_request};
-use crate::api::writes::{create, patch_latest};
+use crate::api::writes::create;
 use crate::api::{Phase, Record, Reference};
 use crate::storage::catalogue;
 
@@ -56,6 +58,10 @@ pub enum State {
     Pending,
     Verified,
     Restored,
+    /// A drill has restored it.
+    Restorable,
+    /// A hold, an acceptance or a suspension was set or removed.
+    Changed,
     /// It was taken, and nothing shows that its data is in the bucket.
     Unverified,
     /// An import found the Backup already there.
@@ -125,6 +131,12 @@ pub struct Listed {
     pub reason: Option<String>,
     /// Whether the catalogue in the bucket has it.
     pub catalogued: bool,
+    /// What the last drill found. Null if none has told.
+    pub restorable: Option<bool>,
+    /// Why it does not count as good until it is accepted.
+    pub suspect: Option<String>,
+    pub held: bool,
+    pub plan: Option<String>,
 }
 
 /// Which namespaces a command is about.
@@ -180,6 +192,10 @@ impl Client {
                 checksum: artifact.checksum,
                 catalogued: catalogue::is_current(object, &backup),
                 verified: backup.is_verified(),
+                restorable: backup.is_restorable(),
+                suspect: backup.suspicion().map(|condition| condition.reason.clone()),
+                held: backup.is_held(Timestamp::now()),
+                plan: backup.plan().map(str::to_owned),
                 reason: backup.verification().map(|condition| condition.reason.clone()),
             }
         };
@@ -192,59 +208,6 @@ impl Client {
             )
         });
         Ok(all)
-    }
-
-    /// Has the operator read these Backups' objects; with no names, each application's newest.
-    pub async fn verify(
-        &self,
-        scope: &Scope,
-        names: &[String],
-        wait: Wait<'_>,
-    ) -> Result<Vec<Row>, Error> {
-        let mut chosen = self.list(scope).await?;
-        if let Some(absent) =
-            names.iter().find(|name| chosen.iter().all(|backup| backup.name != **name))
-        {
-            return Err(Error::Usage(format!("there is no Backup {absent:?}")));
-        }
-        if names.is_empty() {
-            chosen.dedup_by_key(|backup| (backup.namespace.clone(), backup.application.clone()));
-        } else {
-            chosen.retain(|backup| names.contains(&backup.name));
-        }
-        if chosen.is_empty() {
-            return Err(Error::Usage("there is no Backup to verify".to_owned()));
-        }
-
-        let (token, mut rows) = (unique(), Vec::new());
-        for backup in chosen {
-            let key = Key::new(backup.namespace, backup.name);
-            rows.push(Row {
-                application: backup.application,
-                ..Row::new(&key, &Reference::default())
-            });
-            let request = json!({"metadata": {"annotations": {VERIFY_REQUEST: token}}});
-            self.writer.send(&patch_latest(&BACKUPS, key, request, "verify")).await?;
-        }
-        let read = async |row: &mut Row| {
-            let Some(backup) = self.writer.get(&BACKUPS, &row.key()).await? else {
-                row.set(State::Failed, "Deleted", "the Backup was deleted");
-                return Ok(());
-            };
-            let answer: Vec<_> = backup
-                .metadata
-                .annotation(VERIFY_ANSWER)
-                .unwrap_or_default()
-                .splitn(4, ' ')
-                .collect();
-            // A request that was made after ours has had the object read after ours, too.
-            if let (None, [_, verdict, reason, message]) = (open_request(&backup), &answer[..]) {
-                row.set(state_of(verdict.to_lowercase().parse().ok()), reason, *message);
-            }
-            Ok(())
-        };
-        wait.until_settled(&mut rows, read).await;
-        Ok(rows)
     }
 
     /// What a restore of this Backup would overwrite.

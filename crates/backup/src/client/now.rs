@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use serde::Serialize;
 use serde_json::json;
+use tenantry_controller::kinds::NAMESPACES;
 use tenantry_controller::{Key, Object, names};
 use tenantry_net::with_causes;
 
 use super::{Client, Error, Row, Scope, State, Wait, state_of, unique};
-use crate::api::kinds::{BACKUP_JOBS, BACKUPS, CLASSES};
-use crate::api::reader::discover;
+use crate::api::job::ACCEPT_STATE;
+use crate::api::kinds::{APPLICATION_GROUP, BACKUP_JOBS, BACKUPS, CLASSES};
+use crate::api::reader::{application_kind, discover};
 use crate::api::writes::create;
 use crate::api::{Record, Reference, class};
 
@@ -17,6 +20,20 @@ pub struct Snapshot<'a> {
     pub class: &'a str,
     /// Each as `KIND/NAME` or `KIND.GROUP/NAME`. With none, all that the class has a strategy for.
     pub applications: &'a [String],
+    /// Also if its last restore did not succeed.
+    pub accepts_current_state: bool,
+}
+
+/// What a snapshot of everything leaves out.
+#[derive(Debug, Default, Serialize)]
+pub struct PassedOver {
+    /// In which nothing is backed up.
+    pub namespaces: Vec<String>,
+    /// As `namespace Kind/name`: those of Cozystack's kinds, and of other classes', for which the
+    /// class has no strategy.
+    pub applications: Vec<String>,
+    /// What could not be listed, and so may be missing from both.
+    pub unknown: Vec<String>,
 }
 
 type Target = (String, Reference);
@@ -34,11 +51,11 @@ impl Client {
             let stem = format!("{}-{}", application.kind.to_lowercase(), application.name);
             let key = Key::new(namespace, format!("{}-{batch}", names::fit(&stem, 44)));
             let spec = json!({"applicationRef": application, "backupClassName": snapshot.class});
+            let annotations = snapshot.accepts_current_state.then(|| json!({ACCEPT_STATE: "true"}));
+            let body = json!({"metadata": {"annotations": annotations}, "spec": spec});
             let mut row = Row::new(&key, &application);
-            if let Err(error) = self
-                .writer
-                .send(&create(&BACKUP_JOBS, &key, &json!({"spec": spec}), "asked for"))
-                .await
+            if let Err(error) =
+                self.writer.send(&create(&BACKUP_JOBS, &key, &body, "asked for")).await
             {
                 row.name.clear();
                 row.set(State::Failed, "NotCreated", error.to_string());
@@ -54,9 +71,19 @@ impl Client {
                     .get(&BACKUPS, &row.key())
                     .await?
                     .and_then(|backup| Record::of(&backup).ok());
+                let (suspicion, awaits_data) = (
+                    backup.as_ref().and_then(Record::suspicion),
+                    backup.as_ref().is_some_and(Record::awaits_data),
+                );
+                if let Some(why) = suspicion {
+                    row.set(State::Failed, &why.reason, &*why.message);
+                    return Ok(());
+                }
                 match backup.as_ref().filter(|backup| backup.is_ready()).map(Record::verification) {
                     Some(Some(found)) => {
-                        row.set(state_of(found.holds()), &found.reason, &*found.message);
+                        let state =
+                            if awaits_data { State::Pending } else { state_of(found.holds()) };
+                        row.set(state, &found.reason, &*found.message);
                     }
                     Some(None) => row.set(
                         State::Unverified,
@@ -78,11 +105,53 @@ impl Client {
         Ok(rows)
     }
 
+    /// For a snapshot that names no application, and gave these rows.
+    pub async fn passed_over(&self, scope: &Scope, rows: &[Row]) -> PassedOver {
+        let mut passed = PassedOver::default();
+        let mut listed = async |kind, scope| {
+            self.objects(kind, scope)
+                .await
+                .map_err(|error| passed.unknown.push(with_causes(&error)))
+                .unwrap_or_default()
+        };
+        let client = self.writer.client();
+        let mut kinds = vec![discover(client, APPLICATION_GROUP).await];
+        for entry in listed(&CLASSES, &Scope::All).await.iter().flat_map(class::entries) {
+            kinds.push(
+                application_kind(client, entry.application.group(), &entry.application.kind)
+                    .await
+                    .map(Vec::from_iter),
+            );
+        }
+        let asked: BTreeSet<_> =
+            rows.iter().map(|row| format!("{} {}", row.namespace, row.application)).collect();
+        let (mut applications, mut seen) = (BTreeSet::new(), Vec::new());
+        for &kind in kinds.iter().flatten().flatten() {
+            if !seen.contains(&kind) {
+                seen.push(kind);
+                let name = |found: Object| {
+                    format!("{} {}/{}", found.metadata.namespace, kind.kind, found.metadata.name)
+                };
+                applications.extend(listed(kind, scope).await.into_iter().map(name));
+            }
+        }
+        let namespaces =
+            if matches!(scope, Scope::All) { listed(&NAMESPACES, scope).await } else { Vec::new() };
+        let namespaces = namespaces.iter().map(|namespace| namespace.metadata.name.to_string());
+        passed.namespaces =
+            namespaces.filter(|name| rows.iter().all(|row| row.namespace != *name)).collect();
+        passed.applications = applications.difference(&asked).cloned().collect();
+        passed
+            .unknown
+            .extend(kinds.into_iter().filter_map(|served| Some(served.err()?.to_string())));
+        passed
+    }
+
     async fn targets(
         &self,
         snapshot: &Snapshot<'_>,
     ) -> Result<(BTreeSet<Target>, Vec<Row>), Error> {
-        let Snapshot { scope, class, applications } = *snapshot;
+        let Snapshot { scope, class, applications, .. } = *snapshot;
         let key = Key::parse(class).filter(|key| key.scope().is_none());
         let key =
             key.ok_or_else(|| Error::Usage(format!("--class: {class:?} is no legal name")))?;
@@ -145,12 +214,13 @@ impl Client {
         };
         let mut kinds = Vec::new();
         for entry in class::entries(class) {
-            let served = discover(self.writer.client(), entry.application.group()).await?;
-            kinds.extend(served.into_iter().find(|kind| kind.kind == entry.application.kind));
+            let (group, kind) = (entry.application.group(), &entry.application.kind);
+            let served = application_kind(self.writer.client(), group, kind).await?;
+            kinds.extend(served.map(|served| (group.to_owned(), served)));
         }
         for (namespace, scope) in scopes {
             let mut has_any = false;
-            for kind in &kinds {
+            for (group, kind) in &kinds {
                 let listed = self.objects(kind, &scope).await;
                 has_any |= !listed.as_ref().is_ok_and(Vec::is_empty);
                 let found = listed.unwrap_or_else(|error| {
@@ -158,8 +228,7 @@ impl Client {
                     Vec::new()
                 });
                 targets.extend(found.into_iter().map(|object| {
-                    let (api_group, name) =
-                        (Some(kind.group.clone()), object.metadata.name.to_string());
+                    let (api_group, name) = (Some(group.clone()), object.metadata.name.to_string());
                     (
                         object.metadata.namespace.to_string(),
                         Reference { api_group, kind: kind.kind.clone(), name },

@@ -3,9 +3,11 @@
 
 mod catalogue;
 mod credentials;
+mod drill;
 mod helm_release;
 mod jobs;
 mod plan;
+mod policy;
 mod retention;
 mod verification;
 
@@ -14,6 +16,8 @@ mod leases;
 mod metrics;
 mod observed;
 mod reconciler;
+mod slots;
+mod suspects;
 mod task;
 
 use std::cell::RefCell;
@@ -32,6 +36,7 @@ use self::key_state::KeyState;
 use self::metrics::Gauges;
 use self::observed::Observed;
 use self::reconciler::{Reconciler, Requeue};
+use self::slots::Slots;
 use self::task::{PART, Task};
 use crate::api::kinds::APPLICATION_GROUP;
 use crate::api::reader::discover;
@@ -53,7 +58,9 @@ pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>)
         Some((Input::Surveyed, surveys))
     });
     let (new_watches, application_watches) = mpsc::unbounded();
+    let (wake, admitted) = mpsc::unbounded();
     let inputs = stream::select_all([
+        admitted.map(Input::Admitted).boxed(),
         stream::once(async { Input::Started }).boxed(),
         observed::watches(&context.watcher, &settings).map(Input::Observed).boxed(),
         application_watches.flatten_unordered(None).map(Input::Observed).boxed(),
@@ -71,7 +78,9 @@ pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>)
         key_state: KeyState::new(&context.metrics),
         job_locks: jobs::Locks::default(),
         checksum_reads: RefCell::default(),
+        slots: RefCell::new(Slots::new(settings.concurrency)),
         new_watches,
+        wake,
     };
     context.run(&backups, inputs).await
 }
@@ -81,6 +90,8 @@ enum Input {
     Observed(observed::Input),
     Credentials(credentials::Input),
     Surveyed,
+    /// Tasks that have been given a slot.
+    Admitted(Vec<Task>),
     Tick,
 }
 
@@ -93,6 +104,8 @@ struct Backups<'a> {
     key_state: KeyState,
     job_locks: jobs::Locks,
     checksum_reads: RefCell<HashMap<Task, ChecksumRead>>,
+    slots: RefCell<Slots>,
+    wake: mpsc::UnboundedSender<Vec<Task>>,
     new_watches: mpsc::UnboundedSender<BoxStream<'static, observed::Input>>,
 }
 
@@ -102,7 +115,7 @@ impl Controller for Backups<'_> {
     type Input = Input;
 
     fn observe(&self, inputs: Vec<Input>, queue: &mut WorkQueue<Task>) {
-        let mut observed = self.observed.borrow_mut();
+        let (mut observed, mut slots) = (self.observed.borrow_mut(), self.slots.borrow_mut());
         for input in inputs {
             if self.platform.settings.credentials.is_some()
                 && matches!(input, Input::Started | Input::Observed(observed::Input::Class(_)))
@@ -111,7 +124,8 @@ impl Controller for Backups<'_> {
             }
             match input {
                 Input::Started => queue.extend(observed.copies_to_keep()),
-                Input::Observed(input) => queue.extend(observed.apply(input)),
+                Input::Observed(input) => queue.extend(observed.apply(input, &mut slots)),
+                Input::Admitted(tasks) => queue.extend(tasks),
                 Input::Credentials(input) => {
                     queue.extend(self.key_holders.borrow_mut().apply(input));
                 }
@@ -120,14 +134,15 @@ impl Controller for Backups<'_> {
                         observed.resurvey(|namespace| self.platform.paths(namespace, None)),
                     );
                 }
-                Input::Tick => self.gauges.show(&mut observed),
+                Input::Tick => self.gauges.show(&mut observed, slots.queued()),
             }
         }
+        queue.extend(slots.take_admitted());
         observed.leases.update(Timestamp::now(), &self.context.events);
     }
 
     fn is_paused(&self) -> bool {
-        !self.observed.borrow().leases.is_clear()
+        !self.observed.borrow().leases.is_clear() || !self.slots.borrow().is_open()
     }
 
     async fn reconcile(&self, task: &Task) -> Outcome {
@@ -140,10 +155,16 @@ impl Controller for Backups<'_> {
             platform: self.platform,
             context: self.context,
             key_state: &self.key_state,
+            slots: &self.slots,
             now: whole_seconds(Timestamp::now()),
             checksum_read: self.checksum_reads.borrow_mut().remove(task).unwrap_or_default(),
         };
         let result = self.dispatch(&reconciler, task).await;
+        let admitted = self.slots.borrow_mut().take_admitted();
+        if !admitted.is_empty() {
+            // The receiver is dropped only with this controller.
+            let _ = self.wake.unbounded_send(admitted);
+        }
         if reconciler.checksum_read.is_running() && result != Ok(None) {
             self.checksum_reads.borrow_mut().insert(task.clone(), reconciler.checksum_read);
         }
@@ -169,6 +190,12 @@ impl Backups<'_> {
         match task {
             Task::Job(mode, key) => Box::pin(jobs::reconcile(cx, &self.gauges, *mode, key)).await,
             Task::Plan(key) => Box::pin(plan::reconcile(cx, key)).await,
+            Task::Drill(key) => Box::pin(drill::reconcile(cx, key)).await,
+            Task::Policy(name) => {
+                let newest = self.observed.borrow().newest_good();
+                let Some(newest) = newest else { return Ok(Some(METRICS_PERIOD)) };
+                Box::pin(policy::reconcile(cx, name, &newest)).await
+            }
             Task::HelmRelease(key) => Box::pin(helm_release::reconcile(cx, key)).await,
             Task::Credentials(namespace) => {
                 let needed_by = self.observed.borrow().needing_copy(namespace);

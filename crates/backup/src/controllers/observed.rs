@@ -6,17 +6,22 @@ use std::sync::Arc;
 use futures::stream::{BoxStream, SelectAll, StreamExt, select_all};
 use jiff::Timestamp;
 use kube::core::ApiResource;
+use tenantry_controller::kinds::NAMESPACES;
 use tenantry_controller::{Change, Key, Need, Object, Reduce, Subject, WatchSpec, Watcher};
 use tenantry_paths::{Tenant, Unavailable};
 
 use super::helm_release::SUSPENDED_FOR;
 use super::leases::{self, Lease, Leases};
+use super::policy::Newest;
+use super::slots::Slots;
 use super::task::{PART, Task};
 use crate::api::fields::Fields;
-use crate::api::job::{FAILED, Mode, is_final};
-use crate::api::kinds::{BACKUPS, CLASSES, HELM_RELEASES, LEASES, PLANS, SECRETS};
-use crate::api::plan::PlanState;
-use crate::api::{Reason, Record, Reference, class};
+use crate::api::job::{FAILED, Mode, is_final, phase};
+use crate::api::kinds::{BACKUPS, CLASSES, HELM_RELEASES, LEASES, PLANS, POLICIES, SECRETS};
+use crate::api::plan::{Deadline, ERROR, PlanState};
+use crate::api::policy::PROTECTED;
+use crate::api::request::DRILL;
+use crate::api::{Phase, Reason, Record, Reference, class};
 use crate::settings::Settings;
 use crate::storage::{catalogue, own_source, source};
 
@@ -25,6 +30,8 @@ pub(super) enum Input {
     Plan(Change<Summary>),
     Backup(Change<Summary>),
     Class(Change<Class>),
+    Policy(Change<Policy>),
+    Namespace(Change<DrillOf>),
     Application(&'static ApiResource, Change<Summary>),
     Copy(Change<Summary>),
     Source(Change<Summary>),
@@ -34,6 +41,7 @@ pub(super) enum Input {
 
 /// The few facts that matter of any of these kinds. Each kind has only some of them.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(super) struct Summary {
     uid: Arc<str>,
     pub application: Option<Reference>,
@@ -43,6 +51,11 @@ pub(super) struct Summary {
     pub is_uncatalogued: bool,
     pub failure: Option<(Reason, Timestamp)>,
     pub missed_slots: Option<u32>,
+    /// Why a Backup is not good, or a Plan cannot give one.
+    pub problem: Option<Reason>,
+    pub deadline: Option<Arc<Deadline>>,
+    awaits_drill: bool,
+    is_running: bool,
     plan: Option<Arc<str>>,
     /// A job that is over, and not being deleted.
     is_finished: bool,
@@ -55,11 +68,25 @@ impl Reduce for Summary {
             serde_json::from_value::<Reference>(object.at("/spec/applicationRef").clone());
         let failed =
             object.true_condition(FAILED).and_then(|failed| failed.text("/reason")?.parse().ok());
+        let backup = object.time("/spec/takenAt").and_then(|_| Record::of(&object).ok());
+        let fault = backup.as_ref().and_then(|backup| {
+            backup
+                .verification()
+                .filter(|found| found.holds() == Some(false))
+                .or(backup.suspicion())
+        });
+        let error = object.true_condition(ERROR).and_then(|error| error.text("/reason"));
+        let problem = fault.map(|fault| fault.reason.as_str()).or(error);
         Self {
+            problem: problem.map(|reason| reason.parse().unwrap_or(Reason::BackupNotReady)),
+            deadline: object
+                .text("/spec/schedule/cron")
+                .and_then(|_| Deadline::of(&object))
+                .map(Arc::new),
+            awaits_drill: DRILL.open(&object).is_some(),
+            is_running: phase(&object) == Some(Phase::Running),
             application: application.ok().map(|application| application.with_group()),
-            taken_at: object
-                .time("/spec/takenAt")
-                .filter(|_| Record::of(&object).is_ok_and(|backup| backup.is_good())),
+            taken_at: backup.filter(Record::is_good).map(|backup| backup.spec.taken_at),
             is_uncatalogued: super::catalogue::to_keep(&object)
                 .is_some_and(|backup| !catalogue::is_current(&object, &backup)),
             failure: failed.zip(object.time("/status/completedAt")),
@@ -83,6 +110,33 @@ impl Reduce for Class {
             entries
                 .map(|entry| (entry.application.group().to_owned(), entry.application.kind))
                 .collect(),
+        )
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Policy {
+    generation: Option<i64>,
+    /// Why its condition `Protected` is false.
+    pub problem: Option<Reason>,
+}
+
+impl Reduce for Policy {
+    fn reduce(policy: Object) -> Self {
+        let unprotected = policy.condition(PROTECTED).filter(|found| found["status"] == "False");
+        let problem = unprotected.and_then(|found| found.text("/reason")?.parse().ok());
+        Self { generation: policy.metadata.generation, problem }
+    }
+}
+
+/// The Backup that a live namespace was made to drill.
+pub(super) struct DrillOf(Option<Key>);
+
+impl Reduce for DrillOf {
+    fn reduce(namespace: Object) -> Self {
+        Self(
+            super::drill::backup_of(&namespace)
+                .filter(|_| namespace.metadata.deletion_timestamp.is_none()),
         )
     }
 }
@@ -112,6 +166,7 @@ pub(super) fn watches(watcher: &Watcher, settings: &Settings) -> SelectAll<Strea
         watch(watcher, all(&BACKUPS), Input::Backup),
         watch(watcher, all(&CLASSES), Input::Class),
         watch(watcher, suspended, Input::Release),
+        watch(watcher, WatchSpec::all(&POLICIES, Need::BestEffort), Input::Policy),
     ];
     for mode in [Mode::Backup, Mode::Restore] {
         streams.push(watch(watcher, all(mode.kind()), move |change| Input::Job(mode, change)));
@@ -130,6 +185,11 @@ pub(super) fn watches(watcher: &Watcher, settings: &Settings) -> SelectAll<Strea
         let copies = with_fields(&SECRETS, format!("metadata.name={}", source::COPY));
         streams.extend([shared, own].map(|spec| watch(watcher, spec, Input::Source)));
         streams.push(watch(watcher, copies, Input::Copy));
+        streams.push(watch(
+            watcher,
+            WatchSpec::all(&NAMESPACES, Need::BestEffort),
+            Input::Namespace,
+        ));
     }
     select_all(streams)
 }
@@ -140,8 +200,12 @@ pub(super) struct Observed {
     pub backups: HashMap<Key, Summary>,
     pub backup_jobs: HashMap<Key, Summary>,
     pub plans: HashMap<Key, Summary>,
-    /// Whether any of those three has changed since the gauges were set.
+    pub policies: HashMap<Key, Policy>,
+    /// Whether any of those four has changed since the gauges were set.
     pub has_changed: bool,
+    /// For BackupJobs and RestoreJobs.
+    jobs_synced: [bool; 2],
+    backups_synced: bool,
     classes: HashMap<Key, Class>,
     watched_kinds: Vec<&'static ApiResource>,
     copies_credentials: bool,
@@ -174,28 +238,69 @@ impl Observed {
     }
 
     /// Returns the tasks that the change makes due.
-    pub(super) fn apply(&mut self, input: Input) -> Vec<Task> {
-        self.tasks_after(input).unwrap_or_default()
+    pub(super) fn apply(&mut self, input: Input, slots: &mut Slots) -> Vec<Task> {
+        let is_sync = matches!(input, Input::Job(_, Change::Synced));
+        let tasks = self.tasks_after(input, slots).unwrap_or_default();
+        if is_sync && self.jobs_synced == [true; 2] {
+            slots.open();
+        }
+        tasks
     }
 
-    fn tasks_after(&mut self, input: Input) -> Option<Vec<Task>> {
-        self.has_changed |= matches!(input, Input::Job(..) | Input::Plan(_) | Input::Backup(_));
+    /// `None` while the watch may have missed some.
+    pub(super) fn newest_good(&self) -> Option<Newest> {
+        let mut newest = Newest::new();
+        for (key, backup) in &self.backups {
+            if let (Some(application), Some(time)) = (&backup.application, backup.taken_at) {
+                let last =
+                    newest.entry((key.namespace.clone(), application.clone())).or_insert(time);
+                *last = time.max(*last);
+            }
+        }
+        self.backups_synced.then_some(newest)
+    }
+
+    fn job_changed(
+        &mut self,
+        mode: Mode,
+        key: Key,
+        job: Option<Summary>,
+        slots: &mut Slots,
+    ) -> Vec<Task> {
+        let (task, is_finished) =
+            (Task::Job(mode, key.clone()), job.as_ref().is_some_and(|job| job.is_finished));
+        if is_finished || job.is_none() {
+            slots.release(&task);
+        } else if job.as_ref().is_some_and(|job| job.is_running) {
+            slots.occupy(task.clone());
+        }
+        let mut tasks = Vec::from_iter((!is_finished).then_some(task));
+        let plan = job.as_ref().filter(|_| is_finished).and_then(|job| job.plan.clone());
+        if mode == Mode::Backup {
+            let is_gone = job.is_none();
+            let before = put(&mut self.backup_jobs, &key, job).filter(|_| is_gone);
+            let plan = plan.or(before.and_then(|job| job.plan));
+            tasks.extend(plan.map(|name| Task::Plan(Key::new(key.namespace, name))));
+        } else if is_finished {
+            tasks.push(Task::Retention(key.namespace));
+        }
+        tasks
+    }
+
+    fn retention_tasks(&self) -> impl Iterator<Item = Task> + use<> {
+        let namespaces: BTreeSet<_> =
+            self.backups.keys().map(|key| key.namespace.clone()).collect();
+        namespaces.into_iter().map(Task::Retention)
+    }
+
+    fn tasks_after(&mut self, input: Input, slots: &mut Slots) -> Option<Vec<Task>> {
+        self.has_changed |=
+            matches!(input, Input::Job(..) | Input::Plan(_) | Input::Backup(_) | Input::Policy(_));
         Some(match input {
             Input::Job(mode, change) => {
-                let (key, job) = change.object()?;
-                let is_finished = job.as_ref().is_some_and(|job| job.is_finished);
-                let mut tasks =
-                    Vec::from_iter((!is_finished).then(|| Task::Job(mode, key.clone())));
-                let plan = job.as_ref().filter(|_| is_finished).and_then(|job| job.plan.clone());
-                if mode == Mode::Backup {
-                    let is_gone = job.is_none();
-                    let before = put(&mut self.backup_jobs, &key, job).filter(|_| is_gone);
-                    let plan = plan.or(before.and_then(|job| job.plan));
-                    tasks.extend(plan.map(|name| Task::Plan(Key::new(key.namespace, name))));
-                } else if is_finished {
-                    tasks.push(Task::Retention(key.namespace));
-                }
-                tasks
+                let (key, job) =
+                    change.unpack(&mut self.jobs_synced[usize::from(mode == Mode::Restore)])?;
+                self.job_changed(mode, key, job, slots)
             }
             Input::Plan(change) => {
                 let (key, plan) = change.object()?;
@@ -204,16 +309,36 @@ impl Observed {
                 [Task::Plan(key)].into_iter().chain(copy).collect()
             }
             Input::Backup(change) => {
-                let (key, backup) = change.object()?;
-                put(&mut self.backups, &key, backup);
-                vec![Task::Retention(key.namespace.clone()), Task::Verification(key)]
+                let (key, backup) = change.unpack(&mut self.backups_synced)?;
+                let awaits_drill = |backup: &Option<Summary>| {
+                    backup.as_ref().is_some_and(|backup| backup.awaits_drill)
+                };
+                let has_drill =
+                    awaits_drill(&backup) | awaits_drill(&put(&mut self.backups, &key, backup));
+                let drill = has_drill.then(|| Task::Drill(key.clone()));
+                [Task::Retention(key.namespace.clone()), Task::Verification(key)]
+                    .into_iter()
+                    .chain(drill)
+                    .collect()
             }
             Input::Class(change) => {
                 let (key, class) = change.object()?;
                 put(&mut self.classes, &key, class);
-                let namespaces: BTreeSet<_> =
-                    self.backups.keys().map(|key| key.namespace.clone()).collect();
-                namespaces.into_iter().map(Task::Retention).collect()
+                let plans = self.plans.keys().cloned().map(Task::Plan);
+                let policies = self.policies.keys().map(|key| Task::Policy(key.name.clone()));
+                self.retention_tasks().chain(plans).chain(policies).collect()
+            }
+            Input::Policy(change) => {
+                let (key, policy) = change.object()?;
+                let generation = policy.as_ref().map(|policy| policy.generation);
+                let before = put(&mut self.policies, &key, policy).map(|policy| policy.generation);
+                (before != generation)
+                    .then(|| self.retention_tasks().chain([Task::Policy(key.name)]).collect())?
+            }
+            Input::Namespace(change) => {
+                let task = Task::Drill(change.object()?.1?.0?);
+                slots.occupy(task.clone());
+                vec![task]
             }
             Input::Application(kind, change) => {
                 let (key, application) = change.object()?;

@@ -1,5 +1,6 @@
 //! What one reconcile is given: the time, and its ways to read, write and report.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use serde_json::json;
 use tenantry_controller::{Context, Event, Object, Retry, Subject, Write};
 
 use super::key_state::KeyState;
+use super::slots::Slots;
 use crate::api::kinds::APPLICATION_GROUP;
 use crate::api::writes::patch;
 use crate::api::{Cause, Reader, Result, Stop, WriteError};
@@ -24,6 +26,7 @@ pub(super) struct Reconciler<'a> {
     pub platform: Platform<'a>,
     pub context: &'a Context,
     pub key_state: &'a KeyState,
+    pub slots: &'a RefCell<Slots>,
     /// In whole seconds, as the API server stores times.
     pub now: Timestamp,
     /// Kept for the next reconcile of the same task.

@@ -12,6 +12,10 @@ pub(super) const PART: &str = "backup";
 pub(super) enum Task {
     Job(Mode, Key),
     Plan(Key),
+    /// A BackupPolicy.
+    Policy(Arc<str>),
+    /// A Backup's drill, and the namespaces of its earlier ones.
+    Drill(Key),
     /// A HelmRelease that a restore has suspended.
     HelmRelease(Key),
     /// A namespace's copy of the credentials.
@@ -31,8 +35,10 @@ impl QueueKey for Task {
         // Background tasks count as one tenant, so a bucket that hangs leaves room for jobs.
         static BACKGROUND: LazyLock<Arc<str>> = LazyLock::new(|| "".into());
         match self {
-            Self::Job(_, key) | Self::Plan(key) | Self::HelmRelease(key) => &key.namespace,
-            Self::Credentials(namespace) => namespace,
+            Self::Job(_, key) | Self::Plan(key) | Self::Drill(key) | Self::HelmRelease(key) => {
+                &key.namespace
+            }
+            Self::Credentials(name) | Self::Policy(name) => name,
             Self::Owner(_) | Self::Verification(_) | Self::Retention(_) | Self::Discovery => {
                 &BACKGROUND
             }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
-use tenantry_controller::{Key, Object, Write, condition};
+use tenantry_controller::{Key, Object, Write};
 
 use super::reconciler::{Reconciler, Requeue};
 use crate::api::fields::elapsed;
 use crate::api::kinds::BACKUPS;
-use crate::api::record::{READY, VERIFIED, VERIFY_ANSWER, open_request};
+use crate::api::record::{READY, VERIFIED};
+use crate::api::request::VERIFY;
 use crate::api::writes::patch;
 use crate::api::{Condition, Reason, Record, Result, Stop};
 use crate::backup_data::BackupData;
@@ -20,6 +21,8 @@ const PERIOD: Duration = Duration::from_hours(6);
 /// For a new Backup, and for one whose bucket did not answer.
 const RETRY: Duration = Duration::from_mins(5);
 
+const AWAIT_PERIOD: Duration = Duration::from_secs(5);
+
 pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue> {
     let Some(stored) = cx.api.get(&BACKUPS, &key.namespace, &key.name).await? else {
         return Ok(None);
@@ -27,11 +30,11 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
     if stored.metadata.deletion_timestamp.is_some() {
         return cx.remove_finalizers(&BACKUPS, &stored).await.map(|()| None);
     }
-    let (Ok(mut backup), request) = (Record::of(&stored), open_request(&stored)) else {
+    let (Ok(mut backup), request) = (Record::of(&stored), VERIFY.open(&stored)) else {
         return Ok(None);
     };
     let age = elapsed(backup.created.unwrap_or_default(), cx.now);
-    if request.is_none() && age < RETRY {
+    if request.is_none() && age < RETRY && !backup.awaits_data() {
         return Ok(Some(RETRY.saturating_sub(age)));
     }
 
@@ -40,7 +43,7 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
         Ok(Some(driver)) => {
             let data = BackupData::open(cx.platform, driver, &backup).await?;
             match data.find(cx.api, &mut backup).await {
-                Ok(()) => data.verify(&backup, depth).await?,
+                Ok(()) => data.verify(cx.api, &backup, depth).await?,
                 Err(Stop::Fail(cause)) => Verification { is_intact: Some(false), cause },
                 Err(other) => return Err(other),
             }
@@ -54,6 +57,9 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
     cx.write_all(update(&stored, &verification, request, cx.now)).await?;
     if verification.is_intact == Some(false) {
         cx.report(&BACKUPS, &stored, &verification.cause);
+    }
+    if verification.is_awaited() {
+        return Ok(Some(AWAIT_PERIOD));
     }
     Ok(Some(if verification.cause.reason == Reason::StoreUnreachable { RETRY } else { PERIOD }))
 }
@@ -89,12 +95,8 @@ pub(super) fn update(
         }
     }
 
-    let mut change = json!({"status": {"phase": status.phase, "conditions": status.conditions}});
-    if let Some(request) = request {
-        let (verdict, reason) = (condition::status(*is_intact), cause.reason.name());
-        let answer = format!("{request} {verdict} {reason} {}", cause.message);
-        change["metadata"] = json!({"annotations": {VERIFY_ANSWER: answer}});
-    }
+    let mut change = request.map_or(json!({}), |request| VERIFY.answer(request, *is_intact, cause));
+    change["status"] = json!({"phase": status.phase, "conditions": status.conditions});
     (request.is_some() || status != before.status)
         .then(|| patch(&BACKUPS, stored, change, &cause.message))
 }

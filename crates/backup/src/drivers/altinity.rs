@@ -80,11 +80,12 @@ impl Driver for Altinity {
 impl FindData for Altinity {
     async fn after_backup(
         &self,
+        api: Reader<'_>,
         bucket: &Bucket,
         child: &Object,
         backup: &mut Record,
     ) -> Result<()> {
-        POD.after_backup(bucket, child, backup).await?;
+        POD.after_backup(api, bucket, child, backup).await?;
         if backup.status.artifact.is_none() {
             let began = child.metadata.creation_timestamp.unwrap_or_default();
             backup.set_metadata(BEGAN, began.to_string());

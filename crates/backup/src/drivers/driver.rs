@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 use tenantry_agent::Report;
@@ -13,11 +14,11 @@ use tenantry_controller::{Object, Write};
 use super::inputs::JobInputs;
 use crate::api::class::Parameters;
 use crate::api::fields::Fields;
-use crate::api::job::{DEFAULT_TIMEOUT, RestoreOptions};
+use crate::api::job::{DEFAULT_TIMEOUT, OWNER_NAMESPACE, RestoreOptions, children_of};
 use crate::api::kinds::Kind;
-use crate::api::{Cause, Reader, Record, Result};
+use crate::api::{Cause, Reader, Record, Result, Stop};
 use crate::storage::route::Uploader;
-use crate::storage::{Bucket, Destination, Location};
+use crate::storage::{Bucket, Destination, Location, Verification};
 
 pub(crate) trait Driver: Sync {
     fn info(&self) -> &Info;
@@ -54,6 +55,16 @@ pub(crate) trait Driver: Sync {
     fn finder(&self) -> Option<&dyn FindData> {
         None
     }
+
+    /// Without one, an expired Backup's data is deleted only if it is one object.
+    fn pruner(&self) -> Option<&dyn PruneData> {
+        None
+    }
+
+    /// What `tenantry agent drill` is given for this strategy's Backups, or why they have no drill.
+    fn drill_arguments(&self, _strategy: &Object) -> Result<Vec<String>, String> {
+        Err(format!("tenantry has no drill for {} strategies", self.info().strategies.kind))
+    }
 }
 
 pub(crate) struct Info {
@@ -61,8 +72,15 @@ pub(crate) struct Info {
     pub crd: fn() -> CustomResourceDefinition,
     /// The kind of a backup's child.
     pub children: &'static Kind,
+    /// Where the children are, if not in the tenant's namespace.
+    pub children_in: Option<&'static str>,
     pub uploader: Uploader,
     pub storage: StorageIn,
+    /// Whether that storage is the one for this application.
+    pub uses_storage: fn(&Object) -> bool,
+    /// For a pod whose template is told its object's key by Cozystack's rule: that key, from the
+    /// strategy and the template's values.
+    pub object_key: Option<fn(&Object, &Value) -> Result<String>>,
     /// The database operator's object for an application, if the driver works on one.
     pub cluster: Option<ClusterOf>,
     /// A label selector for the pods that do a child's work, if they can be told apart.
@@ -75,11 +93,15 @@ pub(crate) struct Info {
     /// For a backup's child that runs until it is told to stop: the write that stops it, if it is
     /// running. Other children end by themselves, and are deleted if their job times out.
     pub stop: Option<fn(&Object) -> Option<Write>>,
+    /// For a backup's child whose status is brought up to date only when it changes: such a change.
+    pub refresh: Option<fn(&Object, Timestamp) -> Option<Write>>,
     /// The class's parameters when a Backup was taken.
     pub saved_parameters: fn(&Record) -> Parameters,
     pub restore_targets: Targets,
     /// Whether it takes `spec.options.recoveryTime`.
     pub restores_to_time: bool,
+    /// Whether a restore makes the application again, so that it need not exist.
+    pub recreates_application: bool,
 }
 
 impl Info {
@@ -95,24 +117,37 @@ impl Info {
             strategies,
             crd,
             children,
+            children_in: None,
             uploader,
             storage,
+            uses_storage: |_| true,
+            object_key: None,
             cluster: None,
             pods: |_| None,
             timeout: DEFAULT_TIMEOUT,
             waits_for_strategy: true,
             stop: None,
+            refresh: None,
             saved_parameters: |backup| {
                 serde_json::from_value(backup.saved().at("/parameters").clone()).unwrap_or_default()
             },
             restore_targets: Targets::SameKind,
             restores_to_time: false,
+            recreates_application: false,
+        }
+    }
+
+    /// The namespace of a job's children, and a label selector for those of every job of its name.
+    pub(crate) fn children_of<'a>(&self, namespace: &'a str, job: &str) -> (&'a str, String) {
+        match self.children_in {
+            Some(shared) => (shared, format!("{},{OWNER_NAMESPACE}={namespace}", children_of(job))),
+            None => (namespace, children_of(job)),
         }
     }
 
     /// Whether a database operator does the work, and the strategy tells it where the bucket is.
     pub(crate) fn uses_operator(&self) -> bool {
-        matches!(self.storage, StorageIn::Template(_))
+        !matches!(self.storage, StorageIn::Platform)
     }
 }
 
@@ -123,6 +158,8 @@ pub(crate) enum StorageIn {
     Platform,
     /// The rendered template, from which this reads it. `None` if it writes to no bucket.
     Template(fn(&Value) -> Option<Destination>),
+    /// The platform's. The uploader runs in a system namespace and has the platform's key.
+    System,
 }
 
 /// It is the application itself if that is of this kind, else the one that Cozystack's chart makes.
@@ -184,8 +221,30 @@ pub(crate) struct Preparation {
 #[async_trait(?Send)]
 pub(crate) trait FindData {
     /// Called once, after [`Driver::complete`].
-    async fn after_backup(&self, _: &Bucket, _child: &Object, _backup: &mut Record) -> Result<()> {
+    async fn after_backup(
+        &self,
+        _: Reader<'_>,
+        _: &Bucket,
+        _child: &Object,
+        _backup: &mut Record,
+    ) -> Result<()> {
         Ok(())
+    }
+
+    /// For data that is more than its [`Location`]. `found` is what was found there.
+    async fn verify_rest(
+        &self,
+        _: Reader<'_>,
+        _: &Bucket,
+        _: &Record,
+        found: Verification,
+    ) -> Result<Verification> {
+        Ok(found)
+    }
+
+    /// Why a child has failed, where other objects than its pods say so.
+    async fn failure(&self, _: Reader<'_>, _child: &Object) -> Option<String> {
+        None
     }
 
     /// Called before each later verification and restore. What it adds to the Backup is not stored.
@@ -198,6 +257,41 @@ pub(crate) trait FindData {
         Ok(Newest::Unknown)
     }
 }
+
+/// For a driver whose tool prunes backups by itself, or whose data is more than one object.
+#[async_trait(?Send)]
+pub(crate) trait PruneData {
+    /// After how long the tool prunes, by this template, if it is let.
+    fn own_max_age(&self, template: &Value) -> Option<Duration>;
+
+    /// For a tool that prunes between backups too: the writes that stop it.
+    async fn stop_pruning(&self, _: Reader<'_>, _: &Record) -> Result<Vec<Write>> {
+        Ok(Vec::new())
+    }
+
+    /// `kept` are the application's Backups that stay.
+    async fn deletion(
+        &self,
+        _: Reader<'_>,
+        _: &Bucket,
+        _: &Record,
+        _kept: &[&Record],
+    ) -> Result<Deletion> {
+        Ok(Deletion::default())
+    }
+}
+
+/// What deletes the data of an expired Backup.
+#[derive(Default)]
+pub(crate) struct Deletion {
+    pub keys: Vec<String>,
+    pub writes: Vec<Write>,
+    /// Why the Backup must stay after these writes, for now.
+    pub unfinished: Option<Stop>,
+}
+
+/// A tool that must not prune is given this, as it takes no "never".
+pub(super) const NEVER: &str = "876000h0m0s";
 
 /// Which copy in the bucket is the newest.
 pub(crate) enum Newest {
@@ -220,12 +314,26 @@ pub(crate) trait RestoreByChild {
     async fn restore(&self, api: Reader<'_>, job: &JobInputs<'_>, backup: &Record)
     -> Result<Child>;
 
+    /// What must be done first. It is asked again until nothing is left to wait for.
+    async fn clearing(&self, _: Reader<'_>, _: &JobInputs<'_>, _: &Record) -> Result<Clearing> {
+        Ok(Clearing::default())
+    }
+
     fn restore_progress(&self, child: &Object) -> Progress;
 
     /// Fails if the child is done, and yet has not restored the backup.
     fn confirm(&self, _child: &Object, _reports: &[Report]) -> Result<()> {
         Ok(())
     }
+}
+
+/// In this order: the releases are suspended, the claims' volumes retained, and the writes sent.
+#[derive(Default)]
+pub(crate) struct Clearing {
+    pub releases: Vec<String>,
+    pub claims: Vec<Object>,
+    pub writes: Vec<Write>,
+    pub wait: Option<Cause>,
 }
 
 /// The database's cluster is deleted, and created again from the backup.
@@ -265,4 +373,6 @@ pub(crate) struct Rebuild {
     pub preparations: Vec<Write>,
     /// A merge patch of the application's spec, for once the new cluster exists. Tenants read it.
     pub values: Option<Value>,
+    /// Another, for once it is healthy.
+    pub final_values: Option<Value>,
 }

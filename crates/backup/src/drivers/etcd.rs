@@ -151,6 +151,7 @@ impl RestoreByRebuild for Etcd {
             release: job.target.name.clone(),
             preparations: Vec::new(),
             values: None,
+            final_values: None,
         })
     }
 
@@ -183,10 +184,7 @@ fn require_restorable(cluster: &Object, backup: &Record, options: &RestoreOption
         )));
     }
     let is_in_memory = cluster.at("/spec/storage/medium") == "Memory";
-    if is_in_memory
-        && cluster.true_condition("Available").is_some()
-        && !options.discard_current_data
-    {
+    if is_in_memory && cluster.true_condition("Available").is_some() && options.keeps_way_back() {
         return Err(Reason::NoWayBack.fail(
             "the cluster keeps its data in memory, so no volume would be left to go back to. Take \
              a backup, then set spec.options.discardCurrentData",

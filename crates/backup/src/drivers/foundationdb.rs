@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use tenantry_agent::Report;
@@ -13,9 +14,9 @@ use super::driver::{
     StorageIn,
 };
 use super::inputs::JobInputs;
-use crate::api::fields::{Fields, mentions, merged};
+use crate::api::fields::{Fields, elapsed, mentions, merged};
 use crate::api::kinds::{self, Kind, SECRETS};
-use crate::api::writes::patch;
+use crate::api::writes::{patch, patch_latest};
 use crate::api::{Artifact, Reader, Reason, Record, Result, strategies};
 use crate::storage::route::Uploader;
 use crate::storage::source::COPY;
@@ -28,6 +29,8 @@ const BLOB_NAME: &str = "apps.foundationdb.org/blob-backup-name";
 const BUCKET: &str = "apps.foundationdb.org/bucket";
 /// Cozystack's strategy has it, and FoundationDB refuses a URL with it. The name says the same.
 const FOLDER_PARAMETER: &str = "bucket_path";
+const REFRESHED: &str = "tenantry.io/refreshed";
+const REFRESH_PERIOD: Duration = Duration::from_secs(5);
 
 static STRATEGIES: Kind = Kind::new(|| kinds::strategy("FoundationDB", "foundationdbs"));
 static CLUSTERS: Kind =
@@ -47,6 +50,7 @@ static INFO: Info = Info {
     },
     timeout: Duration::from_mins(45),
     stop: Some(stop),
+    refresh: Some(refresh),
     ..Info::new(
         &STRATEGIES,
         strategies::FoundationDB::crd,
@@ -234,6 +238,16 @@ fn stop(child: &Object) -> Option<Write> {
     let stopped = json!({"spec": {"backupState": "Stopped"}});
     (child.at("/spec/backupState") != "Stopped")
         .then(|| patch(&BACKUPS, child, stopped, "its job has ended"))
+}
+
+/// The operator looks whether a backup is restorable only when its object changes.
+fn refresh(child: &Object, now: Timestamp) -> Option<Write> {
+    let last = child.metadata.annotation(REFRESHED).and_then(|time| time.parse().ok());
+    let is_due = elapsed(last.or(child.metadata.creation_timestamp)?, now) >= REFRESH_PERIOD;
+    let change = json!({"metadata": {"annotations": {REFRESHED: now}}});
+    is_due.then(|| {
+        patch_latest(&BACKUPS, child.metadata.key(), change, "ask whether it is restorable")
+    })
 }
 
 fn available_cluster<'a>(job: &'a JobInputs<'_>) -> Result<&'a Object> {

@@ -37,6 +37,8 @@ pub(crate) struct JobInputs<'a> {
     pub key: Option<ObjectKey>,
     pub checksum: Option<String>,
     pub encoding: ObjectEncoding,
+    /// Whether the tool may prune by its own setting. If not, tenantry keeps some Backups for longer.
+    pub lets_tool_prune: bool,
     pub timeout: Duration,
     pub started: Timestamp,
     pub now: Timestamp,

@@ -13,22 +13,27 @@ use super::driver::{
 };
 use super::inputs::JobInputs;
 use crate::api::class::Parameters;
-use crate::api::fields::{Fields, mentions, merged};
+use crate::api::fields::{Fields, mentions, merged, to_json};
 use crate::api::job::{RestoreOptions, batch_name};
-use crate::api::kinds::{self, Kind, STRATEGY_GROUP};
-use crate::api::record::OFFERED;
+use crate::api::kinds::{self, BATCH_JOBS, Kind, STRATEGY_GROUP};
+use crate::api::record::{IMAGE, OFFERED};
 use crate::api::template::expansion::escape;
-use crate::api::{Artifact, Reader, Reason, Record, Result, redact, strategies};
+use crate::api::{Artifact, Reader, Reason, Record, Result, redact, strategies, template};
 use crate::storage::encoding::IDENTITY;
 use crate::storage::route::Uploader;
 use crate::storage::{Bucket, SecretKey};
 
 /// On a strategy, it names the container that runs `tenantry agent`.
 pub(crate) const AGENT: &str = "tenantry.io/agent-container";
+/// On a strategy: the engine whose dump its agent stores, or else a shell script that restores its
+/// input, checks the result and prints what it found.
+const DRILL_ENGINE: &str = "tenantry.io/drill-engine";
+const DRILL_SCRIPT: &str = "tenantry.io/drill-script";
+/// On a strategy: a template of the image for drills.
+const DRILL_IMAGE: &str = "tenantry.io/drill-image";
 /// On a batch Job, the URI that its agent must report.
 const EXPECTED: &str = "tenantry.io/expected-uri";
 
-static BATCH_JOBS: Kind = Kind::new(|| kinds::kind("batch/v1", "Job", "jobs"));
 static STRATEGIES: Kind = Kind::new(|| kinds::strategy("Job", "jobs"));
 
 pub(super) static JOB: PodDriver = PodDriver(Info {
@@ -99,6 +104,9 @@ impl Driver for PodDriver {
         if let Some(key) = job.key.as_ref().filter(|_| uses_key(&job.strategy)) {
             backup.set_metadata(OFFERED, key.as_str());
         }
+        if let Some(image) = drill_image(&job.strategy, &job.application, &job.parameters) {
+            backup.set_metadata(IMAGE, image);
+        }
         self.batch_job(job)
     }
 
@@ -135,12 +143,29 @@ impl Driver for PodDriver {
     fn finder(&self) -> Option<&dyn FindData> {
         Some(self)
     }
+
+    fn drill_arguments(&self, strategy: &Object) -> Result<Vec<String>, String> {
+        let annotation = |name| strategy.metadata.annotation(name).filter(|_| runs_agent(strategy));
+        match (annotation(DRILL_ENGINE), annotation(DRILL_SCRIPT)) {
+            (Some(engine), _) => Ok(vec![format!("--engine={engine}")]),
+            (None, Some(script)) => Ok(["--", "sh", "-ec", script].map(str::to_owned).into()),
+            (None, None) => Err(format!(
+                "its strategy needs the annotation {AGENT}, and {DRILL_ENGINE} or {DRILL_SCRIPT}"
+            )),
+        }
+    }
 }
 
 #[async_trait(?Send)]
 impl FindData for PodDriver {
     /// Records the key that a script was given. Verification then says whether the script wrote it.
-    async fn after_backup(&self, bucket: &Bucket, _: &Object, backup: &mut Record) -> Result<()> {
+    async fn after_backup(
+        &self,
+        _: Reader<'_>,
+        bucket: &Bucket,
+        _: &Object,
+        backup: &mut Record,
+    ) -> Result<()> {
         if let (Some(key), Some(name)) = (backup.offered_key()?, bucket.name()) {
             let (uri, size_bytes) =
                 (format!("s3://{name}/{}", key.as_str()), bucket.size(&key).await);
@@ -210,8 +235,23 @@ pub(crate) fn runs_agent(strategy: &Object) -> bool {
     strategy.metadata.annotation(AGENT).is_some()
 }
 
+/// The image that has the database's server: the one that the strategy names, else the agent's own.
+pub(crate) fn drill_image(
+    strategy: &Object,
+    application: &Object,
+    parameters: &Parameters,
+) -> Option<String> {
+    let mut template = strategy.at("/spec/template").clone();
+    let own = agent_in(&mut template, strategy.metadata.annotation(AGENT)?).ok()?.text("/image");
+    let image = json!(strategy.metadata.annotation(DRILL_IMAGE).or(own)?);
+    let values = json!({"Application": to_json(application), "Parameters": parameters});
+    Some(template::render(&image, &values).ok()?.as_str()?.to_owned())
+}
+
 fn uses_key(strategy: &Object) -> bool {
-    runs_agent(strategy) || mentions(strategy.at("/spec/template"), ".Storage.Key")
+    let values = [".Storage.Key", ".ArtifactURI", ".ObjectKey"];
+    runs_agent(strategy)
+        || values.iter().any(|value| mentions(strategy.at("/spec/template"), value))
 }
 
 fn agent_in<'a>(template: &'a mut Value, name: &str) -> Result<&'a mut Value> {

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use tenantry_agent::Report;
-use tenantry_controller::Object;
+use tenantry_controller::{Object, duration};
 
 use super::driver::{
-    Child, ClusterOf, Driver, FindData, Info, Progress, RestoreByChild, Restorer, Selection,
-    StorageIn,
+    Child, ClusterOf, Driver, FindData, Info, NEVER, Progress, PruneData, RestoreByChild, Restorer,
+    Selection, StorageIn,
 };
 use super::inputs::JobInputs;
 use crate::api::fields::{Fields, merged};
@@ -61,6 +61,9 @@ impl Driver for MariaDb {
         // Restored, that table would replace root's password, and lock the operator's probes out.
         spec["ignoreGlobalPriv"] =
             job.template["ignoreGlobalPriv"].as_bool().unwrap_or(true).into();
+        if job.destination.is_some() && !job.lets_tool_prune {
+            spec["maxRetention"] = NEVER.into();
+        }
         if let Some(storage) = &job.destination {
             spec["storage"]["s3"] = s3(job, &job.folder.as_folder())?;
             backup.set_metadata(STORAGE_URI, storage.uri(&job.folder.as_folder())?);
@@ -115,12 +118,26 @@ impl Driver for MariaDb {
     fn finder(&self) -> Option<&dyn FindData> {
         Some(self)
     }
+
+    fn pruner(&self) -> Option<&dyn PruneData> {
+        Some(self)
+    }
+}
+
+impl PruneData for MariaDb {
+    /// mariadb-operator deletes older dumps at each backup, also if the field is not set.
+    fn own_max_age(&self, template: &Value) -> Option<Duration> {
+        let written =
+            template.text("/maxRetention").and_then(|age| duration::parse_positive(age).ok());
+        Some(written.unwrap_or(Duration::from_hours(30 * 24)))
+    }
 }
 
 #[async_trait(?Send)]
 impl FindData for MariaDb {
     async fn after_backup(
         &self,
+        _: Reader<'_>,
         bucket: &Bucket,
         child: &Object,
         backup: &mut Record,

@@ -1,8 +1,7 @@
 //! One driver for each kind of strategy. A driver says what to create and how to read its status.
 //! The order of the steps, deadlines, credentials, endpoints and verification are the controllers'.
 //!
-//! To add one, write a file that implements [`Driver`] (`etcd.rs` is the shortest), and add it to
-//! [`ALL`]. The operator's role in `charts/tenantry/rbac/backup.yaml` must allow its kinds.
+//! CONTRIBUTING.md says how to add one.
 
 mod altinity;
 mod cnpg;
@@ -11,6 +10,8 @@ mod foundationdb;
 mod job;
 mod mariadb;
 mod mongodb;
+mod scripts;
+mod velero;
 
 pub(crate) mod archiving;
 
@@ -20,11 +21,11 @@ mod inputs;
 mod tests;
 
 pub(crate) use self::driver::{
-    Child, ClusterInfo, Driver, Info, Newest, Progress, Rebuild, RestoreByRebuild, Restorer,
-    Selection, StorageIn, Targets,
+    Child, Clearing, ClusterInfo, Deletion, Driver, Info, Newest, Progress, Rebuild,
+    RestoreByRebuild, Restorer, Selection, StorageIn, Targets,
 };
 pub(crate) use self::inputs::JobInputs;
-pub(crate) use self::job::{AGENT, runs_agent};
+pub(crate) use self::job::{AGENT, drill_image, runs_agent};
 use crate::api::kinds::STRATEGY_GROUP;
 use crate::api::{Reason, Reference, Result};
 
@@ -36,6 +37,10 @@ pub(crate) static ALL: &[&dyn Driver] = &[
     &mariadb::MariaDb,
     &foundationdb::FoundationDb,
     &mongodb::MongoDb,
+    &velero::Velero,
+    &scripts::KAFKA,
+    &scripts::RABBITMQ,
+    &scripts::REDIS,
 ];
 
 pub(crate) fn for_kind(strategy_kind: &str) -> Option<&'static dyn Driver> {

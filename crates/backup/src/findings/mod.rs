@@ -1,5 +1,6 @@
 //! What `tenantry check --cluster` can tell from listed objects, whichever controller made them.
 
+mod protection;
 #[cfg(test)]
 mod tests;
 
@@ -11,16 +12,16 @@ use kube::core::ApiResource;
 use serde_json::json;
 use tenantry_controller::{Key, Object};
 
+pub use self::protection::{broken_plans, lost_at_hand_over, unprotected};
 use crate::api::fields::Fields;
 use crate::api::job::{JOB_UID, OWNER_NAME};
-use crate::api::kinds::{BACKUP_JOBS, BACKUPS, CLASSES, PLANS};
+use crate::api::kinds::{BACKUP_JOBS, BACKUPS, CLASSES, PLANS, POLICIES};
+use crate::api::plan::{Deadline, GRACE, MAX_AGE};
 use crate::api::schedule::Schedule;
 use crate::api::template::render_partly;
 use crate::api::{PlanSpec, Record, class, plan};
 use crate::drivers::{self, Progress, StorageIn};
 
-/// How long after its slot a Backup may take to appear.
-const GRACE: Duration = Duration::from_hours(1);
 /// How far back slots without a job are looked for.
 const HISTORY: Duration = Duration::from_hours(7 * 24);
 
@@ -34,6 +35,10 @@ pub fn backups() -> &'static ApiResource {
 
 pub fn backup_jobs() -> &'static ApiResource {
     &BACKUP_JOBS
+}
+
+pub fn policies() -> &'static ApiResource {
+    &POLICIES
 }
 
 pub fn classes() -> &'static ApiResource {
@@ -56,7 +61,7 @@ pub fn operators_backups() -> Vec<&'static ApiResource> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    /// The Plan or the Backup.
+    /// The Plan, Backup, BackupClass or BackupPolicy.
     pub object: Key,
     pub fault: Fault,
     pub message: String,
@@ -68,6 +73,11 @@ pub enum Fault {
     MissedRuns,
     NoRecentBackup,
     FailedButReady,
+    BrokenPlan,
+    SuspendedPlan,
+    Unprotected,
+    UnservedClass,
+    UnusableBackup,
 }
 
 /// The Plans that cannot run, have missed runs, or have no Backup since a slot of over an hour ago.
@@ -97,7 +107,7 @@ pub fn neglected_plans(
     }
 
     let (mut problems, settled) = (Vec::new(), now.checked_sub(GRACE).unwrap_or(now));
-    for plan in plans {
+    for plan in plans.iter().filter(|plan| !plan::is_suspended(plan)) {
         let key = plan.metadata.key();
         let mut report =
             |fault, message| problems.push(Problem { object: key.clone(), fault, message });
@@ -120,12 +130,19 @@ pub fn neglected_plans(
             application.to_string(),
         ));
         let since = last.copied().max(plan.metadata.creation_timestamp).unwrap_or(now);
-        if let Some(slot) = schedule.latest(since, settled) {
-            let last =
-                last.map_or("it has none at all".to_owned(), |it| format!("the newest is of {it}"));
+        let lacking = match plan.metadata.annotation(MAX_AGE) {
+            Some(age) => {
+                let due = Deadline::of(plan).and_then(|deadline| deadline.due(last.copied()));
+                due.filter(|due| *due < now).map(|_| format!("of the last {age}"))
+            }
+            None => schedule.latest(since, settled).map(|slot| format!("for the slot of {slot}")),
+        };
+        if let Some(lacking) = lacking {
+            let last = last
+                .map_or("it has none at all".to_owned(), |time| format!("the newest is of {time}"));
             report(
                 Fault::NoRecentBackup,
-                format!("{application} has no Ready Backup for the slot of {slot}: {last}"),
+                format!("{application} has no Ready Backup {lacking}: {last}"),
             );
         }
     }

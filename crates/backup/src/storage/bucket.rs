@@ -84,16 +84,25 @@ impl Bucket {
         Timestamp::from_second(second).ok()
     }
 
+    /// Whether the bucket has the object. An error if it does not say.
+    pub(crate) async fn has(&self, key: &ObjectKey) -> Result<bool, Cause> {
+        Ok(self.head(key).await?.is_some_and(|object| object.size > 0))
+    }
+
+    /// The keys of all objects below a folder. An error if the bucket does not say.
+    pub(crate) async fn keys(&self, folder: &ObjectKey) -> Result<Vec<String>, Cause> {
+        let objects = self.access()?.objects(&folder.as_folder()).await?;
+        Ok(objects.into_iter().map(|(key, _)| key).collect())
+    }
+
+    pub(crate) async fn read(&self, key: &str, max_bytes: usize) -> Answer<Vec<u8>> {
+        let request = |store: Store| async move { store.read(key, max_bytes).await };
+        send(self.access()?, REQUEST_TIMEOUT, request).await
+    }
+
     /// `None` if the object is not known to be there.
     pub(crate) async fn size(&self, key: &ObjectKey) -> Option<u64> {
         Some(self.head(key).await.ok()??.size)
-    }
-
-    pub(crate) async fn delete(&self, key: &ObjectKey) -> Result<(), Cause> {
-        let request = |store: Store| async move { store.delete(key.as_str()).await };
-        // S3 confirms the deletion of a key that it does not have, so "not found" is about the bucket.
-        let deleted = send(self.access()?, REQUEST_TIMEOUT, request).await?;
-        deleted.ok_or_else(no_bucket)
     }
 
     pub(crate) fn access(&self) -> Result<&Access, Cause> {

@@ -59,7 +59,7 @@ impl Entry {
             namespace: backup.namespace.to_string(),
             name: backup.name.to_string(),
             owner,
-            annotations: BTreeMap::new(),
+            annotations: backup.annotations.clone(),
             spec,
             status,
             application: Value::Null,
@@ -91,6 +91,7 @@ impl Entry {
         Record {
             namespace: self.namespace.as_str().into(),
             name: self.name.as_str().into(),
+            annotations: self.annotations.clone(),
             spec: self.spec.clone(),
             status: self.status.clone(),
             ..Record::default()
@@ -103,7 +104,7 @@ impl Entry {
 pub(crate) fn fingerprint(backup: &Record) -> String {
     let mut status = BackupStatus { phase: None, ..backup.status.clone() };
     status.conditions.remove(VERIFIED);
-    names::hash(&json!([backup.spec, status]).to_string())
+    names::hash(&json!([backup.spec, status, backup.annotations]).to_string())
 }
 
 /// Whether a stored Backup says that the catalogue has it as it is now.

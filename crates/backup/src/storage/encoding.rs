@@ -25,7 +25,7 @@ const PLATFORM_SECRET: &str = "tenantry-backup-encryption";
 /// The entry that holds the key, in that Secret and in those that tenantry makes.
 pub(crate) const IDENTITY: &str = "identity";
 /// In `driverMetadata`.
-const COMPRESSION: &str = "tenantry.io/compression";
+pub(crate) const COMPRESSION: &str = "tenantry.io/compression";
 const RECIPIENT: &str = "tenantry.io/encryption-recipient";
 
 #[derive(Clone, Debug, Default)]

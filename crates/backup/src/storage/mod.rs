@@ -24,4 +24,4 @@ pub(crate) use self::access::Access;
 pub(crate) use self::bucket::{Bucket, ChecksumRead};
 pub(crate) use self::destination::{Destination, SecretKey};
 pub(crate) use self::platform::Platform;
-pub(crate) use self::verify::{Depth, Layout, Location, Verification, verify};
+pub(crate) use self::verify::{Depth, Layout, Location, Verification, presence, verify};

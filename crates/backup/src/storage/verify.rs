@@ -77,6 +77,13 @@ pub(crate) struct Verification {
     pub cause: Cause,
 }
 
+impl Verification {
+    /// Some of the data has not arrived, and may yet.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.is_intact.is_none() && self.cause.reason == Reason::ObjectMissing
+    }
+}
+
 /// Stops as busy while a checksum is still being read.
 pub(crate) async fn verify(
     bucket: &Bucket,
@@ -106,7 +113,7 @@ pub(crate) async fn verify(
     Ok(compare(location, answer))
 }
 
-fn presence(key: &ObjectKey, is_there: Result<bool, Cause>) -> Verification {
+pub(crate) fn presence(key: &ObjectKey, is_there: Result<bool, Cause>) -> Verification {
     let (key, is_intact) = (key.as_str(), is_there.as_ref().ok().copied());
     let cause = match is_there {
         Ok(true) => Reason::ObjectExists.because(format!("{key} is in the bucket")),

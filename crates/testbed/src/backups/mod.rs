@@ -5,6 +5,7 @@
 //! private CA. Tenants' first way to the gateway has TLS, and their second is plain HTTP.
 
 use std::fs;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,8 +14,8 @@ use serde_json::{Value, json};
 
 use crate::objects::{self, merged};
 use crate::{
-    Api, Authority, Image, NetworkGuard, Node, Postgres, Process, S3Key, SeaweedFs, chart, etcd,
-    postgres, sandbox, wait, workspace_root,
+    Api, Authority, Image, MariaDb, NetworkGuard, Node, Postgres, Process, S3Key, SeaweedFs, chart,
+    etcd, mariadb, mongodb, postgres, sandbox, wait, workspace_root,
 };
 
 const VERSION: &str = "backups.cozystack.io/v1alpha1";
@@ -46,6 +47,12 @@ impl BackupPlatform {
         Application { namespace: "tenant-root", name: "etcd", class: "etcd" };
     pub const POSTGRES: Application =
         Application { namespace: "tenant-acme", name: "db", class: "postgresql" };
+
+    /// These two are there after [`Self::add_further_databases`].
+    pub const MARIADB: Application =
+        Application { namespace: "tenant-root", name: "mariadb", class: "mariadb" };
+    pub const MONGODB: Application =
+        Application { namespace: "tenant-root", name: "mongodb", class: "mongodb" };
 
     /// The gateway's endpoints, in order of preference.
     pub const GATEWAY: [&str; 2] =
@@ -145,6 +152,42 @@ impl BackupPlatform {
         Ok(())
     }
 
+    pub fn add_further_databases(&self) -> anyhow::Result<()> {
+        self.node.load(&Image::mariadb()?, "testbed.invalid/mariadb:1")?;
+        self.node.load(&Image::mongodb()?, "testbed.invalid/mongodb:1")?;
+        self.api()
+            .apply_yaml(&include_str!("further.yaml").replace("THE_PASSWORD", MariaDb::PASSWORD))?;
+        for class in [Self::MARIADB.class, Self::MONGODB.class] {
+            self.api().apply_yaml(&read(&format!("examples/backups/{class}.yaml"))?)?;
+        }
+        wait::for_ok(|| self.mariadb("SELECT 1")).with_context(|| self.logs())?;
+        wait::for_ok(|| Ok(TcpStream::connect((self.address(Self::MONGODB)?, 27017))?))
+            .with_context(|| self.logs())
+            .map(drop)
+    }
+
+    pub fn mariadb(&self, statements: &str) -> anyhow::Result<String> {
+        mariadb::sql(&self.folder, &self.address(Self::MARIADB)?, 3306, statements)
+    }
+
+    /// MongoDB's collection `shop.orders`, after these documents, if any, have replaced it.
+    pub fn mongodb_orders(&self, documents: Option<&str>) -> anyhow::Result<String> {
+        let uri = format!("mongodb://{}/", self.address(Self::MONGODB)?);
+        if let Some(documents) = documents {
+            mongodb::import(
+                mongodb::tool("mongoimport", &self.folder, &uri)?,
+                "orders",
+                documents,
+            )?;
+        }
+        mongodb::export(mongodb::tool("mongoexport", &self.folder, &uri)?, "orders")
+    }
+
+    fn address(&self, Application { namespace, name, .. }: Application) -> anyhow::Result<String> {
+        let pod = self.api().get("Pod", &format!("{namespace}/{name}-0"))?;
+        Ok(pod["status"]["podIP"].as_str().context("the pod has no address")?.to_owned())
+    }
+
     pub fn api(&self) -> &Api {
         &self.node.plane.api
     }
@@ -157,8 +200,7 @@ impl BackupPlatform {
     }
 
     pub fn psql(&self, statements: &str) -> anyhow::Result<String> {
-        let pod = self.api().get("Pod", "tenant-acme/db-0")?;
-        let address = pod["status"]["podIP"].as_str().context("the pod has no address")?;
+        let address = self.address(Self::POSTGRES)?;
         let url = format!("postgres://{}:{}@{address}/shop", Postgres::USER, Postgres::PASSWORD);
         postgres::psql(&self.folder, &url, statements)
     }

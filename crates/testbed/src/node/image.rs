@@ -86,6 +86,38 @@ impl Image {
         Ok(image)
     }
 
+    /// The server, its clients and a shell.
+    pub fn mariadb() -> anyhow::Result<Self> {
+        let (image, usr) = (Self::busybox()?, programs::debian_root().join("usr"));
+        for program in [
+            "sbin/mariadbd",
+            "bin/mariadb",
+            "bin/mariadb-dump",
+            "bin/mariadb-install-db",
+            "bin/my_print_defaults",
+            "bin/resolveip",
+        ] {
+            image.add_program(&usr.join(program))?;
+        }
+        Process::output(
+            Command::new("cp")
+                .current_dir(usr)
+                .args(["-a", "--parents", "share/mysql"])
+                .arg(&image.root),
+        )?;
+        symlink("/", image.root.join("usr"))?;
+        symlink("bin", image.root.join("sbin"))?;
+        Ok(image)
+    }
+
+    pub fn mongodb() -> anyhow::Result<Self> {
+        let image = Self::empty()?;
+        for program in ["mongod", "mongodump", "mongorestore"] {
+            image.add_program(&programs::pinned(program)?)?;
+        }
+        Ok(image)
+    }
+
     /// Adds a program to `/bin`, and the libraries that it loads to `/lib`.
     pub fn add_program(&self, program: &Path) -> anyhow::Result<()> {
         let target = self.root.join("bin").join(program.file_name().context("no file name")?);
@@ -93,7 +125,12 @@ impl Image {
         let _ = fs::remove_file(&target);
         fs::copy(program, target)?;
         // ldd fails for a static program, which needs nothing.
-        for line in Process::output(Command::new("ldd").arg(program)).unwrap_or_default().lines() {
+        for line in Process::output(
+            Command::new("ldd").arg(program).env("LD_LIBRARY_PATH", programs::debian_libraries()),
+        )
+        .unwrap_or_default()
+        .lines()
+        {
             let Some((found, _)) = line.trim().rsplit_once(" (") else { continue };
             let (name, source) = found.split_once(" => ").unwrap_or((found, found));
             // Only the loader is named by its whole path.

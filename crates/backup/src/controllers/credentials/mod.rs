@@ -17,7 +17,7 @@ mod watches;
 use std::time::Duration;
 
 use serde_json::json;
-use tenantry_controller::kinds::NAMESPACES;
+use tenantry_controller::kinds::{DRILL_OF, NAMESPACES};
 use tenantry_controller::{Object, Retry, Subject};
 use tenantry_gateway::prefixes;
 
@@ -41,8 +41,7 @@ use crate::storage::source::{COPY, Source};
 const REFRESH_PERIOD: Duration = Duration::from_mins(5);
 /// While a key waits for the bucket, for the administrator, or for running jobs.
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
-/// A drill's namespace has this label. The drill makes and ends its key.
-const DRILL_OF: &str = "tenantry.io/drill-of";
+
 /// After these, a namespace must have no key.
 const REFUSALS: [Reason; 4] =
     [Reason::NotAConsumer, Reason::NoGateway, Reason::ReservedNamespace, Reason::EarlierTenant];
@@ -139,6 +138,7 @@ impl<'a> Tenant<'a> {
         let Some(found) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else {
             return cx.write_all(keys.remove(namespace)).await.map(|()| None);
         };
+        // A drill makes and ends its own key.
         if found.metadata.labels.get(DRILL_OF).is_some() {
             return Ok(None);
         }

@@ -1,5 +1,6 @@
 //! Creates a job's child exactly once, and follows it.
 
+use futures::future::OptionFuture;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_agent::Report;
@@ -8,8 +9,9 @@ use tenantry_controller::{Key, Object};
 use super::job::Job;
 use super::pods;
 use crate::api::fields::{merged, without_nulls};
-use crate::api::job::{JOB_UID, Mode, children_of};
+use crate::api::job::{JOB_UID, Mode};
 use crate::api::job_state::Step;
+use crate::api::kinds::BATCH_JOBS;
 use crate::api::writes::{create, delete, patch};
 use crate::api::{Reader, Reason, Result, Stop, redact};
 use crate::controllers::reconciler::Reconciler;
@@ -18,6 +20,7 @@ use crate::drivers::{Child, Driver, Progress};
 /// A job's child of one kind, as the API server has it.
 pub(super) struct Children {
     kind: &'static ApiResource,
+    namespace: String,
     pub own: Option<Object>,
     /// One that Cozystack made for the job before the hand-over.
     pub to_adopt: Option<Object>,
@@ -27,9 +30,11 @@ impl Children {
     pub(super) async fn read(
         api: Reader<'_>,
         job: &Job<'_>,
+        driver: &dyn Driver,
         kind: &'static ApiResource,
     ) -> Result<Self> {
-        let named = api.list(kind, job.namespace(), &children_of(job.name())).await?;
+        let (namespace, selector) = driver.info().children_of(job.namespace(), job.name());
+        let named = api.list(kind, namespace, &selector).await?;
         let made = named.into_iter().filter(|child| job.as_parent().has_made(child));
         let (own, unlabelled): (Vec<_>, Vec<_>) =
             made.partition(|child| child.metadata.labels.get(JOB_UID).is_some());
@@ -42,7 +47,7 @@ impl Children {
                 .all(|owner| *owner.uid == *job.object.metadata.uid)
         };
         let to_adopt = unlabelled.into_iter().find(has_no_other_owner);
-        Ok(Self { kind, own: own.into_iter().next(), to_adopt })
+        Ok(Self { kind, namespace: namespace.to_owned(), own: own.into_iter().next(), to_adopt })
     }
 
     pub(super) fn require_own(&self) -> Result<&Object> {
@@ -70,7 +75,7 @@ impl Children {
             let summary = format!("the {} of {}", job.mode.name(), job.name());
             create(
                 kind,
-                &Key::new(job.namespace(), child.name),
+                &Key::new(&*self.namespace, child.name),
                 &merged(child.body, &marks),
                 &summary,
             )
@@ -103,10 +108,20 @@ impl Children {
         match progress {
             Progress::Done => Ok(pods::reports(&pods)),
             Progress::Failed(cause) => {
+                let found =
+                    OptionFuture::from(driver.finder().map(|finder| finder.failure(api, child)))
+                        .await;
+                let problem = problem.or(found.flatten().map(|found| format!("; {found}")));
                 let (cause, problem) = (redact(&cause), problem.unwrap_or_default());
                 Err(Reason::ChildFailed.fail(format!("{subject} failed: {cause}{problem}")))
             }
             Progress::Running(state) => {
+                if pods.is_empty()
+                    && self.kind == &*BATCH_JOBS
+                    && let Some(refusal) = pods::refusal(api, child, job.now).await
+                {
+                    return Err(Reason::PodRefused.wait(format!("{subject} has no pod: {refusal}")));
+                }
                 let uploader = info.uploader.name;
                 let advice =
                     format!(". Check that the network lets {uploader} reach the backup store");

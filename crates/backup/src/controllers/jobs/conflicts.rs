@@ -88,9 +88,8 @@ async fn has_child(api: Reader<'_>, mode: Mode, job: &Object) -> Result<bool> {
             (Mode::Restore, Restorer::Child(restorer)) => restorer.restore_kind(),
             (Mode::Restore, Restorer::Rebuild(_)) => continue,
         };
-        if !listed.contains(&kind)
-            && !api.list(kind, &job.metadata.namespace, &selector).await?.is_empty()
-        {
+        let namespace = driver.info().children_in.unwrap_or(&job.metadata.namespace);
+        if !listed.contains(&kind) && !api.list(kind, namespace, &selector).await?.is_empty() {
             return Ok(true);
         }
         listed.push(kind);

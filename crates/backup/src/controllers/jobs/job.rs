@@ -82,6 +82,19 @@ impl<'a> Job<'a> {
         self.set_condition(STARTED, strategy, &format!("{}.{}/{name}", kind.kind, kind.group));
     }
 
+    /// Time in the queue moves the job's start.
+    pub(super) fn set_queued(&mut self, is_queued: bool) {
+        if is_queued {
+            self.state.queued_since.get_or_insert(self.now);
+        } else if let Some(since) = self.state.queued_since.take() {
+            self.started = self
+                .started
+                .checked_add(elapsed(since, self.now))
+                .unwrap_or(self.now)
+                .min(self.now);
+        }
+    }
+
     /// From now on, other jobs for this application wait.
     pub(super) fn claim(&mut self, target: &Reference) {
         self.state.target = Some(target.qualified());
@@ -95,7 +108,10 @@ impl<'a> Job<'a> {
     /// A restore's work gets the whole timeout again: cut short, it would leave the target half gone.
     pub(super) fn is_late(&self) -> bool {
         let work = self.state.work.as_ref().filter(|_| self.mode == Mode::Restore);
-        elapsed(work.map_or(self.started, |work| work.started_at), self.now) >= self.state.timeout
+        elapsed(
+            work.map_or(self.started, |work| work.started_at),
+            self.state.queued_since.unwrap_or(self.now),
+        ) >= self.state.timeout
     }
 
     /// A job whose time is up must not begin what it could not finish.

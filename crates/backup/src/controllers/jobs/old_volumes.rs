@@ -26,7 +26,7 @@ pub(super) async fn retain(
     claims: &[Object],
 ) -> Result<()> {
     let options = job.spec::<RestoreJobSpec>().and_then(|spec| RestoreOptions::of(&spec));
-    if options.is_ok_and(|options| options.discard_current_data) {
+    if options.is_ok_and(|options| !options.keeps_way_back()) {
         return Ok(());
     }
     let mut retained = Vec::new();

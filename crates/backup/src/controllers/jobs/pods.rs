@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tenantry_agent::Report;
 use tenantry_controller::Object;
+use tenantry_controller::kinds::EVENTS;
 
-use crate::api::fields::Fields;
+use crate::api::fields::{Fields, elapsed};
 use crate::api::kinds::PODS;
 use crate::api::{Reader, Result, redact};
 use crate::drivers::Info;
@@ -22,12 +25,12 @@ pub(super) async fn read(api: Reader<'_>, info: &Info, child: &Object) -> Result
 }
 
 /// The agent's reports. The first is the one that counts.
-pub(super) fn reports(pods: &[Object]) -> Vec<Report> {
+pub(crate) fn reports<T: DeserializeOwned>(pods: &[Object]) -> Vec<T> {
     pods.iter().flat_map(containers).filter_map(report).collect()
 }
 
 /// Why the work is stuck or has failed, as far as a pod shows it.
-pub(super) fn problem(pods: &[Object]) -> Option<String> {
+pub(crate) fn problem(pods: &[Object]) -> Option<String> {
     let of_pod = |pod: &Object| {
         let unscheduled =
             pod.condition("PodScheduled").filter(|scheduled| scheduled["status"] == "False");
@@ -36,6 +39,19 @@ pub(super) fn problem(pods: &[Object]) -> Option<String> {
             .or(unscheduled.map(|_| "its pod fits on no node".to_owned()))
     };
     pods.iter().find_map(of_pod).as_deref().map(redact)
+}
+
+/// Why a batch Job's pod was not admitted, as by a quota. Only an Event says so.
+pub(crate) async fn refusal(api: Reader<'_>, job: &Object, now: Timestamp) -> Option<String> {
+    if elapsed(job.metadata.creation_timestamp?, now).as_secs() < 2 {
+        return None;
+    }
+    let refused = |event: Object| {
+        let is_it = event.at("/involvedObject/uid") == &*job.metadata.uid
+            && event.at("/reason") == "FailedCreate";
+        event.text("/message").filter(|_| is_it).map(redact)
+    };
+    api.list_some(&EVENTS, &job.metadata.namespace, "", refused).await.ok()?.pop()
 }
 
 fn container_problem(container: &Value) -> Option<String> {
@@ -56,6 +72,6 @@ fn containers(pod: &Object) -> impl Iterator<Item = &Value> {
     pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"))
 }
 
-fn report(container: &Value) -> Option<Report> {
+fn report<T: DeserializeOwned>(container: &Value) -> Option<T> {
     serde_json::from_str(container.text("/state/terminated/message")?).ok()
 }

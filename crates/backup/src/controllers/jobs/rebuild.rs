@@ -3,9 +3,10 @@
 //! The new cluster is worked out, dry-run on the API server and saved in the job's status before
 //! anything is deleted, so nothing that changes afterwards can leave the target half gone.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tenantry_controller::{Key, Object, Write};
 
+use super::half_restored::HalfRestored;
 use super::job::Job;
 use super::old_volumes;
 use crate::api::fields::{Fields, labels};
@@ -25,7 +26,7 @@ pub(super) async fn start(
     driver: &dyn Driver,
     ClusterInfo { kind, .. }: ClusterInfo,
     inputs: &JobInputs<'_>,
-    Rebuild { spec, release, preparations, values }: Rebuild,
+    Rebuild { spec, release, preparations, values, final_values }: Rebuild,
 ) -> Result<Stop> {
     let (old, target) = (&inputs.cluster.metadata, &inputs.target);
     let mut annotations = old.annotations.clone();
@@ -39,6 +40,7 @@ pub(super) async fn start(
             kind: target.kind.clone(),
             name: target.name.clone(),
             spec,
+            afterwards: final_values,
         }),
     };
     let mut conditions = job.conditions.clone();
@@ -131,6 +133,9 @@ pub(super) async fn follow(
     Err(match next_action(job, info, &saved, cluster.as_ref(), &volumes)? {
         Action::Purge(deletions) => {
             helm_release::suspend(cx, metadata, &saved.release).await?;
+            if let Some(target) = &job.state.target {
+                HalfRestored::read(cx, job, target).await?.set(cx, job, Some(&saved)).await?;
+            }
             old_volumes::retain(cx, job, &volumes).await?;
             cx.write_all(deletions).await?;
             Reason::Purging.wait(format!("{subject} and its volumes are being deleted"))
@@ -157,7 +162,11 @@ pub(super) async fn follow(
         Action::Follow(cluster) => {
             job.state.step = Step::Recovering;
             match restorer.cluster_progress(cluster) {
-                Progress::Done => return Ok(()),
+                Progress::Done => {
+                    let Some(patch) = &saved.application else { return Ok(()) };
+                    let Some(spec) = &patch.afterwards else { return Ok(()) };
+                    return patch_application(cx, job, patch, spec).await;
+                }
                 Progress::Failed(cause) => {
                     Reason::ChildFailed.fail(format!("{subject} failed: {}", redact(&cause)))
                 }
@@ -170,16 +179,27 @@ pub(super) async fn follow(
     })
 }
 
-async fn update_application(
+async fn patch_application(
     cx: &Reconciler<'_>,
-    job: &mut Job<'_>,
-    ApplicationPatch { kind, name, spec }: &ApplicationPatch,
+    job: &Job<'_>,
+    ApplicationPatch { kind, name, .. }: &ApplicationPatch,
+    spec: &Value,
 ) -> Result<()> {
     let resource = cx.api.resource(APPLICATION_GROUP, kind).await?;
     let resource = resource
         .ok_or_else(|| Reason::ApplicationNotReady.wait(format!("{kind} is not served")))?;
     let key = Key::new(job.namespace(), &**name);
-    cx.write(&patch_latest(resource, key, json!({"spec": spec}), "start from the backup")).await?;
+    cx.write(&patch_latest(resource, key, json!({"spec": spec}), "agree with the restored cluster"))
+        .await
+}
+
+async fn update_application(
+    cx: &Reconciler<'_>,
+    job: &mut Job<'_>,
+    patch: &ApplicationPatch,
+) -> Result<()> {
+    let ApplicationPatch { kind, name, spec, .. } = patch;
+    patch_application(cx, job, patch, spec).await?;
     job.state.step = Step::Recovering;
     job.set_condition(
         APPLICATION_UPDATED,

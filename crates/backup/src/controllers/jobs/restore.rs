@@ -4,17 +4,19 @@ use serde_json::json;
 use tenantry_controller::Object;
 
 use super::child::Children;
+use super::half_restored::HalfRestored;
 use super::inputs::{self, Request};
 use super::job::Job;
-use super::{conflicts, rebuild, restore_checks};
+use super::{conflicts, old_volumes, rebuild, restore_checks, take_slot};
 use crate::api::job::{DEFAULT_TIMEOUT, RestoreOptions};
+use crate::api::job_state::Step;
 use crate::api::kinds::{BACKUPS, CLASSES};
 use crate::api::record::VERIFIED;
-use crate::api::{Reason, Record, RestoreJobSpec, Result, class, passwords};
+use crate::api::{Reason, Record, RestoreJobSpec, Result, Stop, class, passwords};
 use crate::backup_data::{self, BackupData};
 use crate::controllers::reconciler::Reconciler;
-use crate::controllers::verification;
-use crate::drivers::{self, Driver, Newest, Restorer, Selection};
+use crate::controllers::{helm_release, verification};
+use crate::drivers::{self, Clearing, Driver, Newest, Restorer, Selection};
 use crate::storage::Depth;
 
 /// Returns the message of a job that has succeeded.
@@ -38,15 +40,26 @@ pub(super) async fn advance(cx: &Reconciler<'_>, job: &mut Job<'_>) -> Result<St
         Reason::UnsupportedStrategy.fail("the Backup was taken by a strategy of another API group")
     })?;
     let target = restore_checks::target(&spec, &backup, driver.info())?;
-    if let Restorer::Child(restorer) = driver.restorer()
-        && Children::read(cx.api, job, restorer.restore_kind()).await?.own.is_some()
+    if job.state.step != Step::Preparing
+        && job.state.target.is_some()
+        && !job.state.is_restoring(&target)
     {
-        job.claim(&target);
+        return Err(Reason::InvalidSpec.fail("the job's target was changed after it had begun"));
+    }
+    // A copy in another namespace leaves the application here as it is.
+    let is_in_place = options.other_namespace(job.namespace()).is_none();
+    if let Restorer::Child(restorer) = driver.restorer()
+        && Children::read(cx.api, job, driver, restorer.restore_kind()).await?.own.is_some()
+    {
+        if is_in_place {
+            job.claim(&target);
+        }
         return follow(cx, job, driver).await;
     }
 
     restore_checks::require_usable(&backup, &options, driver.info())?;
     conflicts::require_no_restore(cx.api, job, &target).await?;
+    take_slot(cx, job)?;
     let strategy = backup_data::strategy(cx.api, driver, &backup.spec.strategy_ref.name).await?;
     let data = BackupData::open(cx.platform, driver, &backup).await?;
     data.find(cx.api, &mut backup).await?;
@@ -82,23 +95,44 @@ pub(super) async fn advance(cx: &Reconciler<'_>, job: &mut Job<'_>) -> Result<St
     let wait = match driver.restorer() {
         Restorer::Child(restorer) => {
             let child = restorer.restore(cx.api, &inputs, &backup).await?;
-            let children = Children::read(cx.api, job, restorer.restore_kind()).await?;
+            let children = Children::read(cx.api, job, driver, restorer.restore_kind()).await?;
+            let clearing = restorer.clearing(cx.api, &inputs, &backup).await?;
+            if is_in_place {
+                HalfRestored::read(cx, job, &target.qualified()).await?.set(cx, job, None).await?;
+                job.claim(&target);
+            }
+            clear(cx, job, clearing).await?;
             children.launch(cx, job, driver, child, &json!({})).await?
         }
         Restorer::Rebuild(restorer) => {
             let plan = restorer.rebuild(cx.api, &data.bucket, &inputs, &backup).await?;
-            rebuild::start(cx, job, driver, restorer.cluster_info(), &inputs, plan).await?
+            let wait =
+                rebuild::start(cx, job, driver, restorer.cluster_info(), &inputs, plan).await?;
+            job.claim(&target);
+            wait
         }
     };
-    job.claim(&target);
     Err(wait)
+}
+
+/// Returns once nothing is in the way of the restore's child.
+async fn clear(cx: &Reconciler<'_>, job: &mut Job<'_>, clearing: Clearing) -> Result<()> {
+    for release in &clearing.releases {
+        helm_release::suspend(cx, &job.object.metadata, release).await?;
+    }
+    old_volumes::retain(cx, job, &clearing.claims).await?;
+    if clearing.wait.is_some() {
+        job.state.step = Step::Purging;
+    }
+    cx.write_all(clearing.writes).await?;
+    clearing.wait.map_or(Ok(()), |cause| Err(Stop::Wait(cause)))
 }
 
 async fn follow(cx: &Reconciler<'_>, job: &mut Job<'_>, driver: &dyn Driver) -> Result<String> {
     match driver.restorer() {
         Restorer::Rebuild(restorer) => rebuild::follow(cx, job, restorer).await?,
         Restorer::Child(restorer) => {
-            let children = Children::read(cx.api, job, restorer.restore_kind()).await?;
+            let children = Children::read(cx.api, job, driver, restorer.restore_kind()).await?;
             let child = children.require_own()?;
             let reports =
                 children.follow(cx.api, job, driver, restorer.restore_progress(child)).await?;
@@ -136,9 +170,12 @@ async fn verify_once(
     if job.state.verified == version {
         return Ok(());
     }
-    let verification = data.verify(backup, Depth::Content(&cx.checksum_read)).await?;
+    let verification = data.verify(cx.api, backup, Depth::Content(&cx.checksum_read)).await?;
     cx.try_write(verification::update(stored, &verification, None, cx.now)).await?;
     job.conditions.set(VERIFIED, verification.is_intact, &verification.cause, cx.now);
     job.state.verified = version.filter(|_| verification.is_intact == Some(true));
+    if verification.is_awaited() {
+        return Err(Stop::Wait(verification.cause));
+    }
     restore_checks::require_intact(&verification, data.driver, selection)
 }

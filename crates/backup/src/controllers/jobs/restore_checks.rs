@@ -34,7 +34,13 @@ pub(super) fn require_usable(backup: &Record, options: &RestoreOptions, info: &I
     if !backup.is_ready() && backup.is_verified() != Some(false) {
         return Err(Reason::BackupNotReady.fail(format!("the Backup {} is not Ready", backup.name)));
     }
-    if options.recovery_time.is_some() && !info.restores_to_time {
+    if options.other_namespace(&backup.namespace).is_some() && !info.recreates_application {
+        return Err(Reason::InvalidSpec.fail(
+            "spec.options.targetNamespace is for Velero. For other strategies, an administrator \
+             copies the Backup with `tenantry backup import --from`",
+        ));
+    }
+    if (options.recovery_time.is_some() || options.recovers_to_latest) && !info.restores_to_time {
         let kind = &info.strategies.kind;
         return Err(Reason::InvalidSpec.fail(format!(
             "spec.options.recoveryTime: a {kind} strategy cannot restore to a time"

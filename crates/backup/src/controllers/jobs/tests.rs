@@ -145,7 +145,12 @@ fn a_rebuild_deletes_only_while_purging_and_only_in_time() {
     let (old, going) =
         (thing(json!({})), thing(json!({"metadata": {"deletionTimestamp": january("01T00:21")}})));
     let new = thing(json!({"spec": {"bootstrap": {"recovery": {}}}}));
-    let patch = ApplicationPatch { kind: "Postgres".into(), name: "db".into(), spec: json!({}) };
+    let patch = ApplicationPatch {
+        afterwards: None,
+        kind: "Postgres".into(),
+        name: "db".into(),
+        spec: json!({}),
+    };
     let saved = SavedCluster {
         name: "db".into(),
         release: "db".into(),

@@ -11,14 +11,13 @@ use tenantry_controller::{Key, Object, Write, names};
 use crate::api::fields::{Fields, elapsed, owner};
 use crate::api::job::{is_final, phase};
 use crate::api::kinds::{BACKUP_JOBS, PLANS};
-use crate::api::plan::{MISSED, PlanState, STATE, job_name, slot_of};
+use crate::api::plan::{ERROR, MISSED, PlanState, STATE, is_suspended, job_name, slot_of};
 use crate::api::schedule::{MAX_COUNTED_SLOTS, Schedule};
 use crate::api::writes::{create, delete, patch_latest, set_status};
 use crate::api::{Cause, Conditions, Phase, PlanSpec, PlanStatus, Reason, Record};
 
 const SCHEDULED: &str = "Scheduled";
 const BACKED_UP: &str = "BackedUp";
-const ERROR: &str = "Error";
 /// As in Cozystack, a new schedule begins with a slot that has only just passed.
 const LOOK_BACK: Duration = Duration::from_mins(5);
 /// How long a slot waits for an earlier job that no controller has taken up.
@@ -33,6 +32,8 @@ pub(super) struct Observation<'a> {
     jobs: Vec<Object>,
     /// The namespace's. They are needed only if there is an [`Self::unreported_job`].
     pub backups: Vec<Object>,
+    /// What is wrong with its class or its application.
+    pub problem: Option<Cause>,
     /// The Plan's own fixed share of the class's jitter.
     delay: Duration,
     now: Timestamp,
@@ -63,7 +64,14 @@ impl<'a> Observation<'a> {
         jobs.sort_by_key(|job| Reverse((job.metadata.creation_timestamp, slot_of(name, job))));
         let share = u64::from_str_radix(&names::hash(&plan.metadata.key().to_string()), 16);
         let delay = share.unwrap_or(0).checked_rem(jitter.as_secs()).unwrap_or(0);
-        Self { plan, jobs, backups: Vec::new(), delay: Duration::from_secs(delay), now }
+        Self {
+            plan,
+            jobs,
+            backups: Vec::new(),
+            problem: None,
+            delay: Duration::from_secs(delay),
+            now,
+        }
     }
 
     /// The last finished job, if the condition `BackedUp` is not about it yet.
@@ -81,8 +89,18 @@ impl<'a> Observation<'a> {
             Err(message) => return self.blocked(Reason::InvalidSchedule.because(message)),
         };
         let mut conditions = self.conditions();
-        conditions.remove(ERROR);
         let (mut decision, mut state) = self.schedule(&spec, &schedule, &mut conditions);
+        match &self.problem {
+            None => conditions.remove(ERROR),
+            Some(cause) if cause.reason == Reason::ApiError => {
+                conditions.set(ERROR, None, cause, self.now);
+            }
+            // Its jobs are still made: each waits a while for what is missing, and fails visibly.
+            Some(cause) => {
+                conditions.set(ERROR, Some(true), cause, self.now);
+                decision.warning.get_or_insert_with(|| cause.clone());
+            }
+        }
         if let Some(job) = self.unreported_job() {
             self.report_job(job, &mut conditions);
             state.last_job = Some(job.metadata.name.to_string());
@@ -115,6 +133,17 @@ impl<'a> Observation<'a> {
         Decision { updates, warning: Some(cause), ..Decision::default() }
     }
 
+    /// A Plan that cannot give a Backup says that, and not when it runs next.
+    fn set_scheduled(&self, conditions: &mut Conditions, holds: bool, cause: &Cause) {
+        let problem = self.problem.as_ref().filter(|problem| problem.reason != Reason::ApiError);
+        conditions.set(
+            SCHEDULED,
+            Some(holds && problem.is_none()),
+            problem.unwrap_or(cause),
+            self.now,
+        );
+    }
+
     fn conditions(&self) -> Conditions {
         self.plan.decode::<PlanStatus>("status").unwrap_or_default().conditions
     }
@@ -137,16 +166,22 @@ impl<'a> Observation<'a> {
         let (mut state, counted_from) = self.state(spec, &served, now);
         let mut decision = Decision { requeue: Some(MAX_SLEEP), ..Decision::default() };
 
+        if is_suspended(self.plan) {
+            // Slots that pass meanwhile are neither run later nor missed.
+            state.through = schedule.latest(state.through, now).unwrap_or(state.through);
+            let cause = Reason::Suspended.because("it is suspended: run `tenantry backup resume`");
+            self.set_scheduled(conditions, false, &cause);
+            return (decision, state);
+        }
         if let Some(due) = schedule.latest(state.through, now) {
             if !served.contains(&due) {
                 if let Some(running) = self.jobs.iter().find(|job| self.is_running(job)) {
                     let running = &running.metadata.name;
                     let message = format!("the slot of {due} waits for the BackupJob {running}");
-                    conditions.set(
-                        SCHEDULED,
-                        Some(false),
+                    self.set_scheduled(
+                        conditions,
+                        false,
                         &Reason::EarlierJobRunning.because(message),
-                        self.now,
                     );
                     return (decision, state);
                 }
@@ -165,7 +200,7 @@ impl<'a> Observation<'a> {
             message = format!("the next run is at {next}");
             decision.requeue = Some(elapsed(self.now, next).min(MAX_SLEEP));
         }
-        conditions.set(SCHEDULED, Some(true), &Reason::Scheduled.because(message), self.now);
+        self.set_scheduled(conditions, true, &Reason::Scheduled.because(message));
         (decision, state)
     }
 

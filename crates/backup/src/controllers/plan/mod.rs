@@ -12,7 +12,8 @@ use self::decide::{Decision, Observation};
 use super::reconciler::{Reconciler, Requeue};
 use crate::api::class::{self, ClassOptions};
 use crate::api::kinds::{BACKUP_JOBS, BACKUPS, PLANS};
-use crate::api::{PlanSpec, Reason, Result, Stop};
+use crate::api::{Cause, PlanSpec, Reason, Result, Stop};
+use crate::drivers;
 
 pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue> {
     let plan = cx.api.get(&PLANS, &key.namespace, &key.name).await?;
@@ -20,7 +21,9 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
         return Ok(None);
     };
     let jobs = cx.api.list(&BACKUP_JOBS, &key.namespace, "").await?;
-    let mut observation = Observation::new(&plan, jobs, jitter(cx, &plan).await?, cx.now);
+    let (jitter, problem) = inspect(cx, &plan).await?;
+    let mut observation = Observation::new(&plan, jobs, jitter, cx.now);
+    observation.problem = problem;
     if observation.unreported_job().is_some() {
         observation.backups = cx.api.list(&BACKUPS, &key.namespace, "").await?;
     }
@@ -47,13 +50,26 @@ async fn apply(cx: &Reconciler<'_>, plan: &Object, decision: Decision) -> Result
     Ok(decision.requeue)
 }
 
-async fn jitter(cx: &Reconciler<'_>, plan: &Object) -> Result<Duration> {
-    let Ok(spec) = plan.decode::<PlanSpec>("spec") else { return Ok(Duration::ZERO) };
-    let entry = class::entry(cx.api, &spec.backup_class_name, &spec.application_ref).await;
-    match entry.and_then(|entry| ClassOptions::of(&entry.parameters)) {
-        Ok(options) => Ok(options.jitter),
-        Err(stop) if stop.is_api_error() => Err(stop),
-        // The job will say what is wrong with the class.
-        Err(_) => Ok(Duration::ZERO),
-    }
+/// The class's jitter, and what keeps the Plan's jobs from succeeding.
+async fn inspect(cx: &Reconciler<'_>, plan: &Object) -> Result<(Duration, Option<Cause>)> {
+    let Ok(spec) = plan.decode::<PlanSpec>("spec") else { return Ok((Duration::ZERO, None)) };
+    let application = &spec.application_ref;
+    let entry = class::entry(cx.api, &spec.backup_class_name, application).await;
+    let options = entry.and_then(|entry| {
+        drivers::of(&entry.strategy_ref).and(ClassOptions::of(&entry.parameters))
+    });
+    let jitter = match options {
+        Ok(options) => options.jitter,
+        Err(stop) if stop.is_api_error() => return Err(stop),
+        Err(stop) => return Ok((Duration::ZERO, Some(stop.into_cause()))),
+    };
+    let problem = match cx.api.application(&plan.metadata.namespace, application).await {
+        Ok(Some(_)) => None,
+        Ok(None) => Some(
+            Reason::ApplicationNotFound
+                .because(format!("the application {application} is not found")),
+        ),
+        Err(stop) => Some(stop.into_cause()),
+    };
+    Ok((jitter, problem))
 }

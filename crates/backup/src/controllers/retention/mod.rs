@@ -1,211 +1,208 @@
-//! Deletes the Backups that a class no longer keeps, with the objects that they record.
+//! Looks after a namespace's Backups: marks the suspect ones, asks for drills that are due, and
+//! deletes those that the rules no longer keep.
 
+mod expiry;
 mod rules;
+#[cfg(test)]
+mod tests;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use jiff::Timestamp;
+use serde_json::json;
 use tenantry_controller::Object;
 
-use self::rules::{Candidate, Presence};
+use self::expiry::Expiry;
+use self::rules::{Candidate, Presence, Selection};
 use super::reconciler::{Reconciler, Requeue};
-use crate::api::class::{self, ClassOptions, Retention};
+use super::{drill, suspects, verification};
+use crate::api::class::{ClassOptions, Parameters, Retention, Rules};
 use crate::api::fields::Fields;
-use crate::api::job::{children_of, is_final};
-use crate::api::keys::ObjectKey;
-use crate::api::kinds::{BACKUPS, CLASSES, RESTORE_JOBS};
-use crate::api::writes::delete;
-use crate::api::{Reason, Record, Result, Stop};
+use crate::api::kinds::BACKUPS;
+use crate::api::record::SUSPECT;
+use crate::api::template::render_partly;
+use crate::api::writes::patch;
+use crate::api::{Reason, Record, Reference, Result, Stop};
 use crate::backup_data::BackupData;
 use crate::drivers::{self, Driver};
-use crate::storage::catalogue::{self, Catalogue};
-use crate::storage::{Depth, Location};
+use crate::storage::Depth;
 
 const PERIOD: Duration = Duration::from_mins(10);
-/// For each series. Every deletion brings another reconcile.
-const MAX_DELETIONS: usize = 10;
 
-/// The Backups that are counted together: those of one application and class.
-struct Series<'a> {
-    rules: Retention,
+struct Stored {
+    object: Object,
+    backup: Record,
     driver: &'static dyn Driver,
-    /// Newest first. Never empty.
-    backups: Vec<(&'a Object, Record)>,
 }
-
-/// How many Backups record each object.
-type References = BTreeMap<String, usize>;
 
 pub(super) async fn reconcile(cx: &Reconciler<'_>, namespace: &str) -> Result<Requeue> {
-    let backups = cx.api.list(&BACKUPS, namespace, "").await?;
-    let classes = cx.api.list(&CLASSES, "", "").await?;
-    let (all_series, references) = group(&backups, &classes);
-    for series in &all_series {
-        prune(cx, namespace, series, &references).await?;
+    let mut all = cx.api.list_some(&BACKUPS, namespace, "", read).await?;
+    if all.is_empty() {
+        return Ok(None);
     }
-    Ok((!all_series.is_empty()).then_some(PERIOD))
-}
+    all.sort_by_key(|stored| (stored.backup.recency(), stored.backup.name.clone()));
+    let rules = Rules::read(cx.api).await?;
+    let min_size = |backup: &Record| rules.options(backup).unwrap_or_default().min_size_percent();
+    let verdicts = suspects::judge_sizes(all.iter().map(|stored| &stored.backup), min_size);
+    for (index, (is_suspect, cause)) in &verdicts {
+        all[*index].backup.status.conditions.set(SUSPECT, Some(*is_suspect), cause, cx.now);
+    }
 
-fn group<'a>(backups: &'a [Object], classes: &[Object]) -> (Vec<Series<'a>>, References) {
-    let (mut all_series, mut references) = (BTreeMap::new(), References::new());
-    for object in backups.iter().filter(|backup| backup.metadata.deletion_timestamp.is_none()) {
-        let Ok(backup) = Record::of(object) else { continue };
-        let Ok(Some(driver)) = drivers::of(&backup.spec.strategy_ref) else { continue };
-        if let Some(key) = only_object(driver.location(&backup).unwrap_or_default()) {
-            *references.entry(key.as_str().to_owned()).or_default() += 1;
-        }
-        let Some((class, parameters)) = class::of_backup(classes, &backup) else { continue };
+    let mut all_series: BTreeMap<_, Vec<&Stored>> = BTreeMap::new();
+    for stored in all.iter().rev() {
+        let class = rules.parameters(&stored.backup).map(|(class, _)| class);
+        let id = (series_of(&stored.backup), class, &stored.backup.spec.strategy_ref);
+        all_series.entry(id).or_default().push(stored);
+    }
+    let (mut expiry, mut result, mut requeue) = (Expiry::new(cx, &all), Ok(()), PERIOD);
+    let mut drills = Vec::new();
+    for series in all_series.values() {
         // A parameter that cannot be read fails every job of the class, and deletes nothing.
-        let rules = ClassOptions::of(&parameters).unwrap_or_default().retention;
-        if rules.keep_last.is_some() || rules.max_age.is_some() {
-            let series = all_series.entry((backup.spec.application_ref.with_group(), class));
-            series
-                .or_insert(Series { rules, driver, backups: Vec::new() })
-                .backups
-                .push((object, backup));
+        let Some((_, parameters)) = rules.parameters(&series[0].backup) else { continue };
+        let Ok(options) = ClassOptions::of(&parameters) else { continue };
+        // One application's trouble must not hold up the others.
+        result = result.and(prune(cx, &mut expiry, series, options.retention, &parameters).await);
+        let backups = series.iter().map(|stored| (&stored.object, &stored.backup));
+        let (request, due_in) = drill::schedule(backups, options.drill.every, cx.now);
+        drills.extend(request);
+        requeue = requeue.min(due_in.unwrap_or(PERIOD));
+    }
+
+    for (index, (is_suspect, cause)) in verdicts {
+        let Stored { object, backup, .. } = &all[index];
+        if !expiry.has_deleted(backup) {
+            let change = json!({"status": {"conditions": backup.status.conditions}});
+            cx.try_write([patch(&BACKUPS, object, change, &cause.message)]).await?;
+            if is_suspect {
+                cx.report(&BACKUPS, object, &cause);
+            }
         }
     }
-    for series in all_series.values_mut() {
-        series.backups.sort_by_key(|(_, backup)| Reverse((backup.recency(), backup.name.clone())));
-    }
-    (all_series.into_values().collect(), references)
+    cx.try_write(drills).await?;
+    result.map(|()| Some(requeue))
 }
 
+fn read(object: Object) -> Option<Stored> {
+    let backup =
+        Record::of(&object).ok().filter(|_| object.metadata.deletion_timestamp.is_none())?;
+    let driver = drivers::of(&backup.spec.strategy_ref).ok()??;
+    Some(Stored { object, backup, driver })
+}
+
+/// Each Plan's Backups are counted apart, and so are those that no Plan made.
+fn series_of(backup: &Record) -> (Reference, Option<&str>) {
+    (backup.spec.application_ref.with_group(), backup.plan())
+}
+
+fn candidate(backup: &Record, is_checkable: bool, now: Timestamp) -> Candidate {
+    Candidate {
+        taken_at: backup.spec.taken_at,
+        is_checkable,
+        is_good: backup.is_good(),
+        is_suspect: backup.suspicion().is_some(),
+        is_held: backup.is_held(now),
+        is_drilled: backup.is_restorable() == Some(true),
+    }
+}
+
+/// `series` is newest first.
 async fn prune(
     cx: &Reconciler<'_>,
-    namespace: &str,
-    series: &Series<'_>,
-    references: &References,
+    expiry: &mut Expiry<'_>,
+    series: &[&Stored],
+    rules: Retention,
+    parameters: &Parameters,
 ) -> Result<()> {
-    let Series { rules, driver, ref backups } = *series;
-    let candidate = |(_, backup): &(_, Record)| Candidate {
-        taken_at: backup.spec.taken_at,
-        is_checkable: !matches!(driver.location(backup), Ok(None))
-            || backup.is_verified() == Some(true),
-        presence: Presence::NotCounted,
+    let rules = agree_with_tool(cx, series, rules, parameters).await?;
+    let candidate = |Stored { backup, driver, .. }: &&Stored| {
+        let has_location = !matches!(driver.location(backup), Ok(None));
+        candidate(backup, has_location || backup.is_verified() == Some(true), cx.now)
     };
-    let mut candidates: Vec<_> = backups.iter().map(candidate).collect();
-    if !rules::may_expire(rules, &candidates, cx.now) {
+    let candidates: Vec<_> = series.iter().map(candidate).collect();
+    if !rules.is_on() || !Selection::may_expire(rules, &candidates, cx.now) {
         return Ok(());
     }
 
-    let data = BackupData::open(cx.platform, driver, &backups[0].1).await?;
-    let mut present = 0;
-    for (candidate, (object, backup)) in candidates.iter_mut().zip(backups) {
-        if !rules::needs_check(rules, present, candidate, cx.now) {
-            break;
+    let data = BackupData::open(cx.platform, series[0].driver, &series[0].backup).await?;
+    let (mut selection, mut expired) = (Selection::new(rules, cx.now), Vec::new());
+    for (stored, candidate) in series.iter().zip(&candidates) {
+        let mut found = Presence::NotAsked;
+        if selection.needs_check(candidate) {
+            let Some(answer) = presence(cx, &data, stored).await? else { return Ok(()) };
+            found = answer;
         }
-        if backup.is_good() {
-            candidate.presence = presence(cx, &data, object, backup).await?;
-        }
-        match candidate.presence {
-            Presence::InBucket => present += 1,
-            Presence::Unknown => break,
-            Presence::NothingRecorded | Presence::NotCounted => {}
+        if !selection.keeps(candidate, found) {
+            expired.push(*stored);
         }
     }
-
-    let restores = cx.api.list(&RESTORE_JOBS, namespace, "").await?;
-    let running = restores.iter().filter(|job| !is_final(job));
-    let in_use: BTreeSet<_> = running.filter_map(|job| job.text("/spec/backupRef/name")).collect();
-    let mut deleted = 0;
-    for index in rules::expired(rules, &candidates, cx.now) {
-        let (object, backup) = &backups[index];
-        if deleted == MAX_DELETIONS || in_use.contains(&*backup.name) {
-            continue;
-        }
-        match expire(cx, &data, (object, backup), references, rules.is_dry_run).await {
-            Ok(()) => deleted += usize::from(!rules.is_dry_run),
+    let mut result = Ok(());
+    for stored in expired.into_iter().rev() {
+        match expiry.expire(&data, stored, rules.is_dry_run).await {
             Err(Stop::Fail(cause)) => {
                 let message = format!("it has expired, but is kept: {}", cause.message);
-                cx.report(&BACKUPS, object, &cause.reason.because(message));
+                cx.report(&BACKUPS, &stored.object, &cause.reason.because(message));
             }
-            Err(other) => return Err(other),
+            Err(Stop::Wait(cause)) if cause.reason == Reason::InProgress => {
+                result = Err(Stop::Wait(cause));
+            }
+            other => other?,
         }
     }
-    Ok(())
+    result
 }
 
-/// Asks the bucket, and reports a Backup that it does not confirm.
+/// A tool that prunes by itself is stopped where tenantry must keep more than it would. Without
+/// rules of the class's, the tool's own age is the rule, so that no Backup outlives its data.
+async fn agree_with_tool(
+    cx: &Reconciler<'_>,
+    series: &[&Stored],
+    rules: Retention,
+    parameters: &Parameters,
+) -> Result<Retention> {
+    let Stored { backup: newest, driver, .. } = series[0];
+    let Some(pruner) = driver.pruner() else { return Ok(rules) };
+    if rules.is_on() || series.iter().any(|stored| stored.backup.outlives_max_age(cx.now)) {
+        let mut stopped = BTreeSet::new();
+        for stored in series {
+            // A Backup that is not this namespace's own is reported by its verification.
+            let mut writes = pruner
+                .stop_pruning(cx.api, &stored.backup)
+                .await
+                .or_else(|stop| if stop.is_api_error() { Err(stop) } else { Ok(Vec::new()) })?;
+            writes.retain(|write| stopped.insert(write.key.clone()));
+            cx.try_write(writes).await?;
+        }
+    }
+    if rules.is_on() {
+        return Ok(rules);
+    }
+    let strategy = cx.api.get(driver.info().strategies, "", &newest.spec.strategy_ref.name).await?;
+    let values = json!({"Parameters": parameters});
+    let template = strategy.map(|strategy| render_partly(strategy.at("/spec/template"), &values));
+    Ok(Retention { max_age: template.and_then(|template| pruner.own_max_age(&template)), ..rules })
+}
+
+/// Asks the bucket, and reports a Backup that it does not confirm. `None` without an answer.
 async fn presence(
     cx: &Reconciler<'_>,
     data: &BackupData,
-    object: &Object,
-    backup: &Record,
-) -> Result<Presence> {
-    let verification = data.verify(backup, Depth::Presence).await?;
-    let cause = verification.cause;
-    Ok(match verification.is_intact {
-        Some(true) => Presence::InBucket,
-        None if cause.reason == Reason::NothingRecorded => Presence::NothingRecorded,
+    stored: &Stored,
+) -> Result<Option<Presence>> {
+    let Stored { object, backup, .. } = stored;
+    let found = data.verify(cx.api, backup, Depth::Presence).await?;
+    Ok(match found.is_intact {
+        Some(true) => Some(Presence::InBucket),
+        None if found.cause.reason == Reason::NothingRecorded => Some(Presence::NothingRecorded),
         Some(false) => {
-            cx.report(&BACKUPS, object, &cause);
-            Presence::NotCounted
+            cx.try_write(verification::update(object, &found, None, cx.now)).await?;
+            cx.report(&BACKUPS, object, &found.cause);
+            Some(Presence::Missing)
         }
         None => {
-            let message = format!("retention is held up: {}", cause.message);
-            cx.report(&BACKUPS, object, &cause.reason.because(message));
-            Presence::Unknown
+            let message = format!("retention is held up: {}", found.cause.message);
+            cx.report(&BACKUPS, object, &found.cause.reason.because(message));
+            None
         }
     })
-}
-
-fn only_object(location: Option<Location>) -> Option<ObjectKey> {
-    location.filter(Location::is_one_object).map(|location| location.key)
-}
-
-/// The entry goes first and the Backup last, so a crash leaves neither an entry without its data
-/// nor data that nothing records.
-async fn expire(
-    cx: &Reconciler<'_>,
-    data: &BackupData,
-    (object, backup): (&Object, &Record),
-    references: &References,
-    is_dry_run: bool,
-) -> Result<()> {
-    // An object that another Backup records as well must stay.
-    let key =
-        only_object(data.location(backup)?).filter(|key| references.get(key.as_str()) == Some(&1));
-    let what = match &key {
-        Some(key) => format!("the Backup and {}", key.as_str()),
-        None => "the Backup alone".to_owned(),
-    };
-    if is_dry_run {
-        cx.report(
-            &BACKUPS,
-            object,
-            &Reason::WouldExpire.because(format!("retention would delete {what}")),
-        );
-        return Ok(());
-    }
-
-    let info = data.driver.info();
-    // A batch Job is deleted with its BackupJob.
-    let children = if info.uses_operator() {
-        cx.api.list(info.children, &backup.namespace, &children_of(&backup.name)).await?
-    } else {
-        Vec::new()
-    };
-    if key.is_some() {
-        data.bucket.access().map_err(Stop::Fail)?;
-    }
-    match Catalogue::open(cx.platform, &backup.namespace).await {
-        Ok(Some(all)) => {
-            cx.change_bucket("delete", &catalogue::key(backup), all.remove(backup)).await?;
-        }
-        // It can then have no entry.
-        Ok(None) | Err(Stop::Fail(_)) => {}
-        Err(other) => return Err(other),
-    }
-    if let Some(key) = key {
-        cx.change_bucket("delete", key.as_str(), data.bucket.delete(&key)).await?;
-    }
-    cx.try_write(
-        children.iter().map(|child| delete(info.children, child, "its Backup has expired")),
-    )
-    .await?;
-    cx.write(&delete(&BACKUPS, object, "it has expired")).await?;
-    cx.report(&BACKUPS, object, &Reason::Expired.because(format!("retention has deleted {what}")));
-    Ok(())
 }

@@ -1,16 +1,22 @@
-//! Which Backups of a series expire. Every list here is newest first.
+//! Which Backups of a series are kept. They are judged one by one, the newest first, so that the
+//! bucket is asked only about those whose presence lets others expire. There is no I/O here.
 
 use jiff::Timestamp;
+use jiff::tz::Offset;
 
 use crate::api::class::Retention;
 use crate::api::fields::elapsed;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(super) struct Candidate {
     pub taken_at: Timestamp,
     /// Whether it records where its data is. One that does not cannot replace one that does.
     pub is_checkable: bool,
-    pub presence: Presence,
+    pub is_good: bool,
+    pub is_suspect: bool,
+    pub is_held: bool,
+    pub is_drilled: bool,
 }
 
 /// What the bucket says about a Backup now.
@@ -18,115 +24,110 @@ pub(super) struct Candidate {
 pub(super) enum Presence {
     InBucket,
     NothingRecorded,
-    /// It has failed, its data is missing, or there was no need to ask.
-    NotCounted,
-    /// The bucket did not answer.
-    Unknown,
+    Missing,
+    NotAsked,
 }
 
-/// If not, the bucket need not be asked at all.
-pub(super) fn may_expire(rules: Retention, candidates: &[Candidate], now: Timestamp) -> bool {
-    rules.keep_last.is_some_and(|count| candidates.len() > count)
-        || candidates.iter().any(|candidate| is_too_old(rules, candidate, now))
+/// The good Backups so far.
+#[derive(Default)]
+struct Kept {
+    count: usize,
+    /// For hours, days, weeks and months: the last that has a Backup, and how many have.
+    periods: [(Option<i64>, usize); 4],
+    has_drilled: bool,
 }
 
-/// Whether the bucket's answer for this Backup or an older one still matters, given how many newer
-/// ones are in the bucket.
-pub(super) fn needs_check(
+pub(super) struct Selection {
     rules: Retention,
-    present: usize,
-    candidate: &Candidate,
     now: Timestamp,
-) -> bool {
-    present == 0 || (rules.keep_last.is_some() && !is_surplus(rules, present, candidate, now))
+    in_bucket: Kept,
+    /// Those too that record no data.
+    all: Kept,
+    /// A suspect Backup is newer than every good one, so the application may be failing now.
+    is_stopped: bool,
 }
 
-/// The indexes of those that may be deleted, oldest first.
-pub(super) fn expired(rules: Retention, candidates: &[Candidate], now: Timestamp) -> Vec<usize> {
-    let (mut expired, mut present, mut unrecorded) = (Vec::new(), 0, 0);
-    for (index, candidate) in candidates.iter().enumerate() {
-        let newer = if candidate.is_checkable { present } else { present + unrecorded };
-        match candidate.presence {
-            Presence::Unknown => return Vec::new(),
-            _ if is_surplus(rules, newer, candidate, now) => expired.push(index),
-            Presence::InBucket => present += 1,
-            Presence::NothingRecorded => unrecorded += 1,
-            Presence::NotCounted => {}
+impl Selection {
+    pub(super) fn new(rules: Retention, now: Timestamp) -> Self {
+        Self { rules, now, in_bucket: Kept::default(), all: Kept::default(), is_stopped: false }
+    }
+
+    /// If not, the bucket need not be asked at all.
+    pub(super) fn may_expire(rules: Retention, candidates: &[Candidate], now: Timestamp) -> bool {
+        let mut selection = Self::new(rules, now);
+        candidates.iter().any(|candidate| {
+            let presence = if selection.needs_check(candidate) {
+                Presence::InBucket
+            } else {
+                Presence::NotAsked
+            };
+            !selection.keeps(candidate, presence)
+        })
+    }
+
+    /// Whether the next Backup's presence decides anything for older ones.
+    pub(super) fn needs_check(&self, candidate: &Candidate) -> bool {
+        let is_counted = self.rules.keep_last.is_some() && self.is_recent(candidate);
+        candidate.is_good
+            && !self.is_stopped
+            && (self.newer(candidate).count == 0 || is_counted || self.fills_a_place(candidate))
+    }
+
+    /// Judges the next Backup.
+    pub(super) fn keeps(&mut self, candidate: &Candidate, presence: Presence) -> bool {
+        self.is_stopped |= candidate.is_suspect && self.all.count == 0;
+        let is_kept = self.is_stopped
+            || candidate.is_suspect
+            || candidate.is_held
+            || self.newer(candidate).count == 0
+            || self.is_recent(candidate)
+            || (candidate.is_good
+                && presence != Presence::Missing
+                && self.fills_a_place(candidate));
+        if presence == Presence::InBucket {
+            self.in_bucket.add(candidate);
+        }
+        if matches!(presence, Presence::InBucket | Presence::NothingRecorded) {
+            self.all.add(candidate);
+        }
+        is_kept
+    }
+
+    fn newer(&self, candidate: &Candidate) -> &Kept {
+        if candidate.is_checkable { &self.in_bucket } else { &self.all }
+    }
+
+    /// Within both `keep-last` and `max-age`, as far as they are set.
+    fn is_recent(&self, candidate: &Candidate) -> bool {
+        let Retention { keep_last, max_age, .. } = self.rules;
+        (keep_last.is_some() || max_age.is_some())
+            && keep_last.is_none_or(|count| self.newer(candidate).count < count)
+            && max_age.is_none_or(|age| elapsed(candidate.taken_at, self.now) <= age)
+    }
+
+    /// Whether it is the newest that passed a drill, or the newest of a period that is kept.
+    fn fills_a_place(&self, candidate: &Candidate) -> bool {
+        let newer = self.newer(candidate);
+        let mut periods =
+            newer.periods.iter().zip(periods(candidate.taken_at)).zip(self.rules.keep_periods);
+        (candidate.is_drilled && !newer.has_drilled)
+            || periods.any(|((&(last, count), own), limit)| count < limit && last != Some(own))
+    }
+}
+
+impl Kept {
+    fn add(&mut self, candidate: &Candidate) {
+        self.count += 1;
+        self.has_drilled |= candidate.is_drilled;
+        for ((last, count), own) in self.periods.iter_mut().zip(periods(candidate.taken_at)) {
+            *count += usize::from(last.replace(own) != Some(own));
         }
     }
-    expired.reverse();
-    expired
 }
 
-/// The newest good Backup never is.
-fn is_surplus(rules: Retention, newer: usize, candidate: &Candidate, now: Timestamp) -> bool {
-    newer > 0
-        && (rules.keep_last.is_some_and(|count| newer >= count)
-            || is_too_old(rules, candidate, now))
-}
-
-fn is_too_old(rules: Retention, candidate: &Candidate, now: Timestamp) -> bool {
-    rules.max_age.is_some_and(|age| elapsed(candidate.taken_at, now) > age)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-    use crate::samples::january;
-
-    /// A series has a Backup for each day, today's first: `g` is good, `m` has lost its data, `n`
-    /// records no object, and `?` gets no answer. In the result, `-` has expired.
-    #[test]
-    fn only_backups_whose_data_is_there_let_older_ones_expire() {
-        let (now, day) = (january("20T00:00"), Duration::from_hours(24));
-        for (keep_last, max_days, series, expected) in [
-            (Some(2), None, "gg", "gg"),
-            (Some(2), None, "gggg", "gg--"),
-            (Some(2), None, "mgmggm", "mgmg--"),
-            (Some(1), None, "mmm", "mmm"),
-            (Some(1), None, "nngg", "n-g-"),
-            (Some(1), None, "gn", "g-"),
-            (Some(2), None, "g?gg", "g?gg"),
-            (Some(1), None, "nn?g", "nn?g"),
-            (Some(1), None, "g?g", "g--"),
-            (None, Some(1), "gggg", "gg--"),
-            (None, Some(1), "mmmgg", "mmmg-"),
-            (None, Some(1), "nnng", "nn-g"),
-            (Some(3), Some(1), "gggg", "gg--"),
-            (Some(1), Some(9), "ggg", "g--"),
-        ] {
-            let rules = Retention {
-                keep_last,
-                max_age: max_days.map(|days| day * days),
-                is_dry_run: false,
-            };
-            let mut present = 0;
-            let candidate = |(letter, age): (char, u32)| {
-                let (taken_at, is_checkable) = (now - day * age, letter != 'n');
-                let mut candidate =
-                    Candidate { taken_at, is_checkable, presence: Presence::NotCounted };
-                if needs_check(rules, present, &candidate, now) {
-                    present += usize::from(letter == 'g');
-                    candidate.presence = match letter {
-                        'g' => Presence::InBucket,
-                        'n' => Presence::NothingRecorded,
-                        '?' => Presence::Unknown,
-                        _ => Presence::NotCounted,
-                    };
-                }
-                candidate
-            };
-            let candidates: Vec<_> = series.chars().zip(0..).map(candidate).collect();
-            let expired = expired(rules, &candidates, now);
-            let mut left = series.to_owned();
-            for &index in &expired {
-                left.replace_range(index..=index, "-");
-            }
-            assert_eq!(left, expected, "{series} with {rules:?}");
-            assert!(expired.is_empty() || may_expire(rules, &candidates, now));
-            assert!(expired.iter().rev().is_sorted(), "the oldest goes first");
-        }
-    }
+/// Numbers for the hour, day, week and month, in UTC. A week begins on Monday.
+fn periods(time: Timestamp) -> [i64; 4] {
+    let (hour, date) = (time.as_second().div_euclid(3600), Offset::UTC.to_datetime(time));
+    let day = hour.div_euclid(24);
+    [hour, day, (day + 3).div_euclid(7), i64::from(date.year()) * 12 + i64::from(date.month())]
 }

@@ -5,8 +5,8 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::api::Result;
 use crate::api::keys::ObjectKey;
+use crate::api::{Cause, Result, Stop};
 use crate::storage::Bucket;
 
 /// Barman keeps a segment in a folder named after its timeline and its log.
@@ -28,8 +28,18 @@ impl Segment {
         (name.len() == 24).then_some(Self { timeline: part(0)?, log: part(8)?, number: part(16)? })
     }
 
-    /// With at most a compression's ending: `<segment>.<offset>.backup` is only a label.
-    fn of_object(name: &str) -> Option<Self> {
+    pub(super) fn is_on_timeline_of(self, other: Self) -> bool {
+        self.timeline == other.timeline
+    }
+
+    /// Whether no recovery that starts at `other` reads it.
+    pub(super) fn precedes(self, other: Self) -> bool {
+        self.timeline <= other.timeline && (self.log, self.number) < (other.log, other.number)
+    }
+
+    /// From a name or a key, with at most a compression's ending: `<segment>.<offset>.backup` is only a label.
+    pub(super) fn of_object(name: &str) -> Option<Self> {
+        let name = name.rsplit('/').next()?;
         let stem = name.rsplit_once('.').filter(|(_, ending)| *ending != "partial");
         Self::parse(stem.map_or(name, |(stem, _)| stem))
     }
@@ -47,14 +57,14 @@ pub(super) async fn first_missing(
     wals: &ObjectKey,
     begin: Segment,
     end: Segment,
-) -> Result<Option<Segment>> {
+) -> Result<Option<Segment>, Cause> {
     // A backup on a standby can span timelines. Only its last segment is then known.
     let begin = if begin.timeline == end.timeline && begin <= end { begin } else { end };
     let mut present = BTreeSet::new();
     for log in (begin.log..=end.log).take(MAX_LOGS as usize) {
-        let folder = wals.join(&format!("{:08X}{log:08X}", end.timeline))?;
-        let names = bucket.names(&folder).await.unwrap_or_default();
-        present.extend(names.iter().filter_map(|name| Segment::of_object(name)));
+        let folder = wals.join(&format!("{:08X}{log:08X}", end.timeline));
+        let keys = bucket.keys(&folder.map_err(Stop::into_cause)?).await?;
+        present.extend(keys.iter().filter_map(|key| Segment::of_object(key)));
     }
     Ok(first_gap(&present, begin, end))
 }
@@ -81,13 +91,19 @@ fn first_gap(present: &BTreeSet<Segment>, begin: Segment, end: Segment) -> Optio
 }
 
 pub(super) async fn last_archived(bucket: &Bucket, wals: &ObjectKey) -> Result<Option<Timestamp>> {
-    // Timelines' history files lie beside the folders.
+    let Some(last) = folders(bucket, wals).await?.pop() else { return Ok(None) };
+    Ok(bucket.last_written(&last).await)
+}
+
+/// The folders with segments, the oldest first.
+pub(super) async fn folders(bucket: &Bucket, wals: &ObjectKey) -> Result<Vec<ObjectKey>> {
+    // Timelines' history files lie beside them.
     let is_folder = |name: &String| {
         name.len() == FOLDER_DIGITS && name.bytes().all(|byte| byte.is_ascii_hexdigit())
     };
-    let last = bucket.names(wals).await.into_iter().flatten().filter(is_folder).max();
-    let Some(last) = last else { return Ok(None) };
-    Ok(bucket.last_written(&wals.join(&last)?).await)
+    let names: BTreeSet<_> =
+        bucket.names(wals).await.into_iter().flatten().filter(is_folder).collect();
+    names.iter().map(|name| wals.join(name)).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! `tenantry backup`: take, list, verify, restore and import backups.
+//! `tenantry backup`: take, list, verify, drill, restore and import backups.
 
 mod access;
 mod output;
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use serde_json::json;
-use tenantry_backup::client::{Administrator, Client, Import, Row, Scope, Snapshot, Wait};
+use tenantry_backup::client::{Administrator, Client, Import, Mark, Row, Scope, Snapshot, Wait};
 use tenantry_controller::{Context, Key, Writer, duration};
 
 use self::output::{Format, Progress, confirm};
@@ -26,6 +26,9 @@ pub(crate) enum Args {
         /// The BackupClass
         #[arg(long, value_name = "NAME", default_value = "cozy-default")]
         class: String,
+        /// Back up an application as it is, although its last restore did not succeed
+        #[arg(long, requires = "applications")]
+        accept_current_state: bool,
         /// Wait for the results
         #[arg(long)]
         wait: bool,
@@ -46,6 +49,35 @@ pub(crate) enum Args {
         #[command(flatten)]
         common: Common,
     },
+    /// Restore Backups into throwaway databases. With --wait, exit 0 only if each was restored
+    Drill {
+        /// [default: each application's newest]
+        #[arg(value_name = "BACKUP")]
+        backups: Vec<String>,
+        /// Wait for the results
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        limit: Timeout,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Keep Backups from expiring
+    Hold {
+        /// Such as 2027-01-31T00:00:00Z [default: until they are released]
+        #[arg(long, value_name = "TIME")]
+        until: Option<jiff::Timestamp>,
+        #[command(flatten)]
+        named: Named,
+    },
+    /// End the hold on Backups
+    Release(Named),
+    /// Count suspect Backups as good
+    Accept(Named),
+    /// Stop Plans from making jobs
+    Suspend(Named),
+    /// Let suspended Plans make jobs again
+    Resume(Named),
     /// Replace an application's data with a Backup's
     Restore(Restore),
     /// Make Backups again from the catalogue in the bucket, as after the loss of a cluster
@@ -55,15 +87,27 @@ pub(crate) enum Args {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Named {
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "flags")]
 pub(crate) struct Restore {
     /// The Backup's name
     backup: String,
     /// Another application of the same kind, in place of the one that was backed up
     #[arg(long, value_name = "NAME")]
     to: Option<String>,
-    /// For CNPG: replay the WAL up to this time, such as 2026-01-31T12:00:00Z
-    #[arg(long, value_name = "TIME")]
-    recovery_time: Option<jiff::Timestamp>,
+    /// For CNPG: replay the WAL up to this time, such as 2026-01-31T12:00:00Z, or `latest`
+    #[arg(long, value_name = "TIME", value_parser = parse_recovery_time)]
+    recovery_time: Option<String>,
+    /// Keep no way back to the volumes that the restore deletes
+    #[arg(long)]
+    discard_current_data: bool,
     /// Go ahead without looking at the bucket first
     #[arg(long)]
     skip_verification: bool,
@@ -125,10 +169,21 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     let waiting = |limit: &Timeout| Wait { timeout: limit.timeout, progress: &show };
     block_on(async {
         match args {
-            Args::Now { applications, class, wait, limit, common } => {
+            Args::Now { applications, class, accept_current_state, wait, limit, common } => {
                 let (client, scope) = common.connect().await?;
-                let snapshot = Snapshot { scope: &scope, class, applications };
-                common.format.conclude(&client.now(&snapshot, wait.then(|| waiting(limit))).await?)
+                let snapshot = Snapshot {
+                    scope: &scope,
+                    class,
+                    applications,
+                    accepts_current_state: *accept_current_state,
+                };
+                let rows = client.now(&snapshot, wait.then(|| waiting(limit))).await?;
+                let passed_over = if applications.is_empty() {
+                    Some(client.passed_over(&scope, &rows).await)
+                } else {
+                    None
+                };
+                common.format.conclude_with(&rows, passed_over.as_ref())
             }
             Args::List(common) => {
                 let (client, scope) = common.connect().await?;
@@ -138,11 +193,37 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
                 let (client, scope) = common.connect().await?;
                 common.format.conclude(&client.verify(&scope, backups, waiting(limit)).await?)
             }
+            Args::Drill { backups, wait, limit, common } => {
+                let (client, scope) = common.connect().await?;
+                common
+                    .format
+                    .conclude(&client.drill(&scope, backups, wait.then(|| waiting(limit))).await?)
+            }
+            Args::Hold { until, named } => named.mark(Mark::Hold { until: *until }).await,
+            Args::Release(named) => named.mark(Mark::Release).await,
+            Args::Accept(named) => named.mark(Mark::Accept).await,
+            Args::Suspend(named) => named.mark(Mark::Suspend).await,
+            Args::Resume(named) => named.mark(Mark::Resume).await,
             Args::Access(args) => access::run(args).await,
             Args::Import(import) => import.run(&show).await,
             Args::Restore(restore) => restore.run(waiting(&restore.limit)).await,
         }
     })
+}
+
+fn parse_recovery_time(text: &str) -> Result<String, jiff::Error> {
+    Ok(if text == "latest" {
+        text.to_owned()
+    } else {
+        text.parse::<jiff::Timestamp>()?.to_string()
+    })
+}
+
+impl Named {
+    async fn mark(&self, mark: Mark) -> anyhow::Result<Outcome> {
+        let (client, scope) = self.common.connect().await?;
+        self.common.format.conclude(&client.mark(&scope, &self.names, mark).await?)
+    }
 }
 
 impl Restore {
@@ -160,6 +241,7 @@ impl Restore {
         let options = json!({
             "restoreTimeoutSeconds": wait.timeout.as_secs().max(1),
             "recoveryTime": self.recovery_time,
+            "discardCurrentData": self.discard_current_data.then_some(true),
             "skipVerification": self.skip_verification.then_some(true),
         });
         self.common

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde_json::json;
-use tenantry_backup::client::{Listed, Row, State};
+use tenantry_backup::client::{Listed, PassedOver, Row, State};
 
 use crate::outcome::{Outcome, print};
 
@@ -42,9 +42,27 @@ impl Format {
                     .reason
                     .as_ref()
                     .map_or(verdict.to_owned(), |reason| format!("{verdict} ({reason})")),
+                backup
+                    .restorable
+                    .map_or("unknown", |holds| if holds { "yes" } else { "NO" })
+                    .to_owned(),
+                (backup.suspect.iter().map(|reason| format!("SUSPECT ({reason})")))
+                    .chain(backup.held.then(|| "held".to_owned()))
+                    .collect::<Vec<_>>()
+                    .join(", "),
             ]
         };
-        let titles = ["NAMESPACE", "APPLICATION", "NAME", "TAKEN", "SIZE", "PHASE", "VERIFIED"];
+        let titles = [
+            "NAMESPACE",
+            "APPLICATION",
+            "NAME",
+            "TAKEN",
+            "SIZE",
+            "PHASE",
+            "VERIFIED",
+            "RESTORABLE",
+            "NOTES",
+        ];
         match self {
             Format::Json => print(format!("{:#}\n", json!({"backups": backups})))?,
             Format::Text if backups.is_empty() => writeln!(stderr(), "There are no Backups.")?,
@@ -54,12 +72,24 @@ impl Format {
     }
 
     pub(super) fn conclude(self, rows: &[Row]) -> anyhow::Result<Outcome> {
+        self.conclude_with(rows, None)
+    }
+
+    pub(super) fn conclude_with(
+        self,
+        rows: &[Row],
+        passed_over: Option<&PassedOver>,
+    ) -> anyhow::Result<Outcome> {
         let bad: Vec<_> = rows
             .iter()
             .filter(|row| matches!(row.state, State::Failed | State::Unverified | State::Skipped))
             .collect();
         if self == Format::Json {
-            print(format!("{:#}\n", json!({"results": rows})))?;
+            let mut document = json!({"results": rows});
+            if let Some(passed_over) = passed_over {
+                document["passedOver"] = json!(passed_over);
+            }
+            print(format!("{document:#}\n"))?;
         } else {
             let cells = |row: &Row| {
                 [row.namespace.clone(), row.application.clone(), row.name.clone(), verdict(row)]
@@ -74,10 +104,29 @@ impl Format {
                 printable(&format!("  {} {}: {}", row.namespace, row.application, row.message))
                     + "\n"
             };
-            print(lines.into_iter().chain(bad.iter().map(cause)).collect::<String>())?;
+            print(
+                lines
+                    .into_iter()
+                    .chain(bad.iter().map(cause))
+                    .chain(passed_over.map(left_out))
+                    .collect::<String>(),
+            )?;
         }
         Ok(if bad.is_empty() { Outcome::Fine } else { Outcome::Failed })
     }
+}
+
+fn left_out(PassedOver { namespaces, applications, unknown }: &PassedOver) -> String {
+    let sections = [
+        ("Passed over, as the class has no strategy for their kind", applications, "\n  "),
+        ("Passed over, as they have nothing that the class backs up", namespaces, ", "),
+        ("More may have been passed over", unknown, "\n  "),
+    ];
+    let section = |(title, entries, separator): (&str, &Vec<String>, &str)| {
+        let entries: Vec<_> = entries.iter().map(|entry| printable(entry)).collect();
+        (!entries.is_empty()).then(|| format!("\n{title}:\n  {}\n", entries.join(separator)))
+    };
+    sections.into_iter().filter_map(section).collect()
 }
 
 fn verdict(row: &Row) -> String {
@@ -85,6 +134,8 @@ fn verdict(row: &Row) -> String {
         State::Pending => "requested".to_owned(),
         State::Present => "already there".to_owned(),
         State::Skipped => format!("PASSED OVER ({})", row.reason),
+        State::Restorable => format!("restorable ({})", row.message),
+        State::Changed => row.reason.to_lowercase(),
         State::Restored => "restored".to_owned(),
         State::Verified => format!("verified ({})", row.reason),
         State::Unverified => format!("UNVERIFIED ({})", row.reason),

@@ -43,6 +43,10 @@ pub(super) struct BackupArgs {
     #[arg(long, env = "TENANTRY_BACKUP_SYSTEM_NAMESPACES", value_name = "NAMES")]
     #[arg(value_delimiter = ',', value_parser = parse_namespace)]
     backup_system_namespaces: Vec<String>,
+
+    /// How many backups, restores and drills work at once, in all
+    #[arg(long, env = "TENANTRY_BACKUP_CONCURRENCY", value_name = "N", default_value = "20")]
+    backup_concurrency: std::num::NonZeroUsize,
 }
 
 impl BackupArgs {
@@ -69,6 +73,7 @@ impl BackupArgs {
             force_path_style: self.backup_force_path_style,
             system_namespaces: self.backup_system_namespaces.clone(),
             agent_image: agent_image.map(str::to_owned),
+            concurrency: self.backup_concurrency.get(),
             ..Settings::default()
         })
     }

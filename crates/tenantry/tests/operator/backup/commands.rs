@@ -71,7 +71,8 @@ pub(super) fn a_safety_snapshot_passes_only_if_every_backup_is_verified(bed: &Be
     assert_eq!((code, results(&out)?), (Some(1), vec!["east failed ChecksumDiffers".to_owned()]));
     let (_, out, _) = run("list -n east")?;
     assert!(
-        out.starts_with("NAMESPACE") && out.ends_with("13 B  Failed  NO (ChecksumDiffers)\n"),
+        out.starts_with("NAMESPACE")
+            && out.ends_with("13 B  Failed  NO (ChecksumDiffers)  unknown\n"),
         "{out}"
     );
 

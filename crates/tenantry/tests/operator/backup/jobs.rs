@@ -52,7 +52,7 @@ fn a_backup_goes_to_the_bucket_and_back_and_only_real_data_counts() -> Result<()
     };
     assert_eq!(
         [count("NothingStored")?, count("RestoreCompleted")?].map(|count| count.to_string()),
-        ["2", "2"]
+        ["2", "3"]
     );
     assert!(!operator.process.log().contains(SeaweedFs::SECRET_KEY));
     super::commands::a_safety_snapshot_passes_only_if_every_backup_is_verified(&bed)
@@ -82,7 +82,18 @@ fn round_trip(bed: &Bed) -> Result<()> {
     kubelet::end_job(&bed.api, &bed.child("Job.batch", "shop/mute")?, true)?;
     assert!(bed.until("RestoreJob", "shop/mute", "Failed ChildFailed")?.contains("did not report"));
 
-    bed.ask("shop/before", "plain", &db())?;
+    // Nothing says what that restore did to the data, and deleting its job does not either.
+    bed.api.delete("RestoreJob", "shop/mute")?;
+    bed.ask("shop/half", "plain", &db())?;
+    assert!(bed.until("BackupJob", "shop/half", "Failed HalfRestored")?.contains("mute"));
+
+    let spec = json!({"applicationRef": db(), "backupClassName": "plain"});
+    let accepted =
+        json!({"metadata": {"annotations": {"tenantry.io/accept-current-state": "true"}}});
+    bed.api.create(&tenantry_testbed::objects::merged(
+        with_spec(VERSION, "BackupJob", "shop/before", &spec),
+        &accepted,
+    ))?;
     bed.until("BackupJob", "shop/before", "Running InProgress")?;
     bed.ask_restore("shop/back", "first", &json!({}))?;
     bed.until("RestoreJob", "shop/back", "Pending BackupInProgress")?;
@@ -182,7 +193,8 @@ fn a_script_with_the_key(bed: &Bed) -> Result<()> {
     let child = bed.child("Job.batch", "shop/seen")?;
     let line = text(&child["spec"]["template"]["spec"]["containers"][0]["command"][2]);
     assert_eq!(line.replace("echo ", &format!("{BUCKET}/")), object_of(&backup));
-    bed.api.delete("RestoreJob", "shop/seen")
+    bed.run_pod(&child)?;
+    bed.until("RestoreJob", "shop/seen", "Succeeded RestoreCompleted").map(drop)
 }
 
 fn refusals(bed: &Bed) -> Result<()> {
@@ -225,12 +237,12 @@ fn refusals(bed: &Bed) -> Result<()> {
             "keep-lats",
         ),
         (
-            "Velero",
+            "Bucket",
             "any",
             &none,
             db(),
             "UnsupportedStrategy",
-            "Velero strategies are not supported",
+            "Bucket strategies are not supported",
         ),
         ("Job", "agent", &none, named("../bank"), "InvalidSpec", "not a legal name"),
         ("Job", "agent", &none, named("nobody"), "ApplicationNotFound", "StatefulSet/nobody"),

@@ -5,11 +5,14 @@
 
 mod commands;
 mod credentials;
+mod drills;
 mod encryption;
+mod fleet;
 mod jobs;
 mod keys;
 mod operators;
 mod recovery;
+mod suspects;
 mod upgrade;
 mod upkeep;
 
@@ -359,6 +362,12 @@ fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
 fn verdict(backup: &Value) -> String {
     let verified = condition(backup, "Verified").unwrap_or(&Value::Null);
     [&backup["status"]["phase"], &verified["status"], &verified["reason"]].map(text).join(" ")
+}
+
+/// A condition's status and reason.
+fn state(object: &Value, name: &str) -> String {
+    let found = condition(object, name).unwrap_or(&Value::Null);
+    [&found["status"], &found["reason"]].map(text).join(" ")
 }
 
 /// The object that a Backup records, as `bucket/key`.

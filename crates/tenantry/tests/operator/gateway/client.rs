@@ -58,8 +58,20 @@ impl Pending {
     }
 
     pub(crate) fn answer(mut self) -> Result<Answer> {
-        let mut bytes = Vec::new();
-        self.stream.read_to_end(&mut bytes)?;
+        // SeaweedFS does not always close a connection that it says it will.
+        let is_whole = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes).to_ascii_lowercase();
+            text.split_once("\r\n\r\n").is_some_and(|(head, body)| {
+                head.lines().any(|line| line == format!("content-length: {}", body.len()))
+            })
+        };
+        let (mut bytes, mut buffer) = (Vec::new(), vec![0; 1 << 16]);
+        while let count @ 1.. = self.stream.read(&mut buffer)? {
+            bytes.extend(&buffer[..count]);
+            if bytes.len() < buffer.len() && is_whole(&bytes) {
+                break;
+            }
+        }
         let text = String::from_utf8_lossy(&bytes);
         let (head, body) = text.split_once("\r\n\r\n").context("no answer")?;
         let status = head.split(' ').nth(1).context("no status")?.parse()?;

@@ -4,7 +4,7 @@ use tenantry_testbed::objects::merged;
 use tenantry_testbed::{Operator, wait};
 
 use super::{application, conditions, is_retained, release_volume, remade, volume};
-use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, text, verdict, with_spec};
+use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, state, text, verdict, with_spec};
 
 /// Of `abc`.
 const CHECKSUM: &str = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -90,7 +90,78 @@ pub(super) fn run(bed: &Bed, operator: &mut Operator) -> Result<()> {
         }
         wait::for_value(false, is_suspended)?;
     }
-    Ok(())
+    bed.api.delete("RestoreJob", "etcd/late")?;
+    bed.api.delete("PersistentVolumeClaim", "etcd/stuck")?;
+    release_volume(bed, "etcd/stuck")?;
+    interrupted_at_each_step(bed, operator, &before["spec"])
+}
+
+/// The operator is killed and the job deleted. No job is then left that has the cluster's spec.
+fn interrupted_at_each_step(bed: &Bed, operator: &mut Operator, spec: &Value) -> Result<()> {
+    const CLUSTER: &str = "etcd/etcd";
+    let recover = |job: &str| -> Result<()> {
+        bed.ask_restore(job, "good", &json!({}))?;
+        wait::for_value("True Recovering", || {
+            Ok(state(&bed.api.get("RestoreJob", job)?, "State"))
+        })?;
+        assert_eq!(
+            merged(
+                bed.api.get("EtcdCluster", CLUSTER)?["spec"].take(),
+                &json!({"bootstrap": null})
+            ),
+            *spec
+        );
+        bed.api.set_status(
+            "EtcdCluster",
+            CLUSTER,
+            &conditions("Available", "True", "QuorumHealthy", ""),
+        )?;
+        bed.until("RestoreJob", job, "Succeeded RestoreCompleted")?;
+        bed.api.delete("RestoreJob", job)
+    };
+    recover("etcd/first")?;
+    for step in ["deleting", "purging", "recovering"] {
+        let (job, claim) = (format!("etcd/{step}"), format!("etcd/data-{step}"));
+        volume(bed, &claim, &json!({"app.kubernetes.io/instance": "etcd"}))?;
+        let hold = |finalizers: Value| {
+            bed.api.patch("EtcdCluster", CLUSTER, &json!({"metadata": {"finalizers": finalizers}}))
+        };
+        let remove_claim = || {
+            bed.api
+                .delete("PersistentVolumeClaim", &claim)
+                .and_then(|()| release_volume(bed, &claim))
+        };
+        hold(json!(["example.org/hold"]))?;
+        bed.ask_restore(&job, "good", &json!({}))?;
+        wait::until("it is being deleted", || {
+            Ok(bed.api.get("EtcdCluster", CLUSTER)?["metadata"]["deletionTimestamp"].is_string())
+        })?;
+        if step != "deleting" {
+            hold(Value::Null)?;
+        }
+        if step == "recovering" {
+            remove_claim()?;
+            wait::for_value("True Recovering", || {
+                Ok(state(&bed.api.get("RestoreJob", &job)?, "State"))
+            })?;
+        }
+        operator.process.kill();
+        bed.api.delete("RestoreJob", &job)?;
+        if step == "deleting" {
+            hold(Value::Null)?;
+        }
+        if step != "recovering" {
+            remove_claim()?;
+        }
+        operator.restart()?;
+
+        assert!(is_retained(bed, &claim)?, "{step}");
+        bed.ask(&job, "cozy-default", &json!({"kind": "Etcd", "name": "db"}))?;
+        bed.until("BackupJob", &job, "Failed HalfRestored")?;
+        recover(&format!("{job}-again"))?;
+    }
+    bed.ask("etcd/afterwards", "cozy-default", &json!({"kind": "Etcd", "name": "db"}))?;
+    bed.until("BackupJob", "etcd/afterwards", "Running InProgress").map(drop)
 }
 
 fn a_cluster_that_cannot_be_made_again_is_not_deleted(bed: &Bed, cluster: &Value) -> Result<()> {

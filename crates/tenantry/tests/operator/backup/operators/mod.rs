@@ -2,11 +2,14 @@
 //!
 //! The operator writes with strict field validation, so a child that exists has had no field pruned.
 
+mod barman;
 mod cnpg;
 mod etcd;
 mod foundationdb;
 mod mariadb;
 mod mongodb;
+mod redis;
+mod velero;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -16,7 +19,7 @@ use tenantry_testbed::{kubelet, wait};
 use super::{BACKUP, BUCKET, Bed, CORE_CRDS, application_crd, now, text, verdict, with_spec};
 use crate::bed;
 
-const CRDS: [&str; 20] = [
+const CRDS: [&str; 24] = [
     "altinities.strategy.backups.cozystack.io",
     "cnpgs.strategy.backups.cozystack.io",
     "etcds.strategy.backups.cozystack.io",
@@ -37,14 +40,20 @@ const CRDS: [&str; 20] = [
     "foundationdbrestores.apps.foundationdb.org",
     "perconaservermongodbbackups.psmdb.percona.com",
     "perconaservermongodbrestores.psmdb.percona.com",
+    "backups.velero.io",
+    "restores.velero.io",
+    "deletebackuprequests.velero.io",
+    "backupstoragelocations.velero.io",
 ];
-const APPLICATIONS: [(&str, &str); 6] = [
+const APPLICATIONS: [(&str, &str); 8] = [
     ("Etcd", "etcds"),
     ("Postgres", "postgreses"),
     ("MariaDB", "mariadbs"),
     ("FoundationDB", "foundationdbs"),
     ("ClickHouse", "clickhouses"),
     ("MongoDB", "mongodbs"),
+    ("VMDisk", "vmdisks"),
+    ("Redis", "redises"),
 ];
 
 #[test]
@@ -57,20 +66,31 @@ fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> 
     let crds = real
         .chain(others)
         .chain([bed::own_crd("sharedservices.tenantry.io"), Ok(mongodb::cluster_crd())])
+        .chain([
+            bed::own_crd("redis.strategy.backups.cozystack.io"),
+            Ok(super::stand_in_crd("velero.io/v2alpha1", "DataUpload", "datauploads")),
+        ])
         .collect::<Result<Vec<_>>>()?;
     let bed = Bed::with(&crds)?;
     bed.api.apply_yaml(&std::fs::read_to_string(
         reference.join("cozystack/default-backup-class.yaml"),
     )?)?;
 
-    let namespaces = ["etcd", "pg", "maria", "fdb", "house", "mongo"];
+    let namespaces = ["etcd", "pg", "maria", "fdb", "house", "mongo", "vm", "cache"];
     namespaces.into_iter().try_for_each(|namespace| bed.tenant(namespace))?;
     let spec = json!({"consumers": {"namespaces": namespaces}, "endpoints": bed.endpoints()});
     bed.api.create(&with_spec("tenantry.io/v1alpha1", "SharedService", "backups", &spec))?;
     let mut operator = bed.operator(&["--enable=paths", "--backup-service=backups"])?;
 
-    let each: [fn(&Bed) -> Result<()>; 5] =
-        [cnpg::without_flux, mariadb::run, foundationdb::run, mongodb::run, altinity];
+    let each: [fn(&Bed) -> Result<()>; 7] = [
+        cnpg::without_flux,
+        mariadb::run,
+        foundationdb::run,
+        mongodb::run,
+        altinity,
+        velero::run,
+        redis::run,
+    ];
     std::thread::scope(|scope| {
         let threads = each.map(|run| {
             let bed = &bed;

@@ -1,4 +1,6 @@
-//! The chart and backups with real pods. It is one test, since a node takes long to start.
+//! The chart and backups with real pods. Each test does much, since a node takes long to start.
+
+mod drills;
 
 use std::fs;
 use std::path::Path;

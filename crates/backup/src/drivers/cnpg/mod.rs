@@ -1,9 +1,15 @@
 //! CNPG: CloudNativePG's barman-cloud plugin, a sidecar in the database's pods, takes base backups
 //! and archives WAL.
 
+mod commits;
+mod pruning;
+mod restore;
 mod wal;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
+use jiff::Timestamp;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use tenantry_agent::Report;
@@ -11,18 +17,18 @@ use tenantry_controller::{Key, Object, Write, names};
 
 use self::wal::Segment;
 use super::driver::{
-    Child, ClusterInfo, ClusterOf, Driver, FindData, Info, Preparation, PrepareBackup, Progress,
-    Rebuild, RestoreByRebuild, Restorer, Selection, StorageIn,
+    Child, ClusterOf, Driver, FindData, Info, Preparation, PrepareBackup, Progress, PruneData,
+    Restorer, Selection, StorageIn,
 };
 use super::inputs::JobInputs;
 use crate::api::fields::{Fields, elapsed, merged, owner, replacing, without_nulls};
 use crate::api::job::RestoreOptions;
 use crate::api::keys::{ObjectKey, split_uri};
-use crate::api::kinds::{self, APPLICATION_GROUP, Kind, PODS};
+use crate::api::kinds::{self, Kind, PODS};
 use crate::api::writes::{create, patch};
 use crate::api::{Artifact, Reader, Reason, Record, Result, strategies};
 use crate::storage::route::Uploader;
-use crate::storage::{Bucket, Destination, Layout, Location, SecretKey, source};
+use crate::storage::{Bucket, Destination, Layout, Location, SecretKey, Verification, source};
 
 const UPLOADER: Uploader =
     Uploader { name: "the barman sidecar of the database's pods", takes_ca: true };
@@ -33,10 +39,15 @@ const CLUSTER_LABEL: &str = "cnpg.io/cluster";
 const CHILD: &str = "cnpg.io/backup-name";
 const SERVER: &str = "cnpg.io/server-name";
 const DESTINATION: &str = "cnpg.io/destination-path";
+const CLUSTER_NAME: &str = "cnpg.io/cluster-name";
+const CLUSTER_UID: &str = "tenantry.io/cluster-uid";
 const ID: &str = "cnpg.io/backup-id";
 const END_WAL: &str = "cnpg.io/end-wal";
 const BEGIN_WAL: &str = "cnpg.io/begin-wal";
 const MAJOR: &str = "cnpg.io/major-version";
+
+/// CloudNativePG closes a segment after five minutes, and a standby's backup does not close one.
+const MAX_WAL_DELAY: Duration = Duration::from_mins(15);
 
 static STRATEGIES: Kind = Kind::new(|| kinds::strategy("CNPG", "cnpgs"));
 pub(super) static CLUSTERS: Kind = Kind::new(|| kinds::kind(VERSION, "Cluster", "clusters"));
@@ -68,11 +79,13 @@ impl Driver for Cnpg {
 
     fn back_up(&self, job: &JobInputs<'_>, backup: &mut Record) -> Result<Child> {
         let (name, storage) = (job.child_name.clone(), job.require_destination()?);
-        let (own_name, server) = (&*job.cluster.metadata.name, server_name(job)?);
+        let (own_name, server) = (&*job.cluster.metadata.name, live_server(&job.cluster));
+        let server = server.unwrap_or(own_name);
         backup.set_metadata(CHILD, &name);
         backup.set_metadata(SERVER, server);
         backup.set_metadata(DESTINATION, storage.uri(&job.folder.as_folder())?);
-        backup.set_metadata("cnpg.io/cluster-name", own_name);
+        backup.set_metadata(CLUSTER_NAME, own_name);
+        backup.set_metadata(CLUSTER_UID, &*job.cluster.metadata.uid);
         backup.set_metadata("cnpg.io/endpoint-url", storage.endpoint().unwrap_or_default());
         backup.set_metadata(
             "cnpg.io/s3-secret-ref",
@@ -80,6 +93,11 @@ impl Driver for Cnpg {
         );
         backup.status.artifact =
             Some(Artifact { uri: format!("cnpg://{server}/{name}"), ..Artifact::default() });
+        if let Some(image) =
+            job.cluster.text("/status/image").or(job.cluster.text("/spec/imageName"))
+        {
+            backup.set_metadata(crate::api::record::IMAGE, image);
+        }
         let users = without_passwords(job.application.at("/spec/users"));
         job.save(
             backup,
@@ -123,7 +141,9 @@ impl Driver for Cnpg {
     }
 
     fn selection(&self, _: &Object, backup: &Record, options: &RestoreOptions) -> Selection {
-        let is_exact = backup.metadata(ID).is_some() || options.recovery_time.is_some();
+        let is_exact = backup.metadata(ID).is_some()
+            || options.recovery_time.is_some()
+            || options.recovers_to_latest;
         if is_exact { Selection::Exact } else { Selection::Newest }
     }
 
@@ -138,13 +158,21 @@ impl Driver for Cnpg {
     fn finder(&self) -> Option<&dyn FindData> {
         Some(self)
     }
+
+    fn pruner(&self) -> Option<&dyn PruneData> {
+        Some(self)
+    }
+
+    fn drill_arguments(&self, _: &Object) -> Result<Vec<String>, String> {
+        Ok(vec!["--barman".to_owned()])
+    }
 }
 
 #[async_trait(?Send)]
 impl PrepareBackup for Cnpg {
     /// Turns WAL archiving on. The pods restart to get the sidecar, and a backup fails until then.
     async fn prepare(&self, api: Reader<'_>, job: &JobInputs<'_>) -> Result<Preparation> {
-        let (cluster, server) = (&job.cluster, server_name(job)?);
+        let (cluster, server) = (&job.cluster, server_name(api, job).await?);
         let name = &*cluster.metadata.name;
         let present = api.get(&STORES, job.namespace(), name).await?;
         let instances = format!("{CLUSTER_LABEL}={name},cnpg.io/podRole=instance");
@@ -152,11 +180,12 @@ impl PrepareBackup for Cnpg {
 
         let mut store = object_store(job, &job.folder)?;
         store["metadata"] = json!({"ownerReferences": owner(&CLUSTERS, &cluster.metadata)});
-        store["spec"]["retentionPolicy"] =
-            job.template.at("/barmanObjectStore/retentionPolicy").clone();
+        let policy = job.template.text("/barmanObjectStore/retentionPolicy");
+        store["spec"]["retentionPolicy"] = json!(policy.filter(|_| job.lets_tool_prune));
         let mut writes = Vec::from_iter(update_store(job, name, present.as_ref(), &store));
-        let plugins = with_archiver(cluster, name, server);
-        if *cluster.at("/spec/plugins") != plugins {
+        let plugins = with_archiver(cluster, name, &server);
+        let is_archiving = *cluster.at("/spec/plugins") == plugins;
+        if !is_archiving {
             writes.push(patch(
                 &CLUSTERS,
                 cluster,
@@ -164,7 +193,7 @@ impl PrepareBackup for Cnpg {
                 "archive WAL",
             ));
         }
-        let wait = (!pods.iter().all(has_sidecar)).then(|| {
+        let wait = (!is_archiving || !pods.iter().all(has_sidecar)).then(|| {
             Reason::ApplicationNotReady
                 .because("the database's pods do not all have the barman-cloud sidecar yet")
         });
@@ -182,75 +211,31 @@ impl FindData for Cnpg {
         }
         Ok(())
     }
-}
 
-#[async_trait(?Send)]
-impl RestoreByRebuild for Cnpg {
-    fn cluster_info(&self) -> ClusterInfo {
-        ClusterInfo {
-            kind: &CLUSTERS,
-            volume_label: CLUSTER_LABEL,
-            deletes_volumes: true,
-            restore_field: "/spec/bootstrap/recovery",
-        }
-    }
-
-    async fn rebuild(
+    /// A base backup cannot be started without the WAL that was written while it was taken.
+    async fn verify_rest(
         &self,
-        api: Reader<'_>,
+        _: Reader<'_>,
         bucket: &Bucket,
-        job: &JobInputs<'_>,
         backup: &Record,
-    ) -> Result<Rebuild> {
-        let (Some((_, folder, archive)), Some(source)) =
-            (archive(backup)?, backup.metadata(SERVER))
+        found: Verification,
+    ) -> Result<Verification> {
+        let (Some(true), Some((_, _, archive)), Some((begin, end))) =
+            (found.is_intact, archive(backup)?, wal_range(backup))
         else {
-            return Err(Reason::NothingRecorded.fail("the Backup names no archive"));
+            return Ok(found);
         };
-        if job
-            .options
-            .recovery_time
-            .is_some_and(|time| time < backup.spec.taken_at || time > job.now)
-        {
-            return Err(Reason::InvalidSpec
-                .fail("spec.options.recoveryTime must lie between the Backup's time and now"));
-        }
-        require_same_major(&job.cluster, backup)?;
-        require_wal(job, bucket, backup, &archive).await?;
-
-        let cluster = &job.cluster;
-        let name = &*cluster.metadata.name;
-        // Barman refuses to archive a new cluster's WAL into a folder that holds another's.
-        let server = format!("{name}-{}", &names::hash(&job.parent.metadata.uid)[..8]);
-        let from = format!("{name}-restore");
-        let (present, wanted) =
-            (api.get(&STORES, job.namespace(), &from).await?, object_store(job, &folder)?);
-        let mut preparations = Vec::from_iter(update_store(job, &from, present.as_ref(), &wanted));
-
-        let mut spec = recovery_spec(job, backup, source, &from);
-        if let Some(store) =
-            plugin(cluster).and_then(|plugin| plugin.text("/parameters/barmanObjectName"))
-        {
-            spec["plugins"] = with_archiver(cluster, store, &server);
-            // It would otherwise go with the cluster, and the new one could not start.
-            let present = api.get(&STORES, job.namespace(), store).await?;
-            let owned = present.filter(|store| !store.metadata.owner_references.is_empty());
-            let orphaned = json!({"metadata": {"ownerReferences": null}});
-            preparations.extend(
-                owned.map(|store| patch(&STORES, &store, orphaned, "it must outlive the cluster")),
-            );
-        }
-        let has_chart = job.target.group() == APPLICATION_GROUP;
-        let values = has_chart.then(|| chart_values(job, backup, &folder, &server)).transpose()?;
-        Ok(Rebuild { spec, release: name.to_owned(), preparations, values })
-    }
-
-    fn cluster_progress(&self, cluster: &Object) -> Progress {
-        match cluster.text("/status/phase") {
-            Some("Cluster in healthy state") => Progress::Done,
-            Some(phase) => Progress::Running(format!("says: {phase}")),
-            None => Progress::Running("has not been taken up by CloudNativePG".to_owned()),
-        }
+        Ok(match wal::first_missing(bucket, &archive.join("wals")?, begin, end).await {
+            Ok(None) => found,
+            Ok(Some(segment)) => Verification {
+                is_intact: (elapsed(backup.spec.taken_at, Timestamp::now()) > MAX_WAL_DELAY)
+                    .then_some(false),
+                cause: Reason::ObjectMissing.because(format!(
+                    "the WAL segment {segment}, which the backup needs, is not in the bucket"
+                )),
+            },
+            Err(cause) => Verification { is_intact: None, cause },
+        })
     }
 }
 
@@ -271,40 +256,35 @@ fn destination(template: &Value) -> Destination {
     }
 }
 
-/// The cluster's folder in the archive. Another name would split an archive that it already writes.
-fn server_name<'a>(job: &'a JobInputs<'_>) -> Result<&'a str> {
-    let live = plugin(&job.cluster).and_then(|plugin| plugin.text("/parameters/serverName"));
-    let server = live.or(job.template.text("/serverName")).unwrap_or(&job.cluster.metadata.name);
-    job.folder.join(server).map(|_| server)
+/// The cluster's folder in the archive. It keeps the one that it has, since another would split
+/// the archive. But a cluster that was made again must not overwrite the earlier one's WAL.
+async fn server_name(api: Reader<'_>, job: &JobInputs<'_>) -> Result<String> {
+    let cluster = &job.cluster.metadata;
+    let mut kept = live_server(&job.cluster);
+    if let Some(live) = kept {
+        let is_anothers = |stored: Object| {
+            let backup = Record::of(&stored).ok()?;
+            let is_same = backup.metadata(SERVER) == Some(live)
+                && backup.spec.application_ref.is_same(&job.target);
+            (is_same && backup.metadata(CLUSTER_UID)? != &*cluster.uid).then_some(())
+        };
+        let earlier = api.list_some(&kinds::BACKUPS, job.namespace(), "", is_anothers).await?;
+        kept = kept.filter(|_| earlier.is_empty());
+    }
+    let stem = job.template.text("/serverName").unwrap_or(&cluster.name);
+    let server =
+        kept.map_or_else(|| format!("{stem}-{:.8}", names::hash(&cluster.uid)), str::to_owned);
+    job.folder.join(&server).map(|_| server)
 }
 
-/// The cluster's spec, changed to start from the server `source` in the ObjectStore `from`.
-fn recovery_spec(job: &JobInputs<'_>, backup: &Record, source: &str, from: &str) -> Value {
-    let cluster = &job.cluster;
-    let target = match (job.options.recovery_time, backup.metadata(ID)) {
-        (Some(time), id) => json!({"backupID": id, "targetTime": time}),
-        (None, Some(id)) => json!({"backupID": id, "targetImmediate": true}),
-        (None, None) => Value::Null,
-    };
-    let first_start =
-        Some(cluster.at("/spec/bootstrap/initdb")).filter(|initdb| initdb.is_object());
-    let first_start = first_start.unwrap_or(cluster.at("/spec/bootstrap/recovery"));
-    let mut recovery = json!({"source": source, "recoveryTarget": target});
-    for field in ["database", "owner", "secret"] {
-        recovery[field] = first_start[field].clone();
-    }
-    let origin =
-        json!({"name": PLUGIN, "parameters": {"barmanObjectName": from, "serverName": source}});
-    let others = cluster
-        .items("/spec/externalClusters")
-        .iter()
-        .filter(|other| other["name"] != source)
-        .cloned();
-    let mut spec = without_nulls(cluster.at("/spec"));
-    spec["bootstrap"] = without_nulls(&json!({"recovery": recovery}));
-    spec["externalClusters"] = others.chain([json!({"name": source, "plugin": origin})]).collect();
+fn live_server(cluster: &Object) -> Option<&str> {
+    Some(plugin(cluster)?.text("/parameters/serverName").unwrap_or(&cluster.metadata.name))
+}
 
-    spec
+fn wal_range(backup: &Record) -> Option<(Segment, Segment)> {
+    let [begin, end] =
+        [BEGIN_WAL, END_WAL].map(|key| backup.metadata(key).and_then(Segment::parse));
+    Some((begin.or(end)?, end?))
 }
 
 pub(super) fn plugin(cluster: &Object) -> Option<&Value> {
@@ -387,101 +367,6 @@ fn archive(backup: &Record) -> Result<Option<(String, ObjectKey, ObjectKey)>> {
     };
     let folder = backup.prefix()?.folder(folder)?;
     Ok(Some((bucket.to_owned(), folder.clone(), folder.join(server)?)))
-}
-
-/// Recovery needs the WAL up to its target, which may still be only on the volumes that are about
-/// to be deleted.
-async fn require_wal(
-    job: &JobInputs<'_>,
-    bucket: &Bucket,
-    backup: &Record,
-    archive: &ObjectKey,
-) -> Result<()> {
-    if job.options.skip_verification {
-        return Ok(());
-    }
-    let wals = archive.join("wals")?;
-    let [begin, end] =
-        [BEGIN_WAL, END_WAL].map(|key| backup.metadata(key).and_then(Segment::parse));
-    let missing = match end {
-        Some(end) => wal::first_missing(bucket, &wals, begin.unwrap_or(end), end).await?,
-        None => None,
-    };
-    let time = job.options.recovery_time.or(end.is_none().then_some(backup.spec.taken_at));
-    let message = match (missing, time) {
-        (Some(segment), _) => {
-            format!("the WAL segment {segment}, which the backup needs, is not in the bucket")
-        }
-        (_, Some(time)) if wal::last_archived(bucket, &wals).await? < Some(time) => {
-            format!("no WAL has reached the bucket since {time}, so recovery could not get there")
-        }
-        _ => return Ok(()),
-    };
-    let is_early = elapsed(job.started, job.now) < job.options.wal_archive_timeout();
-    Err(if is_early {
-        Reason::ObjectMissing.wait(message)
-    } else {
-        Reason::ObjectMissing.fail(message)
-    })
-}
-
-/// PostgreSQL does not start on the data of another major version.
-fn require_same_major(cluster: &Object, backup: &Record) -> Result<()> {
-    let target = cluster.at("/status/pgDataImageInfo/majorVersion").as_u64();
-    match (backup.metadata(MAJOR), target) {
-        (Some(source), Some(target)) if source != target.to_string() => {
-            Err(Reason::TargetIncompatible.fail(format!(
-                "the Backup is of PostgreSQL {source} and the cluster runs {target}, so it was not \
-                 touched. Restore into an application that runs {source}"
-            )))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Has Cozystack's chart render the cluster as it is about to be. The chart drops the databases
-/// and users that the application does not list.
-fn chart_values(
-    job: &JobInputs<'_>,
-    backup: &Record,
-    folder: &ObjectKey,
-    server: &str,
-) -> Result<Value> {
-    let (storage, saved) = (job.require_destination()?, backup.saved());
-    if saved["kind"] != "CNPGBackupSnapshot" {
-        return Err(Reason::NothingRecorded
-            .fail("the Backup does not list the application's databases and users"));
-    }
-    let secret = json!({
-        "name": storage.access_key.as_ref().map(|key| &key.name),
-        "accessKeyIDKey": storage.access_key.as_ref().map(|key| &key.key),
-        "secretAccessKeyKey": storage.secret_key.as_ref().map(|key| &key.key),
-    });
-    // A patch that is silent on passwords keeps today's.
-    let [users, saved_users] =
-        [job.application.at("/spec/users"), &saved["users"]].map(without_passwords);
-    Ok(json!({
-        "bootstrap": {
-            "enabled": true,
-            "oldName": backup.metadata(SERVER),
-            "serverName": backup.metadata(SERVER),
-            "newServerName": server,
-            "backupID": backup.metadata(ID),
-            "recoveryTime": job.options.recovery_time,
-        },
-        "backup": {
-            // The chart refuses to bootstrap with it.
-            "useSystemBucket": false,
-            "destinationPath": storage.uri(&folder.as_folder())?,
-            "endpointURL": storage.endpoint(),
-            "endpointCA": storage.ca,
-            "s3CredentialsSecret": secret,
-            "s3AccessKey": null,
-            "s3SecretKey": null,
-        },
-        "databases": replacing(job.application.at("/spec/databases"), &saved["databases"]),
-        "users": replacing(&users, &saved_users),
-    }))
 }
 
 /// Tenants' viewers read Backups and RestoreJobs.
