@@ -22,6 +22,9 @@ pub(crate) struct Args {
     /// How often each is timed. A round takes 8 GiB of disk until the end
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=6))]
     rounds: u8,
+    /// Only the Plans and retention
+    #[arg(long)]
+    fleet: bool,
 }
 
 struct Bench {
@@ -40,6 +43,11 @@ struct Measured {
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     setup::servers()?;
     let (tenantry, authority) = (cargo::build_tenantry("release")?, Authority::new(&[])?);
+    let mut targets = Targets::default();
+    super::fleet::run(&tenantry, &mut targets)?;
+    if args.fleet {
+        return targets.verdict();
+    }
     let server = step("start SeaweedFS", || SeaweedFs::start_tls(&authority, "127.0.0.1"))?;
     server.create_bucket("backups")?;
     server.upload("backups/first", 1 << 20)?;
@@ -70,7 +78,6 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         restore.peak_memory >> 20
     );
 
-    let mut targets = Targets::default();
     targets.at_most("time, over rclone's", median(ratios), 1.2);
     let kibibytes = u32::try_from(peak_memory.max(restore.peak_memory) >> 10)?;
     targets.at_most("peak memory in MiB", f64::from(kibibytes) / 1024.0, 96.0);

@@ -2,6 +2,7 @@
 
 mod backup;
 mod check;
+mod fleet;
 mod gateway;
 mod meter;
 mod reach;
@@ -9,7 +10,7 @@ mod usage;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Bench {
-    /// The agent streams 2 GiB to SeaweedFS, against `rclone rcat` and through the gateway
+    /// The agent streams 2 GiB to SeaweedFS, against `rclone rcat` and through the gateway; 1,000 Plans; retention
     Backup(backup::Args),
     Check(check::Args),
     /// The meter on 10,000 pods, against a plain client
