@@ -13,6 +13,8 @@ tests:
     values: 90+0x120
   - series: tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry", plan="nightly"}
     values: 4+0x120
+  - series: tenantry_backup_due_timestamp_seconds{job="tenantry", namespace="tenantry"}
+    values: 9000+0x120
   - series: tenantry_backup_uncatalogued{job="tenantry", namespace="tenantry", tenant="shop"}
     values: 0x100 1x19 0
   promql_expr_test:
@@ -45,6 +47,7 @@ tests:
     - {labels: '{alertname="TenantryBackupIdle"}', value: 1}
     - {labels: '{alertname="TenantryBackupFails"}', value: 1}
     - {labels: '{alertname="TenantryPlanMissedRuns"}', value: 1}
+    - {labels: '{alertname="TenantryNoBackupIsDue"}', value: 1}
     - {labels: '{alertname="TenantryPlatformKeyExposed"}', value: 1}
     - {labels: '{alertname="TenantryEarlierTenant"}', value: 1}
     - {labels: '{alertname="TenantryBackupsNotCatalogued"}', value: 1}
@@ -74,7 +77,7 @@ tests:
     eval_time: 2h
     exp_samples:
     - {labels: '{alertname="TenantryBackupAbsent"}', value: 1}
-- name: lost, overdue and unprotected
+- name: failing with lost, overdue and unprotected Backups
   interval: 1m
   input_series:
   - series: tenantry_backup_unhealthy{job="tenantry", namespace="tenantry"}

@@ -63,6 +63,14 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: The newest good Backup of {{ $labels.kind }} {{ $labels.tenant }}/{{ $labels.application }} is too old, or there is none.
+  - alert: TenantryNoBackupIsDue
+    expr: |
+      absent(tenantry_backup_due_timestamp_seconds{job="tenantry", namespace="tenantry"})
+      and on () tenantry_backup_plan_missed_slots{job="tenantry", namespace="tenantry"}
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: There are Plans, and no Backup is due. All are suspended, or Backups cannot be watched.
   - alert: TenantryPlanBroken
     expr: tenantry_backup_plan_broken{job="tenantry", namespace="tenantry"} == 1
     for: 15m

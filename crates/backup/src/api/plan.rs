@@ -65,9 +65,11 @@ impl Deadline {
     pub(crate) fn due(&self, newest: Option<Timestamp>) -> Option<Timestamp> {
         match self.max_age {
             Some(age) => newest.unwrap_or(self.created).checked_add(age).ok(),
-            None => {
-                self.schedule.due_after(newest.map_or(self.created, |time| time.max(self.created)))
-            }
+            None => self
+                .schedule
+                .after(newest.map_or(self.created, |time| time.max(self.created)))?
+                .checked_add(GRACE)
+                .ok(),
         }
     }
 }

@@ -9,7 +9,6 @@ use jiff::tz::TimeZone;
 use tenantry_controller::duration;
 
 use super::core::PlanSpec;
-use super::plan::GRACE;
 
 /// Slots are counted up to here: five weeks of one each minute.
 pub(crate) const MAX_COUNTED_SLOTS: usize = 50_000;
@@ -31,11 +30,6 @@ impl Schedule {
             }
             Some(_) => Err("spec.schedule.type: the only type is cron".to_owned()),
         }
-    }
-
-    /// When a Backup that is newer than this time must exist.
-    pub(crate) fn due_after(&self, time: Timestamp) -> Option<Timestamp> {
-        self.after(time)?.checked_add(GRACE).ok()
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {

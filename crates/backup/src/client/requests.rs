@@ -47,7 +47,7 @@ impl Client {
             chosen.retain(|backup| names.contains(&backup.name));
         }
         if chosen.is_empty() {
-            return Err(Error::Usage("there is no Backup".to_owned()));
+            return Err(Error::Usage("there is no Backup to verify or drill".to_owned()));
         }
         Ok(chosen)
     }

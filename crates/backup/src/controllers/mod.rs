@@ -15,6 +15,7 @@ mod key_state;
 mod leases;
 mod metrics;
 mod observed;
+mod pods;
 mod reconciler;
 mod slots;
 mod suspects;

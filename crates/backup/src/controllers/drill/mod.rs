@@ -19,7 +19,7 @@ use tenantry_controller::{Key, Object, Write};
 use tenantry_gateway::keys::TenantKey;
 
 pub(super) use self::objects::backup_of;
-use super::jobs::pods;
+use super::pods;
 use super::reconciler::{Reconciler, Requeue};
 use super::task::Task;
 use crate::api::fields::{Fields, elapsed};
@@ -45,17 +45,18 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
     let (own, others): (Vec<_>, Vec<_>) = namespaces
         .into_iter()
         .partition(|namespace| name.as_deref() == Some(&namespace.metadata.name));
+    let mut requeue = None;
     for namespace in &others {
-        remove(cx, namespace).await?;
+        requeue = requeue.or(remove(cx, namespace).await?);
     }
 
     let task = Task::Drill(key.clone());
     let Some(((stored, token), name)) = request.zip(name) else {
         cx.slots.borrow_mut().release(&task);
-        return Ok(None);
+        return Ok(requeue);
     };
     if own.is_empty() && !cx.slots.borrow_mut().request(&task) {
-        return Ok(None);
+        return Ok(requeue);
     }
     let verdict = match advance(cx, stored, &name, own.first()).await {
         Ok(Some(verdict)) => verdict,
@@ -128,11 +129,22 @@ async fn advance(
     Ok(None)
 }
 
-async fn remove(cx: &Reconciler<'_>, namespace: &Object) -> Result<()> {
+/// The pod goes first: with its namespace, the policy could be deleted while it still runs.
+async fn remove(cx: &Reconciler<'_>, namespace: &Object) -> Result<Requeue> {
+    let (name, summary) = (&namespace.metadata.name, "its drill is over");
     let keys = GatewayKeys::read(cx.platform).await?;
-    cx.write_all(keys.and_then(|keys| keys.remove(&namespace.metadata.name))).await?;
-    let is_live = namespace.metadata.deletion_timestamp.is_none();
-    cx.write_all(is_live.then(|| delete(&NAMESPACES, namespace, "its drill is over"))).await
+    cx.write_all(keys.and_then(|keys| keys.remove(name))).await?;
+    if namespace.metadata.deletion_timestamp.is_some() {
+        return Ok(None);
+    }
+    let jobs = cx.api.list(&BATCH_JOBS, name, "").await?;
+    cx.write_all(jobs.iter().map(|job| delete(&BATCH_JOBS, job, summary))).await?;
+    let has_ended =
+        |pod: &Object| matches!(pod.text("/status/phase"), Some("Succeeded" | "Failed"));
+    if !cx.api.list(&PODS, name, "").await?.iter().all(has_ended) {
+        return Ok(Some(POLL_PERIOD));
+    }
+    cx.write(&delete(&NAMESPACES, namespace, summary)).await.map(|()| None)
 }
 
 fn not_run(cause: &str) -> Verdict {

@@ -83,6 +83,7 @@ fn pod(drill: &Drill) -> Value {
         .map(|(name, value)| json!({"name": name, "value": escape(value)}));
     json!({
         "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         "hostAliases": drill.gateway.host_aliases,

@@ -7,13 +7,13 @@ use tenantry_agent::Report;
 use tenantry_controller::{Key, Object};
 
 use super::job::Job;
-use super::pods;
 use crate::api::fields::{merged, without_nulls};
 use crate::api::job::{JOB_UID, Mode};
 use crate::api::job_state::Step;
 use crate::api::kinds::BATCH_JOBS;
 use crate::api::writes::{create, delete, patch};
 use crate::api::{Reader, Reason, Result, Stop, redact};
+use crate::controllers::pods;
 use crate::controllers::reconciler::Reconciler;
 use crate::drivers::{Child, Driver, Progress};
 

@@ -18,7 +18,6 @@ mod half_restored;
 mod inputs;
 mod job;
 mod old_volumes;
-pub(super) mod pods;
 mod rebuild;
 mod restore;
 mod restore_checks;

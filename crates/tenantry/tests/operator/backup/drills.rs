@@ -9,6 +9,7 @@ use tenantry_testbed::{Process, S3Key, kubelet, programs, wait};
 use super::{BACKUP, Bed, condition, name_of, object_of, state};
 use crate::bed;
 
+const IDENTITY: &str = "TENANTRY_AGE_IDENTITY";
 /// It passes a dump that has its last line.
 const SCRIPT: &str = "cat >drilled; tail -n1 drilled | grep -q END; echo $(wc -l <drilled) lines";
 
@@ -74,6 +75,7 @@ pub(super) fn run(bed: &Bed, job: &Value, tenant: &str) -> Result<()> {
     command.envs(own.map(|found| (text(&found["name"]), expanded(&found["value"]))));
     command
         .envs([("AWS_ACCESS_KEY_ID", key.access_key), ("AWS_SECRET_ACCESS_KEY", key.secret_key)]);
+    command.envs(bed.api.secret_value(&name_of(job), IDENTITY).ok().map(|key| (IDENTITY, key)));
     let status = command.output()?.status;
     kubelet::store_pod(&bed.api, job, status, &std::fs::read_to_string(report)?)?;
     wait::for_value(0, || Ok(live_namespaces(bed, tenant)?.len()))

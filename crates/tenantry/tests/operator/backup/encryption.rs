@@ -84,5 +84,15 @@ fn each_tenant_opens_its_own_objects_and_the_platform_s_key_opens_all() -> Resul
     let secret = format!("east/{}", text(&identity["valueFrom"]["secretKeyRef"]["name"]));
     let object_key = bed.api.secret_value(&secret, "identity")?;
     assert!(open(&bed, &east, &object_key).is_ok() && open(&bed, &second, &object_key).is_err());
+
+    let drill = json!({"tenantry.io/drill-script": "cat", "tenantry.io/drill-image": "shell"});
+    bed.api.patch(
+        "Job.strategy.backups.cozystack.io",
+        "agent",
+        &json!({"metadata": {"annotations": drill}}),
+    )?;
+    let command = bed.command("drill -n west --wait").spawn()?;
+    super::drills::run(&bed, &super::drills::drill_job(&bed, "west")?, "west")?;
+    assert!(String::from_utf8(command.wait_with_output()?.stdout)?.contains("the first state"));
     Ok(())
 }

@@ -372,8 +372,9 @@ fn conflicting_jobs_wait_for_a_job_that_has_a_child_and_no_status() -> Result<()
 fn killed_in_each_phase_it_leaves_one_child_and_one_backup() -> Result<()> {
     let bed = Bed::start()?;
     bed.tenant("shop")?;
-    let until_refused = |resource: &str| {
+    let until_refused = |resource: &str, job: &str| {
         let operator = without_status(&bed, resource)?;
+        bed.child("Job.batch", job)?;
         let labels = [&*format!("resource={resource:?}"), r#"result="refused""#];
         wait::until("the status was refused", || {
             Ok(operator.metric("tenantry_api_writes_total", &labels)? > 0.0)
@@ -390,7 +391,7 @@ fn killed_in_each_phase_it_leaves_one_child_and_one_backup() -> Result<()> {
             bed.ask_restore(job, "taken", &json!({}))
         }?;
         // The child is made, and the job does not know.
-        until_refused(plural)?;
+        until_refused(plural, job)?;
         let child = bed.child("Job.batch", job)?;
         assert!(bed.api.get(kind, job)?["status"].is_null());
 
@@ -399,7 +400,7 @@ fn killed_in_each_phase_it_leaves_one_child_and_one_backup() -> Result<()> {
         drop(operator);
         // The child ends unseen. Then the Backup is made, and the job does not know.
         bed.run_pod(&child)?;
-        until_refused(plural)?;
+        until_refused(plural, job)?;
         assert_eq!(bed.api.get(kind, job)?["status"]["phase"], "Running");
         let backup = bed.api.get(BACKUP, "shop/taken")?;
 

@@ -1,6 +1,6 @@
 //! Each shipped database: back up, drill, destroy, restore, compare.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 use tenantry_testbed::json::{items, text};
 use tenantry_testbed::{BackupPlatform, Node, Process, cargo, sandbox, skip, wait};
@@ -43,7 +43,8 @@ fn four_databases_are_drilled_and_restored_and_a_cut_dump_fails_its_drill() -> R
         platform.back_up(application, application.name)
     })?;
 
-    let found = drill(&platform, true)?;
+    it_reaches_the_gateway_alone(&platform)?;
+    let found = drill(&platform)?;
     for (message, expected) in
         found.iter().zip(["1 table, 5000 rows", "1 key", "1 table, 300 rows", "2 documents"])
     {
@@ -64,7 +65,7 @@ fn four_databases_are_drilled_and_restored_and_a_cut_dump_fails_its_drill() -> R
     for application in all {
         cut_short(&platform, &format!("{}/{}", application.namespace, application.name))?;
     }
-    let found = drill(&platform, false)?;
+    let found = drill(&platform)?;
     assert!(
         found.len() == 4 && found.iter().all(|row| row.starts_with("failed DrillFailed")),
         "{found:#?}"
@@ -77,37 +78,45 @@ fn four_databases_are_drilled_and_restored_and_a_cut_dump_fails_its_drill() -> R
 }
 
 /// Drills each application's newest Backup, and returns each row's state, reason and message.
-fn drill(platform: &BackupPlatform, looks_at_network: bool) -> Result<Vec<String>> {
+fn drill(platform: &BackupPlatform) -> Result<Vec<String>> {
     let mut command = platform.command("drill -A --wait --timeout 3m --format json");
-    let running = command.stdout(std::process::Stdio::piped()).spawn()?;
-    if looks_at_network {
-        it_reaches_the_gateway_alone(platform)?;
-    }
-    let rows: Value = serde_json::from_slice(&running.wait_with_output()?.stdout)?;
+
+    let rows: Value = serde_json::from_slice(&command.output()?.stdout)?;
     Ok(items(&rows["results"])
         .map(|row| ["state", "reason", "message"].map(|field| text(&row[field])).join(" "))
         .collect())
 }
 
-/// The node enforces no policy, so `reach` judges it.
+/// The node enforces no policy, so `reach` judges it. This drill's check keeps it running until the
+/// next request replaces it.
 fn it_reaches_the_gateway_alone(platform: &BackupPlatform) -> Result<()> {
-    let connections = wait::for_ok(|| {
-        let mut reach = Process::command(crate::bed::binary(), &sandbox::folder("reach")?);
-        reach.args(["reach", "--cluster", "--all", "--format=lines"]);
-        let listed = Process::output(reach.env("KUBECONFIG", &platform.node.plane.kubeconfig))?;
-        let own: Vec<_> = listed
-            .lines()
-            .filter(|line| line.contains("tenantry-drill-"))
-            .map(str::to_owned)
-            .collect();
-        Some(own).filter(|own| !own.is_empty()).context("no drill has a pod yet")
+    let api = platform.api();
+    let set_parameters = |parameters: Value| {
+        let mut strategies = api.get("BackupClass", POSTGRES.class)?["spec"]["strategies"].take();
+        strategies[0]["parameters"] = parameters;
+        api.patch("BackupClass", POSTGRES.class, &json!({"spec": {"strategies": strategies}}))
+    };
+    set_parameters(json!({"tenantry.io/drill-check": "SELECT pg_sleep(600) IS NOT NULL"}))?;
+    Process::output(&mut platform.command(&format!("drill -n {}", POSTGRES.namespace)))?;
+    wait::until("the drill runs", || {
+        let is_it = |pod: &Value| {
+            pod["spec"]["containers"][0]["name"] == "drill" && pod["status"]["phase"] == "Running"
+        };
+        Ok(api.list("Pod", "")?.iter().any(is_it))
     })?;
-    let is_to_gateway = |line: &String| {
+    set_parameters(json!({}))?;
+
+    let mut reach = Process::command(crate::bed::binary(), &sandbox::folder("reach")?);
+    reach.args(["reach", "--cluster", "--all", "--format=lines"]);
+    let listed = Process::output(reach.env("KUBECONFIG", &platform.node.plane.kubeconfig))?;
+    let connections: Vec<_> =
+        listed.lines().filter(|line| line.contains("tenantry-drill-")).collect();
+    let is_to_gateway = |line: &&str| {
         line.starts_with("tenantry-drill-")
             && line.contains("=> platform/tenantry-gateway")
             && line.ends_with("TCP 8443")
     };
-    assert!(connections.iter().all(is_to_gateway), "{connections:#?}");
+    assert!(!connections.is_empty() && connections.iter().all(is_to_gateway), "{connections:#?}");
     Ok(())
 }
 

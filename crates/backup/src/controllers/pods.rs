@@ -25,12 +25,12 @@ pub(super) async fn read(api: Reader<'_>, info: &Info, child: &Object) -> Result
 }
 
 /// The agent's reports. The first is the one that counts.
-pub(crate) fn reports<T: DeserializeOwned>(pods: &[Object]) -> Vec<T> {
+pub(super) fn reports<T: DeserializeOwned>(pods: &[Object]) -> Vec<T> {
     pods.iter().flat_map(containers).filter_map(report).collect()
 }
 
 /// Why the work is stuck or has failed, as far as a pod shows it.
-pub(crate) fn problem(pods: &[Object]) -> Option<String> {
+pub(super) fn problem(pods: &[Object]) -> Option<String> {
     let of_pod = |pod: &Object| {
         let unscheduled =
             pod.condition("PodScheduled").filter(|scheduled| scheduled["status"] == "False");
@@ -42,7 +42,7 @@ pub(crate) fn problem(pods: &[Object]) -> Option<String> {
 }
 
 /// Why a batch Job's pod was not admitted, as by a quota. Only an Event says so.
-pub(crate) async fn refusal(api: Reader<'_>, job: &Object, now: Timestamp) -> Option<String> {
+pub(super) async fn refusal(api: Reader<'_>, job: &Object, now: Timestamp) -> Option<String> {
     if elapsed(job.metadata.creation_timestamp?, now).as_secs() < 2 {
         return None;
     }
