@@ -23,7 +23,7 @@ use crate::api::{BackupJobSpec, BackupSpec, BackupStatus, Entry, Reason, Record,
 use crate::backup_data::{self, BackupData};
 use crate::controllers::reconciler::Reconciler;
 use crate::controllers::{catalogue, suspects};
-use crate::drivers::{self, Driver};
+use crate::drivers::{self, Driver, Progress};
 use crate::storage::{Depth, Location, Verification};
 
 /// The annotation on a child that holds its [`Draft`].
@@ -200,8 +200,14 @@ async fn record(
     let child = children.require_own()?;
     let draft = draft(driver, child)?;
     job.state.timeout = Duration::from_secs(draft.timeout_seconds);
-    cx.try_write(driver.info().refresh.and_then(|refresh| refresh(child, cx.now))).await?;
-    let reports = children.follow(cx.api, job, driver, driver.backup_progress(child)).await?;
+    let progress = driver.backup_progress(child);
+    // The write that stops the child names its version, which a refresh would change.
+    let refresh = driver
+        .info()
+        .refresh
+        .filter(|_| matches!(progress, Progress::Running(_)) && !job.is_late());
+    cx.try_write(refresh.and_then(|refresh| refresh(child, cx.now))).await?;
+    let reports = children.follow(cx.api, job, driver, progress).await?;
 
     let mut backup = Record {
         namespace: job.namespace().into(),

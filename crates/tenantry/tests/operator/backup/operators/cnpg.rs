@@ -125,7 +125,17 @@ fn to_a_time(bed: &Bed, archive: &Archive<'_>) -> Result<()> {
     let spec = remade(bed, "Cluster", &before)?["spec"].take();
     assert_eq!(spec["bootstrap"]["recovery"]["recoveryTarget"]["targetTime"], time);
     bed.api.set_status("Cluster", CLUSTER, &json!({"phase": "Cluster in healthy state"}))?;
-    bed.until("RestoreJob", "pg/to-a-time", "Succeeded RestoreCompleted").map(drop)
+    bed.until("RestoreJob", "pg/to-a-time", "Succeeded RestoreCompleted")?;
+
+    let before = bed.api.get("Cluster", CLUSTER)?;
+    bed.run("restore good -n pg --recovery-time latest")?;
+    let target =
+        remade(bed, "Cluster", &before)?["spec"]["bootstrap"]["recovery"]["recoveryTarget"].take();
+    assert_eq!(
+        target,
+        json!({"backupID": spec["bootstrap"]["recovery"]["recoveryTarget"]["backupID"]})
+    );
+    bed.api.set_status("Cluster", CLUSTER, &json!({"phase": "Cluster in healthy state"})).map(drop)
 }
 
 /// Also returns the status of CloudNativePG's Backup.

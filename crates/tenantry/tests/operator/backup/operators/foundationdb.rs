@@ -1,6 +1,7 @@
 use anyhow::Result;
 use serde_json::json;
 use tenantry_testbed::objects::merged;
+use tenantry_testbed::wait;
 
 use super::application;
 use crate::backup::{BACKUP, BUCKET, Bed, COPY, VERSION, name_of, text, verdict, with_spec};
@@ -25,6 +26,10 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     bed.ask("fdb/slow", "fdb", &fdb)?;
     bed.api.set_status(CHILD, &name_of(&bed.child(CHILD, "fdb/slow")?), &status(false))?;
     bed.until("BackupJob", "fdb/slow", "Running InProgress")?;
+    wait::until("its operator is made to look again", || {
+        Ok(bed.child(CHILD, "fdb/slow")?["metadata"]["annotations"]["tenantry.io/refreshed"]
+            .is_string())
+    })?;
     bed.api.set_status("BackupJob", "fdb/slow", &json!({"startedAt": "2020-01-01T00:00:00Z"}))?;
     bed.until("BackupJob", "fdb/slow", "Failed DeadlineExceeded")?;
     assert_eq!(bed.child(CHILD, "fdb/slow")?["spec"]["backupState"], "Stopped");

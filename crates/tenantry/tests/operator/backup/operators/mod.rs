@@ -8,7 +8,7 @@ mod etcd;
 mod foundationdb;
 mod mariadb;
 mod mongodb;
-mod redis;
+mod scripts;
 mod velero;
 
 use anyhow::{Context, Result};
@@ -45,7 +45,7 @@ const CRDS: [&str; 24] = [
     "deletebackuprequests.velero.io",
     "backupstoragelocations.velero.io",
 ];
-const APPLICATIONS: [(&str, &str); 8] = [
+const APPLICATIONS: [(&str, &str); 9] = [
     ("Etcd", "etcds"),
     ("Postgres", "postgreses"),
     ("MariaDB", "mariadbs"),
@@ -53,6 +53,7 @@ const APPLICATIONS: [(&str, &str); 8] = [
     ("ClickHouse", "clickhouses"),
     ("MongoDB", "mongodbs"),
     ("VMDisk", "vmdisks"),
+    ("VMInstance", "vminstances"),
     ("Redis", "redises"),
 ];
 
@@ -89,7 +90,7 @@ fn cozystacks_default_class_backs_up_and_restores_each_database() -> Result<()> 
         mongodb::run,
         altinity,
         velero::run,
-        redis::run,
+        scripts::run,
     ];
     std::thread::scope(|scope| {
         let threads = each.map(|run| {

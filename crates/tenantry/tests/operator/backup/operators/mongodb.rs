@@ -1,8 +1,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
+use tenantry_testbed::wait;
 
 use super::application;
-use crate::backup::{BACKUP, Bed, name_of, stand_in_crd, verdict, with_spec};
+use crate::backup::{BACKUP, BUCKET, Bed, COPY, name_of, stand_in_crd, verdict, with_spec};
 
 const CHILD: &str = "PerconaServerMongoDBBackup";
 const RESTORE: &str = "PerconaServerMongoDBRestore";
@@ -51,5 +52,47 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
     assert_eq!(restore["spec"]["backupSource"], source);
     assert_eq!(restore["spec"]["pitr"], json!({"type": "date", "date": "2026-01-31 23:59:59"}));
     bed.api.set_status(RESTORE, &name_of(&restore), &json!({"state": "ready"}))?;
-    bed.until("RestoreJob", "mongo/back", "Succeeded RestoreCompleted").map(drop)
+    bed.until("RestoreJob", "mongo/back", "Succeeded RestoreCompleted")?;
+    in_the_system_bucket(bed, &mongo)
+}
+
+/// No release of Cozystack has `s3` in the strategy's CRD.
+fn in_the_system_bucket(bed: &Bed, mongo: &Value) -> Result<()> {
+    bed.api.apply(&crate::bed::own_crd("mongodbs.strategy.backups.cozystack.io")?)?;
+    let s3 = json!({"bucket": BUCKET, "endpointUrl": bed.weed.s3_url, "credentialsSecret": COPY});
+    wait::until("the strategy has it", || {
+        let change = json!({"spec": {"template": {"s3": s3}}});
+        let strategy = bed.api.patch(
+            "MongoDB.strategy.backups.cozystack.io",
+            "cozy-default-mongodb",
+            &change,
+        )?;
+        Ok(strategy["spec"]["template"]["s3"].is_object())
+    })?;
+    bed.api.patch(
+        "MongoDB.apps.cozystack.io",
+        "mongo/db",
+        &json!({"spec": {"backup": {"useSystemBucket": true}}}),
+    )?;
+    bed.ask("mongo/system", "cozy-default", mongo)?;
+    let child = bed.child(CHILD, "mongo/system")?;
+    let cluster = bed.api.get("PerconaServerMongoDB", "mongo/mongodb-db")?;
+    assert_eq!(
+        cluster["spec"]["backup"]["storages"]["s3-storage"]["s3"]["endpointUrl"],
+        bed.gateway.url
+    );
+    let folder = format!("{BUCKET}/mongo/db/2026-02-01T12:00:00Z");
+    bed.weed.write(
+        &format!("{folder}.pbm.json"),
+        br#"{"status": "done", "replsets": [{"name": "rs0"}]}"#,
+    )?;
+    bed.weed.write(&format!("{folder}/rs0/metadata.json"), b"{}")?;
+    bed.api.set_status(
+        CHILD,
+        &name_of(&child),
+        &json!({"state": "ready", "destination": format!("s3://{folder}")}),
+    )?;
+    bed.until("BackupJob", "mongo/system", "Succeeded BackupCompleted")?;
+    assert_eq!(verdict(&bed.api.get(BACKUP, "mongo/system")?), "Ready True ObjectExists");
+    Ok(())
 }

@@ -4,7 +4,9 @@ use tenantry_testbed::objects::{self, merged};
 use tenantry_testbed::wait;
 
 use super::{application, is_retained, release_volume, volume};
-use crate::backup::{BACKUP, BUCKET, Bed, VERSION, name_of, now, state, text, verdict, with_spec};
+use crate::backup::{
+    BACKUP, BUCKET, Bed, VERSION, name_of, now, stand_in_crd, state, text, verdict, with_spec,
+};
 
 const CHILD: &str = "Backup.velero.io";
 const RESTORE: &str = "Restore.velero.io";
@@ -40,7 +42,46 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
         "it stays until Velero has deleted the data"
     );
     bed.api.delete(CHILD, &name_of(&child))?;
-    wait::for_value(None, || bed.api.find(BACKUP, "vm/good"))
+    wait::for_value(None, || bed.api.find(BACKUP, "vm/good"))?;
+    a_virtual_machine(bed)
+}
+
+fn a_virtual_machine(bed: &Bed) -> Result<()> {
+    const MACHINE: &str = "vm/vm-instance-db";
+    let instance = application(bed, "vm", "VMInstance", &json!({"disks": [{"name": "db"}]}))?;
+    let child = back_up(bed, &instance, "machine", "Succeeded BackupCompleted")?;
+    assert_eq!(
+        child["spec"]["orLabelSelectors"][2]["matchLabels"]["apps.cozystack.io/application.kind"],
+        "VMDisk"
+    );
+    for (kind, plural) in [
+        ("VirtualMachine", "virtualmachines"),
+        ("VirtualMachineInstance", "virtualmachineinstances"),
+    ] {
+        bed.api.apply(&stand_in_crd("kubevirt.io/v1", kind, plural))?;
+        bed.api.create(&with_spec(
+            "kubevirt.io/v1",
+            kind,
+            MACHINE,
+            &json!({"runStrategy": "Always"}),
+        ))?;
+    }
+    bed.api.create(&objects::bound_volume(CLAIM, "db", None, "1Gi"))?;
+    bed.ask_restore("vm/boot", "machine", &json!({}))?;
+    wait::for_value("Halted", || {
+        Ok(bed.api.get("VirtualMachine", MACHINE)?["spec"]["runStrategy"].take())
+    })?;
+    assert!(
+        bed.api.get("PersistentVolumeClaim", CLAIM)?["metadata"]["deletionTimestamp"].is_null(),
+        "it still runs"
+    );
+    bed.api.delete("VirtualMachineInstance", MACHINE)?;
+    let restore = bed.child(RESTORE, "cozy-velero/boot")?;
+    assert_eq!(bed.api.find("PersistentVolumeClaim", CLAIM)?, None);
+    assert!(
+        bed.api.get("ConfigMap", &name_of(&restore))?.to_string().contains("allowClaimAdoption")
+    );
+    Ok(())
 }
 
 fn back_up(bed: &Bed, disk: &Value, name: &str, expected: &str) -> Result<Value> {

@@ -3,7 +3,7 @@ use serde_json::json;
 use tenantry_testbed::kubelet;
 
 use super::application;
-use crate::backup::{BACKUP, BUCKET, Bed, verdict};
+use crate::backup::{BACKUP, BUCKET, Bed, db, verdict, with_spec};
 
 /// The values that Cozystack's strategy reads.
 const STRATEGY: &str = r#"
@@ -54,5 +54,25 @@ pub(super) fn run(bed: &Bed) -> Result<()> {
         "restore redis-db cache/db/good.rdb"
     );
     kubelet::end_job(&bed.api, &child, true)?;
-    bed.until("RestoreJob", "cache/back", "Succeeded RestoreCompleted").map(drop)
+    bed.until("RestoreJob", "cache/back", "Succeeded RestoreCompleted")?;
+
+    for (kind, plural) in [("Kafka", "kafkas"), ("Rabbitmq", "rabbitmqs")] {
+        bed.api.apply(&crate::bed::own_crd(&format!("{plural}.strategy.backups.cozystack.io"))?)?;
+        let uri =
+            "s3://any/{{ .Release.Namespace }}/{{ .Release.Name }}/{{ .BackupName }}/definitions";
+        let pod = json!({"spec": {"containers": [{"name": "dump", "image": "curl", "args": ["{{ .ArtifactURI }}"]}]}});
+        let spec = json!({"artifactURITemplate": uri, "template": pod});
+        bed.api.create(&with_spec(
+            "strategy.backups.cozystack.io/v1alpha1",
+            kind,
+            plural,
+            &spec,
+        ))?;
+        bed.class(plural, kind, plural, &json!({}))?;
+        bed.ask(&format!("cache/{plural}"), plural, &db())?;
+        let child = bed.child("Job.batch", &format!("cache/{plural}"))?;
+        let given = &child["spec"]["template"]["spec"]["containers"][0]["args"][0];
+        assert_eq!(*given, format!("s3://{BUCKET}/cache/db/{plural}/definitions"));
+    }
+    Ok(())
 }
