@@ -129,17 +129,22 @@ pub(super) fn nothing_was_made_twice(
         items(&backup["status"]["conditions"])
             .any(|condition| condition["type"] == "Verified" && condition["status"] == "True")
     };
-    let keys = platform.seaweedfs.keys(BUCKET)?;
-    let made = [
-        cleared + api.list("Job.batch", "")?.len(),
-        cleared + api.list("Backup.backups.cozystack.io", "")?.iter().filter(is_verified).count(),
-        keys.iter().filter(|key| key.starts_with("tenant-")).count(),
-        keys.iter().filter(|key| key.starts_with(".tenantry/catalogue/")).count(),
-    ];
-    ensure!(
-        made == [backups; 4],
-        "{backups} backups made these Jobs, verified Backups, objects and catalogue entries: {made:?}"
-    );
+    // An entry that the bucket did not take at once is written later.
+    crate::wait::for_ok(|| {
+        let keys = platform.seaweedfs.keys(BUCKET)?;
+        let made = [
+            cleared + api.list("Job.batch", "")?.len(),
+            cleared
+                + api.list("Backup.backups.cozystack.io", "")?.iter().filter(is_verified).count(),
+            keys.iter().filter(|key| key.starts_with("tenant-")).count(),
+            keys.iter().filter(|key| key.starts_with(".tenantry/catalogue/")).count(),
+        ];
+        ensure!(
+            made == [backups; 4],
+            "{backups} backups made these Jobs, verified Backups, objects and catalogue entries: {made:?}"
+        );
+        Ok(())
+    })?;
     let tokens = platform.grafana.database().tokens.len();
     ensure!(tokens == 1 && platform.grafana.writes() == 2, "Grafana has {tokens} tokens");
     Ok(())
