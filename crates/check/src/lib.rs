@@ -10,16 +10,20 @@
 
 mod backups;
 mod buckets;
+mod files;
 mod list;
 mod listing;
 mod paths;
 mod rules;
+mod settings;
 mod strategies;
 
 use jiff::Timestamp;
 use tenantry_findings::{Check, Report};
 
+pub use files::check_files;
 pub use listing::Listing;
+pub use settings::Settings;
 
 pub static CHECKS: &[&Check] = &[
     &backups::NO_RECENT_BACKUP,
@@ -31,14 +35,6 @@ pub static CHECKS: &[&Check] = &[
     &backups::LOST_AT_HAND_OVER,
     &buckets::UNMEASURED_BUCKET,
 ];
-
-#[derive(Default)]
-pub struct Settings {
-    pub rules: tenantry_alerts::Settings,
-    pub network: tenantry_reach::Settings,
-    /// The SharedService whose endpoints the operator uses in place of the backup strategies' own.
-    pub backup_service: Option<String>,
-}
 
 /// Adds what is found in a cluster to a report, with what was and was not checked.
 pub fn check(listing: Listing, settings: &Settings, now: Timestamp, report: &mut Report) {

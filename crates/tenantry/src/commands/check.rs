@@ -5,11 +5,9 @@ use std::str::FromStr;
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
-use tenantry_alerts::Settings;
-use tenantry_check::Listing;
+use tenantry_check::{Listing, Settings, check_files};
 use tenantry_findings::{Baseline, Catalogue, Config, Engine, Format, Report, Severity};
 use tenantry_paths::check as paths;
-use tenantry_reach::Resource;
 
 use crate::cluster_args::{ClusterArgs, block_on};
 use crate::network_args::NetworkArgs;
@@ -80,13 +78,19 @@ pub(super) fn catalogue() -> Catalogue {
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     let config = Config::load(args.config.as_deref(), &catalogue())?;
     let settings = Settings {
-        engine: args.engine.or(config.engine),
-        lookback: lookback(&config)?,
-        wants_proofs: args.proofs.is_some(),
+        rules: tenantry_alerts::Settings {
+            engine: args.engine.or(config.engine),
+            lookback: lookback(&config)?,
+            wants_proofs: args.proofs.is_some(),
+        },
+        network: args.network.settings(),
+        backup_service: args.backup_service.clone(),
     };
-    let mut report =
-        if args.cluster { of_cluster(args, settings)? } else { of_files(args, &config, settings)? };
-
+    let mut report = if args.cluster {
+        of_cluster(args, &settings)?
+    } else {
+        check_files(&args.paths, &config, &settings)?
+    };
     config.apply_to(&mut report);
     report.sort();
     let has_result = !report.coverage.is_empty() || !report.findings.is_empty();
@@ -117,30 +121,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(if has_gaps { Outcome::Failed } else { Outcome::Fine })
 }
 
-fn of_files(args: &Args, config: &Config, rules: Settings) -> anyhow::Result<Report> {
-    let wanted =
-        |text: &str| tenantry_alerts::may_hold_rules(text) || paths::may_hold_service(text);
-    let mut input = tenantry_manifests::read(&args.paths, wanted)?;
-    // Most of a repository may bear on a path, so it is parsed only if there is one to check.
-    if paths::has_service(&input) {
-        let folders: Vec<_> = args.paths.iter().filter(|path| path.is_dir()).collect();
-        input.prepend(tenantry_manifests::read(&folders, Resource::may_be_in)?);
-    }
-    let mut report = config.exclude_from(&mut input);
-    tenantry_alerts::check(&input, rules, &mut report);
-    paths::files(&input, args.network.settings(), &mut report);
-    Ok(report)
-}
-
-fn of_cluster(args: &Args, rules: Settings) -> anyhow::Result<Report> {
+fn of_cluster(args: &Args, settings: &Settings) -> anyhow::Result<Report> {
     let listing = block_on(async { Ok(Listing::take(&args.connection.client().await?).await?) })?;
-    let settings = tenantry_check::Settings {
-        rules,
-        network: args.network.settings(),
-        backup_service: args.backup_service.clone(),
-    };
     let mut report = Report::default();
-    tenantry_check::check(listing, &settings, jiff::Timestamp::now(), &mut report);
+    tenantry_check::check(listing, settings, jiff::Timestamp::now(), &mut report);
     Ok(report)
 }
 
