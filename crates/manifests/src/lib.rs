@@ -16,6 +16,7 @@
 //! ```
 
 mod de;
+mod embedded;
 mod input;
 pub mod limits;
 mod node;

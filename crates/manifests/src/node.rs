@@ -33,7 +33,7 @@ pub(crate) struct Mapping {
 impl Node {
     /// A tree that came from no file, such as an API server's answer. Its nodes have no place.
     pub fn from_json(json: &Json) -> Self {
-        let scalar = |text: &str, style| Content::Scalar(Scalar { text: text.into(), style });
+        let scalar = |text: &str, style| Content::Scalar(Scalar::new(text, style));
         let content = match json {
             Json::String(text) => scalar(text, Style::Verbatim),
             Json::Array(items) => Content::List(items.iter().map(Self::from_json).collect()),

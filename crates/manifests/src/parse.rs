@@ -108,8 +108,7 @@ impl Builder<'_> {
         let (offset, mut end) = (bytes.start, bytes.end);
         let (finished, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let scalar =
-                    Scalar { text: (*value).into(), style: style_of(style, tag.as_deref()) };
+                let scalar = Scalar::new(&value, style_of(style, tag.as_deref()));
                 let node = self.node(Content::Scalar(scalar), bytes);
                 (Measured { node, weight: 1 + value.len() / 64, height: 0 }, anchor_id)
             }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 pub(crate) struct Scalar {
     pub text: Arc<str>,
     pub style: Style,
+    /// Where each visible character was written, for one inside a string that has escapes of its own.
+    pub places: Option<Arc<[Range<usize>]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,22 @@ pub(crate) enum Typed {
 }
 
 impl Scalar {
+    pub(crate) fn new(text: &str, style: Style) -> Self {
+        Self { text: text.into(), style, places: None }
+    }
+
+    /// Where in `written` each visible character of the text stands.
+    pub(crate) fn visible_places<'s>(
+        &'s self,
+        written: &'s str,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let scanned = self.places.is_none().then(|| visible_places(written, self.style));
+        scanned
+            .into_iter()
+            .flatten()
+            .chain(self.places.iter().flat_map(|places| places.iter().cloned()))
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         self.style == Style::Plain && matches!(&*self.text, "" | "~" | "null" | "Null" | "NULL")
     }
@@ -52,6 +70,20 @@ impl Scalar {
         }
     }
 
+    /// The offsets in the text at which it moves against `written`, each with the offset there.
+    pub(crate) fn shifts(&self, written: &str) -> Vec<(usize, usize)> {
+        let visible = self.text.char_indices().filter(|(_, c)| !c.is_whitespace());
+        let mut shifts: Vec<(usize, usize)> = Vec::new();
+        for ((offset, character), place) in visible.zip(self.visible_places(written)) {
+            for (from, to) in [(offset, place.start), (offset + character.len_utf8(), place.end)] {
+                if shifts.last().is_none_or(|last| last.1 + from != last.0 + to) {
+                    shifts.push((from, to));
+                }
+            }
+        }
+        shifts
+    }
+
     /// Where in `written`, the scalar as it stands in the file, a part of its text came from.
     ///
     /// Folding and indentation change only white space, so the n-th visible character of the text
@@ -60,7 +92,7 @@ impl Scalar {
         let visible = |text: &str| text.chars().filter(|c| !c.is_whitespace()).count();
         let before = visible(self.text.get(..part.start)?);
         let length = visible(self.text.get(part)?);
-        let mut places = visible_places(written, self.style).skip(before).take(length);
+        let mut places = self.visible_places(written).skip(before).take(length);
         let first = places.next()?;
         Some(first.start..places.last().map_or(first.end, |last| last.end))
     }

@@ -2,20 +2,24 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+const BLOCK_BYTES: usize = 1024;
 
 /// A file's name and its text, as UTF-8 with `\n` line ends however it was saved.
 pub struct Source {
     name: Arc<str>,
     text: String,
     line_starts: Vec<usize>,
+    /// The number of characters before each block of bytes. Only very long lines need it.
+    characters_before: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     pub(crate) fn new(name: &str, text: String) -> Arc<Self> {
         let breaks = text.match_indices('\n').map(|(offset, _)| offset + 1);
         let line_starts = std::iter::once(0).chain(breaks).collect();
-        Arc::new(Self { name: name.into(), text, line_starts })
+        Arc::new(Self { name: name.into(), text, line_starts, characters_before: OnceLock::new() })
     }
 
     pub fn name(&self) -> &str {
@@ -47,8 +51,26 @@ impl Source {
     pub fn location(&self, offset: usize) -> Location {
         let offset = self.text.floor_char_boundary(offset);
         let line = self.line_of(offset);
-        let column = self.text[self.line_range(line).start..offset].chars().count() + 1;
-        Location { file: Arc::clone(&self.name), line, column }
+        let start = self.line_range(line).start;
+        let before = if offset - start <= BLOCK_BYTES {
+            self.text[start..offset].chars().count()
+        } else {
+            self.characters_up_to(offset) - self.characters_up_to(start)
+        };
+        Location { file: Arc::clone(&self.name), line, column: before + 1 }
+    }
+
+    fn characters_up_to(&self, offset: usize) -> usize {
+        let count = |bytes: &[u8]| bytes.iter().filter(|byte| **byte & 0xC0 != 0x80).count();
+        let bytes = self.text.as_bytes();
+        let totals = self.characters_before.get_or_init(|| {
+            let totals = bytes.chunks(BLOCK_BYTES).scan(0, |total, block| {
+                *total += count(block);
+                Some(*total)
+            });
+            std::iter::once(0).chain(totals).collect()
+        });
+        totals[offset / BLOCK_BYTES] + count(&bytes[offset - offset % BLOCK_BYTES..offset])
     }
 }
 

@@ -48,8 +48,35 @@ pub(crate) fn is_template_path(path: &Path, text: &str) -> bool {
         || (path.ancestors().any(is_chart_templates) && text.contains("{{"))
 }
 
-pub(crate) const EXTENSIONS: &[&str] =
-    &["j2", "jinja", "jinja2", "tpl", "tmpl", "gotmpl", "tftpl", "erb", "jsonnet", "libsonnet"];
+/// Of templates, and of the languages in which rule files are generated.
+pub(crate) const EXTENSIONS: &[&str] = &[
+    "cue",
+    "dhall",
+    "ejs",
+    "epp",
+    "erb",
+    "gotmpl",
+    "hcl",
+    "in",
+    "j2",
+    "jinja",
+    "jinja2",
+    "jsonnet",
+    "libsonnet",
+    "mustache",
+    "nix",
+    "nomad",
+    "pkl",
+    "pp",
+    "sls",
+    "template",
+    "tf",
+    "tftpl",
+    "tfvars",
+    "tmpl",
+    "tofu",
+    "tpl",
+];
 
 pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
