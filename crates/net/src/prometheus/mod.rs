@@ -20,7 +20,7 @@ use self::credentials::Credentials;
 pub use self::credentials::SettingError;
 pub use self::matchers::{Matchers, any_of, quote};
 use self::response::QueryData;
-pub use self::response::{Error, ErrorKind, Response, Series};
+pub use self::response::{Error, ErrorKind, Number, QueryFault, Response, Series};
 use crate::http::{MAX_BODY_BYTES, http_client, read_body};
 use crate::redact::with_causes;
 use crate::tls::read_ca;
@@ -96,10 +96,20 @@ impl Client {
         times: RangeInclusive<i64>,
         step: Duration,
     ) -> Result<Vec<Series>, Error> {
+        self.range_as(query, times, step).await
+    }
+
+    /// [`Self::range`] with values of another type, such as [`Number`].
+    pub async fn range_as<V: DeserializeOwned>(
+        &self,
+        query: &str,
+        times: RangeInclusive<i64>,
+        step: Duration,
+    ) -> Result<Vec<Series<V>>, Error> {
         let (start, end) = (times.start().to_string(), times.end().to_string());
         let step = step.as_secs_f64().to_string();
         let form = [("query", query), ("start", &start), ("end", &end), ("step", &step)];
-        self.post::<QueryData>("/api/v1/query_range", &form).await?.data.into_series("matrix")
+        self.post::<QueryData<V>>("/api/v1/query_range", &form).await?.data.into_series("matrix")
     }
 
     /// For the paths that take only GET, such as `/api/v1/rules` and `/api/v1/metadata`.
@@ -142,8 +152,9 @@ impl Client {
             let detail = format!("the answer is longer than {} MiB", MAX_BODY_BYTES >> 20);
             Error::new(ErrorKind::TooLarge, detail)
         })?;
-        response::parse(status, retry_after, &body).map_err(|error| {
-            Error::new(error.kind, self.credentials.redact(&error.detail, &headers))
+        response::parse(status, retry_after, &body).map_err(|error| Error {
+            detail: self.credentials.redact(&error.detail, &headers),
+            ..error
         })
     }
 }

@@ -17,7 +17,42 @@ pub struct Error {
     pub kind: ErrorKind,
     /// Holds no credential, but may name hosts and quote the query. Not for tenants.
     pub detail: String,
+    /// Set if the server blames the query, and not itself.
+    pub query_fault: Option<QueryFault>,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueryFault {
+    /// It does not parse there, or cannot be evaluated on the server's data.
+    Invalid,
+    /// It needs more samples or memory than the server gives one query.
+    TooCostly,
+}
+
+/// VictoriaMetrics answers 422 to everything, and Prometheus to both of these, so only the words
+/// tell them apart. Each starts the part of the message that says what happened.
+const QUERY_FAULTS: [(&str, QueryFault); 20] = [
+    ("found duplicate series", QueryFault::Invalid),
+    ("multiple matches for labels", QueryFault::Invalid),
+    ("many-to-many matching", QueryFault::Invalid),
+    ("vector cannot contain metrics with the same labelset", QueryFault::Invalid),
+    ("invalid regular expression", QueryFault::Invalid),
+    ("invalid destination label", QueryFault::Invalid),
+    ("invalid source label", QueryFault::Invalid),
+    ("parse error", QueryFault::Invalid),
+    ("duplicate time series", QueryFault::Invalid),
+    ("duplicate output timeseries", QueryFault::Invalid),
+    ("unsupported function", QueryFault::Invalid),
+    ("unknown func", QueryFault::Invalid),
+    ("unparsed data", QueryFault::Invalid),
+    ("unexpected token", QueryFault::Invalid),
+    ("query processing would load too many samples", QueryFault::TooCostly),
+    ("exceeded maximum resolution", QueryFault::TooCostly),
+    ("the query time range exceeds", QueryFault::TooCostly),
+    ("not enough memory for processing", QueryFault::TooCostly),
+    ("cannot select more than", QueryFault::TooCostly),
+    ("too many points", QueryFault::TooCostly),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -40,7 +75,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into() }
+        Self { kind, detail: detail.into(), query_fault: None }
     }
 }
 
@@ -53,25 +88,39 @@ pub struct Response<T> {
 
 /// One series of a result. A sample is a Unix time and a number as text, such as `1e+21` or `NaN`.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Series {
+#[serde(bound = "V: Deserialize<'de>")]
+pub struct Series<V = String> {
     #[serde(rename = "metric")]
     pub labels: BTreeMap<String, String>,
     /// In a vector. The time is that of the evaluation, not of the scrape.
-    pub value: Option<(f64, String)>,
+    pub value: Option<(f64, V)>,
     /// In a matrix.
     #[serde(default)]
-    pub values: Vec<(f64, String)>,
+    pub values: Vec<(f64, V)>,
+}
+
+/// A sample's value, parsed as it is read. A long range takes a quarter of the memory that way.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "&str")]
+pub struct Number(pub f64);
+
+impl TryFrom<&str> for Number {
+    type Error = std::num::ParseFloatError;
+
+    fn try_from(text: &str) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct QueryData {
+pub(super) struct QueryData<V = String> {
     result_type: String,
-    result: Vec<Series>,
+    result: Vec<Series<V>>,
 }
 
-impl QueryData {
-    pub(super) fn into_series(self, result_type: &str) -> Result<Vec<Series>, Error> {
+impl<V> QueryData<V> {
+    pub(super) fn into_series(self, result_type: &str) -> Result<Vec<Series<V>>, Error> {
         if self.result_type == result_type {
             Ok(self.result)
         } else {
@@ -103,7 +152,19 @@ pub(super) fn parse<T: DeserializeOwned>(
     let fail = |kind, what: &str| {
         let message = serde_json::from_slice::<ErrorBody>(body)
             .map_or_else(|_| String::from_utf8_lossy(body).into_owned(), |body| body.error);
-        Err(Error::new(kind, format!("{what}: {message}")))
+        let is_refusal = matches!(kind, ErrorKind::Failed(400 | 422));
+        let faults = QUERY_FAULTS.iter().filter(|_| is_refusal);
+        Err(
+            match faults
+                .filter_map(|(words, fault)| Some((message.find(words)?, *fault)))
+                .min_by_key(|(start, _)| *start)
+            {
+                Some((start, fault)) => {
+                    Error { query_fault: Some(fault), ..Error::new(kind, &message[start..]) }
+                }
+                None => Error::new(kind, format!("{what}: {message}")),
+            },
+        )
     };
     match status.as_u16() {
         200 => {}
@@ -132,6 +193,26 @@ pub(super) fn parse<T: DeserializeOwned>(
 mod tests {
     use super::ErrorKind::{BadAnswer, Failed, Partial, Throttled, Unauthorized};
     use super::*;
+
+    #[test]
+    fn a_fault_of_the_query_is_told_from_one_of_the_server() {
+        for (status, message, expected) in [
+            (
+                422,
+                "cannot execute \"a * b\": duplicate time series on the right",
+                Some(QueryFault::Invalid),
+            ),
+            (400, "1:1: parse error: function \"info\" is not enabled", Some(QueryFault::Invalid)),
+            (422, "query processing would load too many samples", Some(QueryFault::TooCostly)),
+            (422, "timeout exceeded while fetching data", None),
+            (502, "parse error in the proxy", None),
+        ] {
+            let body = serde_json::json!({"error": message}).to_string();
+            let error =
+                parse::<QueryData>(status.try_into().unwrap(), None, body.as_bytes()).unwrap_err();
+            assert_eq!(error.query_fault, expected, "{message}");
+        }
+    }
 
     #[test]
     fn only_a_whole_success_of_the_right_type_is_an_answer() {
