@@ -6,10 +6,10 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::mutex::lock;
-use crate::{Process, Reply, StandIn, http, programs, sandbox};
+use crate::{Process, Reply, StandIn, http, programs, sandbox, wait};
 
 pub struct MetricsStore {
     pub process: Process,
@@ -19,47 +19,103 @@ pub struct MetricsStore {
 impl MetricsStore {
     /// The first samples arrive some seconds after it is ready.
     pub fn prometheus(targets: &[SocketAddr]) -> anyhow::Result<Self> {
-        Self::start(&programs::newest("prometheus")?, targets, "/-/ready", |address| {
-            // Debian's build would store its data below /var/lib.
-            vec![
-                "--config.file=scrape.yml".into(),
-                "--storage.tsdb.path=data".into(),
-                format!("--web.listen-address={address}"),
-            ]
-        })
+        let config = Self::scraping("s3", targets);
+        Self::prometheus_in(
+            &programs::newest("prometheus")?,
+            &sandbox::folder("metrics")?,
+            &config,
+            &[],
+        )
     }
 
     pub fn victoria_metrics(program: &Path, targets: &[SocketAddr]) -> anyhow::Result<Self> {
-        Self::start(program, targets, "/health", |address| {
-            let fixed = [
-                "-promscrape.config=scrape.yml",
-                "-storageDataPath=data",
-                "-memory.allowedBytes=200MB",
-                // By default it hides the newest 30 seconds.
-                "-search.latencyOffset=1s",
-            ];
-            [format!("-httpListenAddr={address}")]
-                .into_iter()
-                .chain(fixed.map(Into::into))
-                .collect()
+        Self::victoria_metrics_with(program, &Self::scraping("s3", targets))
+    }
+
+    /// The configuration of one job that is scraped every second.
+    pub fn scraping(job: &str, targets: &[SocketAddr]) -> Value {
+        json!({
+            "global": {"scrape_interval": "1s", "scrape_timeout": "1s"},
+            "scrape_configs": [{"job_name": job, "static_configs": [{"targets": targets}]}],
         })
+    }
+
+    /// Turns a file of OpenMetrics text in `folder` into blocks for [`Self::prometheus_in`].
+    pub fn import(promtool: &Path, folder: &Path, file: &str) -> anyhow::Result<()> {
+        let arguments = "tsdb create-blocks-from openmetrics --quiet --max-block-duration=1000h";
+        Process::output(
+            Process::command(promtool, folder).args(arguments.split(' ')).args([file, "data"]),
+        )?;
+        Ok(std::fs::remove_file(folder.join(file))?)
+    }
+
+    /// Runs in `folder`, which may hold rule files, and blocks under `data`.
+    pub fn prometheus_in(
+        program: &Path,
+        folder: &Path,
+        config: &Value,
+        flags: &[&str],
+    ) -> anyhow::Result<Self> {
+        // Debian's build would store its data below /var/lib.
+        let fixed = ["--config.file=scrape.yml", "--storage.tsdb.path=data"];
+        std::fs::write(folder.join("scrape.yml"), config.to_string())?;
+        Self::start(program, folder, "--web.listen-address", &[&fixed, flags].concat(), "/-/ready")
+    }
+
+    pub fn victoria_metrics_with(program: &Path, config: &Value) -> anyhow::Result<Self> {
+        let flags = [
+            "-promscrape.config=scrape.yml",
+            "-storageDataPath=data",
+            "-memory.allowedBytes=200MB",
+            // By default it hides the newest 30 seconds.
+            "-search.latencyOffset=1s",
+        ];
+        let folder = sandbox::folder("metrics")?;
+        std::fs::write(folder.join("scrape.yml"), config.to_string())?;
+        Self::start(program, &folder, "-httpListenAddr", &flags, "/health")
+    }
+
+    /// A vmalert that evaluates a rule file on this store, and writes the results back.
+    pub fn vmalert(&self, program: &Path, rules: &str) -> anyhow::Result<Self> {
+        let folder = sandbox::folder("vmalert")?;
+        std::fs::write(folder.join("rules.yml"), rules)?;
+        let [read, write] =
+            ["datasource", "remoteWrite"].map(|flag| format!("-{flag}.url={}", self.url));
+        let flags = [
+            "-rule=rules.yml",
+            "-notifier.blackhole",
+            "-evaluationInterval=1s",
+            "-rule.evalDelay=1s",
+            &read,
+            &write,
+        ];
+        Self::start(program, &folder, "-httpListenAddr", &flags, "/health")
+    }
+
+    /// The series that an expression returns now.
+    pub fn query(&self, query: &str) -> anyhow::Result<Vec<Value>> {
+        let url =
+            url::Url::parse_with_params(&format!("{}/api/v1/query", self.url), [("query", query)])?;
+        let answer: Value = serde_json::from_str(&http::get(url.as_str())?.ok()?)?;
+        Ok(crate::json::items(&answer["data"]["result"]).cloned().collect())
+    }
+
+    /// Waits until an expression returns a series.
+    #[track_caller]
+    pub fn until_returns(&self, query: &str) -> anyhow::Result<()> {
+        wait::until(query, || Ok(!self.query(query)?.is_empty()))
     }
 
     fn start(
         program: &Path,
-        targets: &[SocketAddr],
+        folder: &Path,
+        address_flag: &str,
+        flags: &[&str],
         probe: &str,
-        arguments: impl FnOnce(&str) -> Vec<String>,
     ) -> anyhow::Result<Self> {
-        let folder = sandbox::folder("metrics")?;
-        let config = json!({
-            "global": {"scrape_interval": "1s", "scrape_timeout": "1s"},
-            "scrape_configs": [{"job_name": "s3", "static_configs": [{"targets": targets}]}],
-        });
-        std::fs::write(folder.join("scrape.yml"), config.to_string())?;
         let address = format!("127.0.0.1:{}", sandbox::port()?);
-        let mut command = Process::command(program, &folder);
-        command.args(arguments(&address));
+        let mut command = Process::command(program, folder);
+        command.arg(format!("{address_flag}={address}")).args(flags);
         let mut process = Process::start("metrics-store", command)?;
         let url = format!("http://{address}");
         process.until_ready(|| http::get(&format!("{url}{probe}"))?.ok())?;

@@ -41,6 +41,7 @@ const FROM_NEWER_DEBIAN: &[(&str, &str)] = &[
     ("etcd-client", "3."),
     ("etcd-server", "3."),
     ("prometheus", "3."),
+    ("prometheus-node-exporter", "1."),
     ("promtool", "3."),
     ("victoria-metrics", "1."),
 ];
