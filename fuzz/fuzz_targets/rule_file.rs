@@ -14,5 +14,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     });
     let mut input = Input::from_text("rules.yaml", text);
     input.add_text("rule.json", json!({"groups": [{"name": "g", "rules": [rule]}]}).to_string());
-    tenantry_alerts::check(&input, Default::default(), &mut Report::default());
+    tenantry_alerts::check(&input, &Default::default(), None, &mut Report::default());
 });

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::promql::{Aggregate, Expr, Grouping, Kind, Op};
+use promql_parser::label::Matcher;
+
+use crate::promql::{Aggregate, Expr, Grouping, Kind, Op, label_name, string_literal};
 
 #[derive(Default)]
 pub(crate) struct Edits(Vec<(Range<usize>, String)>);
@@ -37,15 +39,35 @@ impl Edits {
     }
 }
 
+/// Replaces a part of one of a selector's matchers.
+pub(crate) fn in_matcher(
+    node: &Expr,
+    matcher: &Matcher,
+    part: MatcherPart,
+    text: &str,
+) -> Option<Edits> {
+    let [label, operator, value] = node.spans_of(matcher)?;
+    Some(match part {
+        MatcherPart::Label => Edits::of(label, label_name(text)),
+        MatcherPart::Operator => Edits::of(operator, text),
+        MatcherPart::Value => Edits::of(value, string_literal(text)),
+    })
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum MatcherPart {
+    Label,
+    Operator,
+    Value,
+}
+
 /// As an operand of any operator.
 pub(crate) fn operand(expr: &Expr) -> String {
     if expr.binary().is_some() { format!("({})", expr.text()) } else { expr.text().to_owned() }
 }
 
 pub(crate) fn label_list<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
-    let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let written = |name| if is_plain(name) { name.to_owned() } else { format!("{name:?}") };
-    format!("({})", names.into_iter().map(written).collect::<Vec<_>>().join(", "))
+    format!("({})", names.into_iter().map(label_name).collect::<Vec<_>>().join(", "))
 }
 
 /// Makes an aggregation keep a label.

@@ -27,6 +27,7 @@ pub(crate) struct Index<'a> {
     pub rated_metrics: HashSet<&'a str>,
     /// The alerts that may fire because a metric is missing.
     guards: HashMap<(&'a str, Selecting<'a>), Vec<Guard<'a>>>,
+    read_metrics: HashSet<&'a str>,
     by_expr: HashMap<usize, &'a Rule>,
 }
 
@@ -44,6 +45,7 @@ impl<'a> Index<'a> {
             index
                 .rated_metrics
                 .extend(ranges.filter_map(|range| range.selector()?.name.as_deref()));
+            index.read_metrics.extend(root.selectors().map(Selector::name));
             if rule.is_alert {
                 index.add_guard(root);
             } else {
@@ -76,6 +78,41 @@ impl<'a> Index<'a> {
         let mut lists: Vec<_> = keys.filter_map(|key| guards.get(&key)).collect();
         lists.sort_by_key(|list| list.len());
         lists.into_iter().flat_map(|list| list.iter().take(MAX_CANDIDATES).copied()).collect()
+    }
+
+    /// The metrics that some rule reads and none records.
+    pub(crate) fn unrecorded(&self) -> impl Iterator<Item = &'a str> {
+        self.read_metrics.iter().copied().filter(|name| !self.recordings.contains_key(name))
+    }
+
+    /// The recorded metrics that an expression reads, directly or through others.
+    pub(crate) fn recordings_read_by(&self, root: &'a Expr) -> Vec<&'a str> {
+        let (mut names, mut pending) = (Vec::new(), vec![root]);
+        while let Some(expr) = pending.pop() {
+            for (name, rules) in expr
+                .selectors()
+                .filter_map(|selector| self.recordings.get_key_value(selector.name()))
+            {
+                if !names.contains(name) && names.len() < MAX_CANDIDATES {
+                    names.push(*name);
+                    pending.extend(rules.iter().take(MAX_CANDIDATES).filter_map(|rule| rule.expr));
+                }
+            }
+        }
+        names
+    }
+
+    /// The selectors, in an expression and in the recording rules that it reads, of metrics that no
+    /// rule in the input records.
+    pub(crate) fn scraped_selectors(&self, root: &'a Expr) -> Vec<&'a Expr> {
+        let recorded =
+            self.recordings_read_by(root).into_iter().flat_map(|name| &self.recordings[name]);
+        let exprs =
+            std::iter::once(root).chain(recorded.take(MAX_CANDIDATES).filter_map(|rule| rule.expr));
+        let is_scraped = |node: &&Expr| {
+            node.selector().is_some_and(|selector| !self.recordings.contains_key(selector.name()))
+        };
+        exprs.flat_map(Expr::nodes).filter(is_scraped).collect()
     }
 
     /// The recording rule whose expression holds a node.

@@ -1,4 +1,5 @@
-//! Finds alerts that always fire, never fire or go blind, from the text of their rules alone.
+//! Finds alerts that always fire, never fire or go blind: from the text of their rules, and from
+//! what a `server` knows of their series.
 //!
 //! `rules` finds the rules in the input and `promql` parses them. `analysis` works out what each
 //! expression can return, and `subject` hands that to the `checks`, one to a file. `runner` runs them
@@ -8,12 +9,15 @@
 mod analysis;
 mod checks;
 mod edit;
+mod evaluated;
+mod fixes;
 mod index;
 mod promql;
 mod proof;
 mod quote;
 mod rules;
 mod runner;
+mod server;
 mod settings;
 mod subject;
 mod template;
@@ -22,9 +26,15 @@ mod verdict;
 use tenantry_findings::{Check, Report};
 use tenantry_manifests::Input;
 
-pub use promql::duration::seconds as duration_seconds;
+pub use promql::duration::{display as duration_text, seconds as duration_seconds};
+pub use promql::metric_selector;
 pub use rules::may_hold_rules;
-pub use settings::Settings;
+pub use runner::Source;
+pub use server::{
+    AlertQuery, Answer, Facts, Failure, LoadedRule, Metadata, Presence, Question, Replayed, Runs,
+    SeriesSet, Trend,
+};
+pub use settings::{Deployment, Settings};
 
 /// The limits on an expression and on chains of recording rules keep recursion well within this.
 const STACK_BYTES: usize = 256 << 20;
@@ -36,9 +46,20 @@ pub fn checks() -> impl Iterator<Item = &'static Check> {
 }
 
 /// Adds the findings in the input's rules to a report, with what was and was not checked.
-pub fn check(input: &Input, settings: Settings, report: &mut Report) {
+pub fn check(
+    input: &Input,
+    settings: &Settings,
+    server: Option<&mut dyn Source>,
+    report: &mut Report,
+) {
+    let mut settings = settings.clone();
+    if let Some(facts) = server.as_ref().map(|server| server.facts()) {
+        settings.engine = settings.engine.or(facts.engine);
+        settings.prometheus_version = settings.prometheus_version.or(facts.prometheus_version);
+        settings.lookback = settings.lookback.or(facts.lookback);
+    }
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
     pool.expect("a few threads can be started")
-        .install(|| runner::run(&rules::read(input, settings.engine, report), settings, report));
+        .install(|| runner::run(&rules::read(input, &settings, report), &settings, server, report));
 }

@@ -1,5 +1,7 @@
 //! Quotes parts of an expression in messages.
 
+use promql_parser::label::Matcher;
+
 use crate::promql::Expr;
 
 /// Some of an expression in backticks, short enough for a sentence.
@@ -20,4 +22,17 @@ pub(crate) fn test_of(comparison: &Expr) -> String {
         Some(binary) => quoted(comparison.slice(binary.op_at.0.start..comparison.span().end)),
         None => quoted(comparison.text()),
     }
+}
+
+/// One of a selector's matchers as it was written.
+pub(crate) fn matcher_text(node: &Expr, matcher: &Matcher) -> String {
+    match node.spans_of(matcher) {
+        Some([label, _, value]) => quoted(node.slice(label.start..value.end)),
+        None => quoted(&matcher.to_string()),
+    }
+}
+
+/// A number with three significant digits.
+pub(crate) fn rounded(number: f64) -> String {
+    format!("{number:.2e}").parse::<f64>().unwrap_or(number).to_string()
 }

@@ -8,7 +8,7 @@ use tenantry_findings::Severity;
 
 use crate::analysis::{Branch, Empty, Shape, ValueKind};
 use crate::edit::operand_with;
-use crate::promql::{Expr, Kind};
+use crate::promql::{Expr, Kind, Op};
 
 pub(crate) enum Verdict<'a> {
     Never(Rc<Empty<'a>>),
@@ -92,7 +92,29 @@ fn always<'a>(root: &'a Expr, shape: &Shape<'a>, branch: &Branch<'a>) -> Option<
     } else {
         (Reason::NoTest, severity_without_condition(branch)?, operand_with(root, branch.origin))
     };
+    let is_doubtful = !shape.is_certain() && may_lose_all_pairs(root);
+    let severity = if is_doubtful { severity.min(Severity::Warning) } else { severity };
     Some(Always { reason, severity, at, is_certain: shape.is_certain(), branch: branch.clone() })
+}
+
+/// Whether a join may find no pairs although every series exists, because an operand has been
+/// thinned out or given other labels.
+fn may_lose_all_pairs(root: &Expr) -> bool {
+    let reshapes = |node: &Expr| {
+        node.is_call_of(&["label_replace", "label_join"])
+            || node.aggregate().is_some_and(|aggregate| {
+                aggregate.parameter.is_some() && aggregate.op != "quantile"
+            })
+            || node
+                .binary()
+                .is_some_and(|binary| binary.op == Op::Or && !binary.matching.keeps_all())
+    };
+    let is_join = |node: &Expr| {
+        node.binary().is_some_and(|binary| {
+            binary.op != Op::Or && !binary.left.is_scalar && !binary.right.is_scalar
+        })
+    };
+    root.nodes().any(is_join) && root.nodes().any(reshapes)
 }
 
 /// `None` if the mere presence of the series may be what the alert is about.

@@ -7,6 +7,8 @@ use tenantry_manifests::ReadError;
 use tenantry_paths::check as paths;
 use tenantry_reach::Resource;
 
+use crate::rules::check_input;
+use crate::server::Server;
 use crate::settings::Settings;
 
 /// What is found in files and folders, with what was and was not checked.
@@ -14,6 +16,7 @@ pub fn check_files(
     paths: &[PathBuf],
     config: &Config,
     settings: &Settings,
+    server: Option<&mut Server>,
 ) -> Result<Report, ReadError> {
     let wanted =
         |text: &str| tenantry_alerts::may_hold_rules(text) || paths::may_hold_service(text);
@@ -24,7 +27,7 @@ pub fn check_files(
         input.prepend(tenantry_manifests::read(&folders, Resource::may_be_in)?);
     }
     let mut report = config.exclude_from(&mut input);
-    tenantry_alerts::check(&input, settings.rules, &mut report);
+    check_input(&input, &settings.rules, server, &mut report);
     paths::files(&input, settings.network.clone(), &mut report);
     Ok(report)
 }

@@ -1,12 +1,16 @@
-//! `tenantry check --cluster`: what is failing silently in a running cluster.
+//! `tenantry check`: reads files, a cluster or a Prometheus, and has the analyses turn them into findings.
 //!
 //! ```text
-//! API server ──list──▶ Listing ──▶ rules, paths, backups, buckets ──▶ Report
+//! files, a Revision ───────────┐
+//! API server ──list──▶ Listing ┼──▶ rules, paths, backups, buckets ──▶ Report
+//! Prometheus ──ask───▶ Server ─┘
 //! ```
 //!
-//! Only [`Listing::take`] does I/O, and it only lists. The crate that owns each subject decides
-//! what is wrong with it. A kind that cannot be listed takes out the checks that need it and no other, and
-//! the report names them as not checked.
+//! It only reads. The crate that owns each subject decides what is wrong with it. What cannot be
+//! read takes out the checks that need it and no other, and the report names them as not checked.
+//! [`alerts`] is the part of the operator that keeps checking rules.
+
+pub mod alerts;
 
 mod backups;
 mod buckets;
@@ -14,7 +18,9 @@ mod files;
 mod list;
 mod listing;
 mod paths;
+mod revision;
 mod rules;
+mod server;
 mod settings;
 mod strategies;
 
@@ -23,6 +29,9 @@ use tenantry_findings::{Check, Report};
 
 pub use files::check_files;
 pub use listing::Listing;
+pub use revision::{Revision, RevisionError};
+pub use rules::check_loaded;
+pub use server::{Server, ServerOptions, SnapshotError};
 pub use settings::Settings;
 
 pub static CHECKS: &[&Check] = &[
@@ -37,8 +46,14 @@ pub static CHECKS: &[&Check] = &[
 ];
 
 /// Adds what is found in a cluster to a report, with what was and was not checked.
-pub fn check(listing: Listing, settings: &Settings, now: Timestamp, report: &mut Report) {
-    rules::check(&listing.prometheus_rules, &listing.vm_rules, settings.rules, report);
+pub fn check(
+    listing: Listing,
+    settings: &Settings,
+    server: Option<&mut Server>,
+    now: Timestamp,
+    report: &mut Report,
+) {
+    rules::check(&listing.prometheus_rules, &listing.vm_rules, &settings.rules, server, report);
     listing.paths.check(&settings.network, settings.backup_service.as_deref(), report);
     listing.backups.check(now, report);
     buckets::check(&listing.buckets, now, report);

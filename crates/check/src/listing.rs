@@ -9,13 +9,13 @@ use tenantry_paths::Snapshot;
 use crate::backups::BackupObjects;
 use crate::list::{Listed, ListedKinds, list};
 use crate::paths::Paths;
-use crate::rules::{PROMETHEUS_RULES, VM_RULES};
+use crate::rules::{PROMETHEUS_RULES, RuleObject, VM_RULES};
 use crate::strategies::{DEFAULT_CLASS, DefaultClass};
 
 /// What a cluster held. `charts/tenantry/rbac/check.yaml` must allow every list.
 pub struct Listing {
-    pub(crate) prometheus_rules: Listed<Vec<Object>>,
-    pub(crate) vm_rules: Listed<Vec<Object>>,
+    pub(crate) prometheus_rules: Listed<Vec<RuleObject>>,
+    pub(crate) vm_rules: Listed<Vec<RuleObject>>,
     pub(crate) paths: Paths,
     pub(crate) backups: BackupObjects,
     pub(crate) buckets: Listed<Vec<(Key, BucketSize)>>,
@@ -26,8 +26,11 @@ impl Listing {
     pub async fn take(client: &Client) -> Result<Self, ListError> {
         let all = Box::pin(async {
             futures::join!(
-                list(client, &PROMETHEUS_RULES, Some),
-                list(client, &VM_RULES, Some),
+                list(client, &PROMETHEUS_RULES, |object| Some(RuleObject::new(
+                    &PROMETHEUS_RULES,
+                    object
+                ))),
+                list(client, &VM_RULES, |object| Some(RuleObject::new(&VM_RULES, object))),
                 tenantry_paths::shared_services(client),
                 default_class(client),
                 backups(client),

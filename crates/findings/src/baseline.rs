@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{FORMAT_VERSION, folder_of, path_within, read_document};
-use crate::{Error, Finding, Report};
+use crate::{Coverage, Error, Finding, Place, Report};
 
 pub struct Baseline {
     folder: PathBuf,
@@ -29,6 +29,27 @@ struct Entry {
     check: String,
     /// What the finding underlines, without white space.
     text: String,
+    /// The recorded metrics that the rule read. They are no part of the finding's identity.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    recordings: Vec<String>,
+    /// Only a run against a server can find it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    needs_server: bool,
+}
+
+impl Entry {
+    fn identity(&self) -> [&str; 4] {
+        [&self.file, &self.subject, &self.check, &self.text]
+    }
+
+    /// Why the finding may be gone without having been fixed.
+    fn doubt(&self, coverage: &Coverage) -> Option<String> {
+        // Earlier versions listed no recordings, but underlined the recorded metric.
+        let underlined = self.text.split(['{', '[']).next().filter(|name| name.contains(':'));
+        coverage.doubt_about(
+            self.recordings.iter().chain([&self.subject]).map(String::as_str).chain(underlined),
+        )
+    }
 }
 
 impl Baseline {
@@ -54,33 +75,50 @@ impl Baseline {
 
     /// Each entry excuses one finding, so a copy of an old fault is a new one.
     pub fn apply_to(&self, report: &mut Report) {
-        let mut unused = BTreeMap::new();
+        let mut unused: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry in &self.entries {
-            *unused.entry(entry.clone()).or_insert(0_usize) += 1;
+            unused.entry(entry.identity().map(str::to_owned)).or_default().push(entry);
         }
-        let coverage = &mut report.coverage;
-        report.findings.retain(|finding| match unused.get_mut(&entry(&self.folder, finding)) {
-            Some(count) if *count > 0 => {
-                *count -= 1;
-                coverage.baselined += 1;
-                false
-            }
-            _ => true,
+        let before = report.findings.len();
+        report.findings.retain(|finding| {
+            let identity = entry(&self.folder, finding).identity().map(str::to_owned);
+            unused.get_mut(&identity).and_then(Vec::pop).is_none()
         });
+        report.coverage.baselined += before - report.findings.len();
+
         let checked: BTreeSet<_> =
-            coverage.files.iter().map(|file| stored_path(&self.folder, file)).collect();
-        unused.retain(|entry, _| checked.contains(&entry.file));
-        coverage.mended = unused.values().sum();
+            report.coverage.files.iter().map(|file| stored_path(&self.folder, file)).collect();
+        let skipped: BTreeSet<_> =
+            report.coverage.skipped_subjects().into_iter().map(str::to_owned).collect();
+        for entry in unused.into_values().flatten() {
+            if !checked.contains(&entry.file)
+                || skipped.contains(&entry.subject)
+                || (entry.needs_server && !report.coverage.has_server)
+            {
+                continue;
+            }
+            match entry.doubt(&report.coverage) {
+                None => report.coverage.mended += 1,
+                Some(doubt) => {
+                    let reason = format!(
+                        "{}: the baseline's {} may still hold: {doubt}",
+                        entry.subject, entry.check
+                    );
+                    report.skip(Place::Named(entry.file.clone()), reason);
+                }
+            }
+        }
     }
 }
 
 fn entry(folder: &Path, finding: &Finding) -> Entry {
-    let text = finding.place.span().map_or("", |span| span.text());
     Entry {
         file: stored_path(folder, finding.place.file()),
         subject: finding.subject.clone(),
         check: finding.check.name.to_owned(),
-        text: text.split_whitespace().collect(),
+        text: finding.underlined(),
+        recordings: finding.recordings.clone(),
+        needs_server: finding.query.is_some(),
     }
 }
 

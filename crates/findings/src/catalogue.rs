@@ -49,6 +49,7 @@ pub enum Class {
     Flapping,
     Template,
     Syntax,
+    Convention,
     Policy,
     Unreachable,
     Unprotected,

@@ -4,37 +4,71 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use tenantry_manifests::{Input, Located, Node};
 
 use crate::files::{folder_of, path_within, read_document};
 use crate::silence::is_silenced;
-use crate::{Catalogue, Error, Report, Severity};
+use crate::{Catalogue, Conventions, Error, Report, Severity};
 
 const FILE_NAME: &str = ".tenantry.yaml";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Config {
     pub fail_on: Option<Severity>,
     pub baseline: Option<PathBuf>,
     pub engine: Option<Engine>,
+    pub prometheus_version: Option<PrometheusVersion>,
+    pub require: Conventions,
     /// A duration as Prometheus writes one.
     pub lookback: Option<Located<String>>,
     exclude: Option<Gitignore>,
+    /// What its patterns are relative to.
+    folder: PathBuf,
     /// `None` turns a check off.
     severities: BTreeMap<&'static str, Option<Severity>>,
 }
 
 /// What evaluates the rules.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::EnumString, strum::VariantNames,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Deserialize,
+    Serialize,
+    strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Engine {
     Prometheus,
     VictoriaMetrics,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Deserialize,
+    Serialize,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+pub enum PrometheusVersion {
+    #[serde(rename = "2")]
+    #[strum(serialize = "2")]
+    Two,
+    #[default]
+    #[serde(rename = "3")]
+    #[strum(serialize = "3")]
+    Three,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +79,9 @@ struct ConfigFile {
     fail_on: Option<Severity>,
     baseline: Option<PathBuf>,
     engine: Option<Engine>,
+    prometheus_version: Option<PrometheusVersion>,
+    #[serde(default)]
+    require: Conventions,
     lookback: Option<Located<String>>,
     exclude: Option<Vec<String>>,
     checks: Option<BTreeMap<String, String>>,
@@ -64,13 +101,25 @@ impl Config {
             fail_on: file.fail_on,
             baseline: file.baseline.map(|baseline| folder.join(baseline)),
             engine: file.engine,
+            prometheus_version: file.prometheus_version,
+            require: file.require,
             lookback: file.lookback,
             exclude: document.get("exclude").map(|list| patterns(&folder, list)).transpose()?,
             severities: checks
                 .iter()
                 .map(|(name, level)| severity_of(name, level, catalogue))
                 .collect::<Result<_, _>>()?,
+            folder,
         })
+    }
+
+    /// The same config, for a copy of the tree at `root`.
+    pub fn for_copy(&self, root: &Path, copy: &Path) -> Self {
+        let folder = self
+            .folder
+            .strip_prefix(root)
+            .map_or_else(|_| self.folder.clone(), |inner| copy.join(inner));
+        Self { folder, ..self.clone() }
     }
 
     /// Takes the excluded files out, and starts a report that counts them.
@@ -79,7 +128,7 @@ impl Config {
         let Some(patterns) = &self.exclude else { return report };
         let mut excluded = std::collections::BTreeSet::new();
         let mut keep = |file: &str| {
-            let is_excluded = path_within(patterns.path(), file)
+            let is_excluded = path_within(&self.folder, file)
                 .is_some_and(|path| patterns.matched_path_or_any_parents(path, false).is_ignore());
             if is_excluded {
                 excluded.insert(file.to_owned());

@@ -45,3 +45,13 @@ pub(crate) fn path_within(folder: &Path, file: &str) -> Option<PathBuf> {
     let real = file.exists().then(|| Some(folder_of(file).join(file.file_name()?)))??;
     real.strip_prefix(folder).ok().map(Path::to_path_buf)
 }
+
+/// A file's path from the root of its repository, or else from the working directory, or else as
+/// it was given.
+pub(crate) fn path_in_repository(file: &str) -> String {
+    let folder = folder_of(Path::new(file));
+    let root = folder.ancestors().find(|above| above.join(".git").exists());
+    let root = root.map_or_else(|| folder_of(Path::new("")), Path::to_path_buf);
+    path_within(&root, file)
+        .map_or_else(|| file.to_owned(), |path| path.to_string_lossy().into_owned())
+}

@@ -26,6 +26,10 @@ pub struct Finding {
     /// A replacement for the faulty text.
     pub fix: Option<String>,
     pub proof: Option<Proof>,
+    /// A query with which the server shows the fault.
+    pub query: Option<String>,
+    /// The recorded metrics that the rule reads, whose rules the finding may rest on.
+    pub recordings: Vec<String>,
 }
 
 impl Finding {
@@ -47,6 +51,8 @@ impl Finding {
             related: None,
             fix: None,
             proof: None,
+            query: None,
+            recordings: Vec::new(),
         }
     }
 
@@ -65,6 +71,15 @@ impl Finding {
 
     pub fn with_fix(self, fix: Option<String>) -> Self {
         Self { fix, ..self }
+    }
+
+    pub fn shown_by(self, query: impl Into<String>) -> Self {
+        Self { query: Some(query.into()), ..self }
+    }
+
+    /// What it underlines, without white space. Unlike its line, this outlasts edits elsewhere.
+    pub(crate) fn underlined(&self) -> String {
+        self.place.span().map_or("", Span::text).split_whitespace().collect()
     }
 
     /// Lowers the severity, if it is higher.

@@ -5,18 +5,23 @@
 
 mod baseline;
 mod catalogue;
+mod change;
 mod config;
+mod conventions;
 mod error;
 mod files;
 mod finding;
 mod render;
+mod replay;
 mod report;
 mod silence;
 
 pub use baseline::Baseline;
 pub use catalogue::{Catalogue, Check, Class};
-pub use config::{Config, Engine};
+pub use config::{Config, Engine, PrometheusVersion};
+pub use conventions::{Allowed, Conventions};
 pub use error::Error;
 pub use finding::{Finding, Place, Proof, Severity};
 pub use render::Format;
-pub use report::{Coverage, NotChecked, Report};
+pub use replay::{Change, Firing, Replay, about};
+pub use report::{BaseComparison, Coverage, NotChecked, Report};

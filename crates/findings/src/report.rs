@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use crate::{Error, Finding, Place, Severity};
+use crate::{Error, Finding, Place, Replay, Severity};
 
 #[derive(Debug, Default)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    pub replays: Vec<Replay>,
     pub coverage: Coverage,
 }
 
@@ -19,6 +20,8 @@ pub struct Coverage {
     /// How many of each kind were checked, by a plural in snake case such as `rules`.
     pub checked: BTreeMap<&'static str, usize>,
     pub skipped: Vec<NotChecked>,
+    /// The file and the name of each rule among those.
+    pub skipped_rules: BTreeSet<(String, String)>,
     /// What there was none of to check, and what a clean result does not show.
     pub notes: Vec<String>,
     /// Files that the config leaves out.
@@ -29,6 +32,12 @@ pub struct Coverage {
     pub baselined: usize,
     /// Entries of the baseline whose file was checked and no longer has that finding.
     pub mended: usize,
+    /// What a comparison with an earlier revision took out.
+    pub base: Option<BaseComparison>,
+    /// The metrics that rules read and that no rule in the input records.
+    pub unrecorded: BTreeSet<String>,
+    /// Whether the rules were checked against a server, or a snapshot of one.
+    pub has_server: bool,
 }
 
 #[derive(Debug)]
@@ -37,7 +46,29 @@ pub struct NotChecked {
     pub reason: String,
 }
 
+#[derive(Debug, serde::Serialize)]
+pub struct BaseComparison {
+    pub revision: String,
+    /// Findings that it has too.
+    pub unchanged: usize,
+    /// Findings that only it has.
+    pub gone: usize,
+}
+
 impl Coverage {
+    pub fn skipped_subjects(&self) -> BTreeSet<&str> {
+        self.skipped_rules.iter().map(|(_, name)| name.as_str()).collect()
+    }
+
+    /// Why a finding that rested on these recorded metrics may be gone without having been fixed.
+    pub(crate) fn doubt_about<'n>(
+        &self,
+        mut recorded: impl Iterator<Item = &'n str>,
+    ) -> Option<String> {
+        let deleted = recorded.find(|name| self.unrecorded.contains(*name))?;
+        Some(format!("`{deleted}` is still read, and its recording rule is no longer in the input"))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.checked.values().all(|&count| count == 0)
     }
@@ -47,6 +78,12 @@ impl Report {
     /// Records that something was not checked, and why.
     pub fn skip(&mut self, place: Place, reason: impl Into<String>) {
         self.coverage.skipped.push(NotChecked { place, reason: reason.into() });
+    }
+
+    /// Records that one rule was not checked, so that its earlier findings may still hold.
+    pub fn skip_rule(&mut self, place: Place, name: &str, why: &str) {
+        self.coverage.skipped_rules.insert((place.file().to_owned(), name.to_owned()));
+        self.skip(place, format!("{name}: {why}"));
     }
 
     /// Adds to the number of checked things of a kind. Adding 0 makes the kind appear in the JSON.

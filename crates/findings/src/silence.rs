@@ -4,10 +4,19 @@ use tenantry_manifests::Span;
 
 use crate::Finding;
 
+/// A longer line holds many rules, as JSON does, so a comment there is about none in particular.
+const MAX_LINE_BYTES: usize = 4096;
+
 pub(crate) fn is_silenced(finding: &Finding) -> bool {
-    finding.scope.as_ref().is_some_and(|scope| {
-        lines_of(scope).flat_map(ignored_checks).any(|name| name == finding.check.name)
-    })
+    let Some(scope) = &finding.scope else { return false };
+    let is_long =
+        |offset| scope.source.line_range(scope.source.line_of(offset)).len() > MAX_LINE_BYTES;
+    let silences = |line| ignored_checks(line).any(|name| name == finding.check.name);
+    if is_long(scope.bytes.start) || is_long(scope.bytes.end) {
+        scope.text().lines().any(silences)
+    } else {
+        lines_of(scope).any(silences)
+    }
 }
 
 /// A scope's own lines, and the comments that go with it. One that is indented like a rule's fields

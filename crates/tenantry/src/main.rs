@@ -5,6 +5,7 @@ mod commands;
 mod logging;
 mod network_args;
 mod outcome;
+mod prometheus_args;
 
 use std::process::ExitCode;
 

@@ -24,11 +24,16 @@ pub(crate) enum Assumption {
     Lookback,
     /// A metric named `_bucket` is a classic histogram.
     ClassicBuckets,
+    /// A label has no values but those that the server has seen.
+    ServerValues,
+    /// Series have the labels that they have on the server.
+    ServerLabels,
 }
 
 impl Assumption {
     /// The least trustworthy first.
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 13] = [
+        Self::ServerValues,
         Self::Numbers,
         Self::UpIsBoolean,
         Self::NamedLabels,
@@ -40,14 +45,23 @@ impl Assumption {
         Self::Counters,
         Self::Lookback,
         Self::ClassicBuckets,
+        Self::ServerLabels,
     ];
 
     /// Whether it rests on naming or intent, so that no error may.
     pub(crate) fn is_guess(self) -> bool {
         matches!(
             self,
-            Self::Numbers | Self::UpIsBoolean | Self::NamedLabels | Self::NoExternalLabels
+            Self::Numbers
+                | Self::UpIsBoolean
+                | Self::NamedLabels
+                | Self::NoExternalLabels
+                | Self::ServerValues
         )
+    }
+
+    pub(crate) fn needs_server(self) -> bool {
+        matches!(self, Self::ServerValues | Self::ServerLabels)
     }
 
     pub(crate) fn is_certain_on_prometheus(self) -> bool {

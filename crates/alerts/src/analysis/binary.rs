@@ -289,9 +289,7 @@ impl<'a> Analyser<'a, '_> {
     fn share(&self, binary: &Binary, left: &Branch<'a>, right: &Branch<'a>) -> Option<Ranges> {
         let (part, whole) = (left.subject.aggregate()?, right.subject.aggregate()?);
         let is_part = match (part.op.as_str(), &part.inner.kind, &whole.inner.kind) {
-            ("count", _, Kind::Selector(all)) => {
-                all.includes(facts::unfiltered(&part.inner).selector()?)
-            }
+            ("count", _, Kind::Selector(all)) => all.includes(part.inner.unfiltered().selector()?),
             (
                 "sum",
                 Kind::Call(name @ ("rate" | "irate" | "increase"), some),

@@ -118,7 +118,7 @@ pub(super) fn entails(series: Known<'_, '_>, expr: &Expr) -> bool {
         (_, Some((tested, test, threshold))) if threshold.is_scalar && !binary.is_bool => {
             let threshold = implied(threshold, None, &[]);
             entails(series, tested)
-                && implied(unfiltered(tested), None, series.facts).always_passes(test, &threshold)
+                && implied(tested.unfiltered(), None, series.facts).always_passes(test, &threshold)
         }
         _ => is_implied_by(series, expr, false),
     }
@@ -133,17 +133,6 @@ fn is_implied_by(series: Known<'_, '_>, expr: &Expr, anywhere: bool) -> bool {
     let local = series.facts.iter().filter(|fact| anywhere || !fact.is_global);
     let mut known = local.map(|fact| fact.subject).chain([series.subject]);
     known.any(|present| corresponds(expr, present, Selector::includes))
-}
-
-/// The expression that a chain of filters takes its series from.
-pub(super) fn unfiltered(expr: &Expr) -> &Expr {
-    match expr.binary().map(|binary| (binary, binary.as_test())) {
-        Some((binary, Some((tested, _, other)))) if other.is_scalar && !binary.is_bool => {
-            unfiltered(tested)
-        }
-        Some((binary, _)) if matches!(binary.op, Op::And | Op::Unless) => unfiltered(&binary.left),
-        _ => expr,
-    }
 }
 
 /// Whether two expressions have one value wherever both have a series with the same labels.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use promql_parser::label::{MatchOp, Matcher};
 use regex_syntax::hir::literal::{Extractor, Seq};
@@ -15,6 +16,9 @@ pub(crate) struct Label {
     few: Option<BTreeSet<String>>,
     tests: Vec<Rc<Test>>,
     is_required: bool,
+    /// The sorted values that a server has seen. Others may come, so they only tell whether two
+    /// series pair.
+    seen: Option<Arc<[String]>>,
 }
 
 #[derive(Debug)]
@@ -60,7 +64,7 @@ impl Label {
             prefixes.iter().flatten().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         let few = literals.is_exact().then(|| few.collect());
         let tests = vec![Rc::new(Test { matcher: matcher.clone(), prefixes })];
-        Self { few, tests: Vec::new(), is_required: false }.meet(&Self { tests, ..Self::any() })
+        Self { few, ..Self::any() }.meet(&Self { tests, ..Self::any() })
     }
 
     pub(crate) fn admits(&self, value: &str) -> bool {
@@ -82,13 +86,33 @@ impl Label {
             let is_new = |new: &&Rc<Test>| self.tests.iter().all(|old| old.matcher != new.matcher);
             tests.extend(other.tests.iter().filter(is_new).cloned());
         }
-        Self { few, tests, is_required: self.is_required || other.is_required }
+        let seen = self.seen.clone().or_else(|| other.seen.clone());
+        Self { few, tests, is_required: self.is_required || other.is_required, seen }
     }
 
     /// At least what satisfies either.
     pub(crate) fn join(&self, other: &Self) -> Self {
         let few = self.few.as_ref().zip(other.few.as_ref()).map(|(own, its)| own | its);
-        Self { few, tests: Vec::new(), is_required: self.is_certain() && other.is_certain() }
+        Self { few, is_required: self.is_certain() && other.is_certain(), ..Self::any() }
+    }
+
+    pub(crate) fn seen_with(self, values: &Arc<[String]>) -> Self {
+        Self { seen: Some(Arc::clone(values)), ..self }
+    }
+
+    fn seen_values(&self) -> impl Iterator<Item = &String> {
+        self.seen.iter().flat_map(|seen| &**seen).filter(|value| self.admits(value))
+    }
+
+    /// Whether no value can satisfy both, or each has been seen with values and they share none.
+    pub(crate) fn excludes(&self, other: &Self) -> bool {
+        let is_shared = |value: &String| {
+            other.seen.as_ref().is_some_and(|seen| seen.binary_search(value).is_ok())
+                && other.admits(value)
+        };
+        let is_seen = |label: &Self| label.seen_values().next().is_some();
+        self.meet(other).is_impossible()
+            || (is_seen(self) && is_seen(other) && !self.seen_values().any(is_shared))
     }
 
     pub(crate) fn is_impossible(&self) -> bool {
@@ -149,6 +173,12 @@ impl fmt::Display for Label {
             (Some(few), _) => {
                 let shown: Vec<_> = few.iter().take(3).map(|value| format!("{value:?}")).collect();
                 shown.join(" or ") + if few.len() > 3 { " or the like" } else { "" }
+            }
+            _ if self.seen_values().next().is_some() => {
+                let shown: Vec<_> =
+                    self.seen_values().take(2).map(|value| format!("{value:?}")).collect();
+                shown.join(" or ")
+                    + if self.seen_values().nth(2).is_some() { " or the like" } else { "" }
             }
             (None, Some(test)) if !test.matcher.value.is_empty() => match test.matcher.op {
                 MatchOp::Re(_) => format!("like {:?}", test.matcher.value),

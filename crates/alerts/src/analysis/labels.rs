@@ -132,7 +132,7 @@ impl Labels {
                 left: self.get(name),
                 right: right.get(name),
             })
-            .filter(|conflict| conflict.left.meet(&conflict.right).is_impossible())
+            .filter(|conflict| conflict.left.excludes(&conflict.right))
             .collect()
     }
 

@@ -6,7 +6,7 @@
 //! So an empty shape never fires, and a certain one always does.
 //!
 //! Whatever goes beyond the text is an [`Assumption`] that can be withdrawn, and the same analysis
-//! runs on three kinds of [`Data`].
+//! runs on several kinds of [`Data`].
 
 mod aggregate;
 mod assumption;
@@ -37,6 +37,7 @@ pub(crate) use shape::{Branch, Cause, Empty, Filter, Note, Shape, Test, ValueKin
 use values::Now;
 
 use crate::promql::{Arithmetic, Expr, Kind, Op, Selector};
+use crate::server::Server;
 
 /// A rule that records a metric. Its expression is `None` if it could not be read.
 pub(crate) struct Recording<'a> {
@@ -47,10 +48,11 @@ pub(crate) struct Recording<'a> {
 pub(crate) type Recordings<'a> = HashMap<&'a str, Vec<Recording<'a>>>;
 
 /// What the analyses of one input share.
-pub(crate) struct Context<'a> {
+pub(crate) struct Context<'a, 's> {
     pub recordings: &'a Recordings<'a>,
     /// In seconds.
     pub lookback: f64,
+    pub server: Option<&'s Server<'s>>,
     recorded: RefCell<HashMap<(&'a str, Assumptions), Shape<'a>>>,
 }
 
@@ -60,6 +62,8 @@ pub(crate) enum Data<'w> {
     Any,
     /// Anything, but these series have vanished.
     Without(&'w Selector),
+    /// Anything, but these very selectors find nothing.
+    Lacking(&'w [&'w Expr]),
     /// Exactly these series.
     Sample(&'w Sample),
 }
@@ -77,17 +81,21 @@ impl Analysis<'_> {
     }
 }
 
-impl<'a> Context<'a> {
-    pub(crate) fn new(recordings: &'a Recordings<'a>, lookback: f64) -> Self {
-        Self { recordings, lookback, recorded: RefCell::default() }
+impl<'a, 's> Context<'a, 's> {
+    pub(crate) fn new(
+        recordings: &'a Recordings<'a>,
+        lookback: f64,
+        server: Option<&'s Server<'s>>,
+    ) -> Self {
+        Self { recordings, lookback, server, recorded: RefCell::default() }
     }
 
     /// For an expression that does not live as long as the input.
-    pub(crate) fn for_temporary<'b>(&self) -> Context<'b>
+    pub(crate) fn for_temporary<'b>(&self) -> Context<'b, 's>
     where
         'a: 'b,
     {
-        Context::new(self.recordings, self.lookback)
+        Context::new(self.recordings, self.lookback, self.server)
     }
 
     pub(crate) fn analyse(
@@ -111,7 +119,7 @@ impl<'a> Context<'a> {
 }
 
 struct Analyser<'a, 'w> {
-    context: &'w Context<'a>,
+    context: &'w Context<'a, 'w>,
     assumed: Assumptions,
     data: Data<'w>,
     now: Now,

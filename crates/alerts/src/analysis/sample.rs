@@ -52,7 +52,7 @@ impl Sample {
 /// What a function gives over `range` seconds of one of a sample's series.
 pub(super) fn over_range(function: &str, series: &Values, range: f64) -> Option<Ranges> {
     // Extrapolation is exact on a straight line, but for rounding.
-    let about = |value: f64| Ranges::between(value * 0.999, value * 1.001);
+    let about = |value: f64| Ranges::between(value - value.abs() / 1e3, value + value.abs() / 1e3);
     match function {
         "rate" | "irate" | "deriv" => Some(about(series.clock)),
         "increase" | "delta" => Some(about(series.clock * range)),

@@ -4,6 +4,7 @@ use super::ranges::Ranges;
 use super::values::Values;
 use super::{Analyser, Assumption, Branch, Cause, Data, Label, Labels, Recording, Shape};
 use crate::promql::{Expr, Selector, Subquery};
+use crate::server::names::is_of_rare_events;
 
 const MAX_RECORDING_DEPTH: usize = 8;
 const MAX_DEFINITIONS: usize = 24;
@@ -19,7 +20,12 @@ impl<'a> Analyser<'a, '_> {
     pub(super) fn selector(&mut self, expr: &'a Expr, selector: &'a Selector) -> Shape<'a> {
         let name = selector.name();
         let is_recorded = self.context.recordings.contains_key(name);
-        if matches!(self.data, Data::Without(gone) if has_vanished(selector, gone)) {
+        let is_lacking = match self.data {
+            Data::Without(gone) => has_vanished(selector, gone),
+            Data::Lacking(nodes) => nodes.iter().any(|node| std::ptr::eq(*node, expr)),
+            Data::Any | Data::Sample(_) => false,
+        };
+        if is_lacking {
             return Shape::default();
         }
         let all = match (self.recorded(name), self.data) {
@@ -28,6 +34,8 @@ impl<'a> Analyser<'a, '_> {
             (None, _) => Shape::of(self.unknown_metric(expr, selector, is_recorded)),
         };
 
+        // A ruler may add labels to what it records.
+        let stored = is_recorded.then(|| self.labels_on_server(selector)).flatten();
         let is_selective =
             selector.matchers.iter().any(|matcher| !PLACE_LABELS.contains(&&*matcher.name));
         let mut failure = None;
@@ -38,6 +46,11 @@ impl<'a> Analyser<'a, '_> {
                     if selector.has_matcher_on(label) && !branch.labels.may_have(label) {
                         branch.labels.set(label, Label::any());
                     }
+                }
+            }
+            for label in stored.iter().flat_map(Labels::names) {
+                if !branch.labels.may_have(label) {
+                    branch.labels.set(label, Label::any());
                 }
             }
             match branch.labels.selected(&selector.matchers) {
@@ -72,6 +85,7 @@ impl<'a> Analyser<'a, '_> {
                 }
             }
         }
+        let labels = self.labels_on_server(selector).unwrap_or(labels);
         let values = if name == "up" && self.assumes(Assumption::UpIsBoolean) {
             Ranges::zero_or_one()
         } else if self.assumes(Assumption::Numbers) {
@@ -82,6 +96,46 @@ impl<'a> Analyser<'a, '_> {
         // A rule elsewhere may have applied the condition already.
         let is_selective = !is_scraped || name.ends_with("_info");
         Branch { is_raw: true, is_selective, ..Branch::new(expr, labels, values.into()) }
+    }
+
+    /// The labels of a selector's series on the server. For a state that has not occurred yet,
+    /// those of the metric's other series.
+    fn labels_on_server(&self, selector: &Selector) -> Option<Labels> {
+        let server = self.context.server.filter(|server| {
+            server.trusts_labels.get() && self.assumes(Assumption::ServerLabels)
+        })?;
+        let metric = selector.name.as_ref().filter(|name| !name.starts_with("ALERTS"))?;
+        let series = server
+            .known_series(metric)
+            .filter(|series| series.is_complete && !series.is_empty())?;
+        let matching = series.matching(&selector.matchers);
+        let mut labels = Labels::none();
+        let rows = if matching.is_empty() {
+            for matcher in &selector.matchers {
+                labels.set(&matcher.name, Label::any());
+            }
+            series.matching([])
+        } else {
+            matching
+        };
+        for (name, values) in series.labels() {
+            let having = rows.iter().filter(|&&row| !series.value(row, name).is_empty()).count();
+            let is_sure = having == rows.len() && labels.get(name).is_gone();
+            let label = if is_sure { Label::certain() } else { Label::any() };
+            if having > 0 {
+                // The things that have failed so far say nothing of those that will.
+                let is_settled = matches!(name, "job" | "instance") || !is_of_rare_events(metric);
+                labels.set(
+                    name,
+                    if is_settled && self.assumes(Assumption::ServerValues) {
+                        label.seen_with(values)
+                    } else {
+                        label
+                    },
+                );
+            }
+        }
+        Some(labels)
     }
 
     /// What the input's rules record under a name, if that can be told.

@@ -1,16 +1,28 @@
 //! Binary operators whose sides can never be paired.
 
-use tenantry_findings::{Check, Finding, check};
+use tenantry_findings::{Check, Finding, Severity, check};
 
 use crate::analysis::{Assumptions, Cause, Conflict, Empty, Labels};
-use crate::edit::{Edits, keeping, label_list, operand};
+use crate::edit::{Edits, keeping, label_list};
 use crate::promql::{Binary, Expr, Grouping, Op};
 use crate::subject::{Explanation, Subject};
 
 pub(super) static CHECK: Check = check!("impossible-join", NeverFires);
 
 pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    subject.empty_results(&CHECK, explain)
+    let findings = subject.empty_results(&CHECK, explain);
+    if !findings.is_empty() || !subject.is_working_alert() {
+        return findings;
+    }
+    // Where the analysis cannot tell the labels, the server says whether the sides ever paired.
+    let unpaired = subject.unpaired_joins().find(|(_, unpaired)| unpaired.since.is_none());
+    Vec::from_iter(unpaired.map(|(node, unpaired)| {
+        let predicate = format!(
+            "has a join that never matches: both sides of `{}` have series on the server, and no two have had the same labels",
+            node.operator()
+        );
+        subject.finding(&CHECK, Severity::Warning, node, &predicate).shown_by(unpaired.query)
+    }))
 }
 
 pub(super) fn explain(_: &Expr, empty: &Empty<'_>, _: Assumptions) -> Option<Explanation> {
@@ -20,7 +32,7 @@ pub(super) fn explain(_: &Expr, empty: &Empty<'_>, _: Assumptions) -> Option<Exp
 }
 
 fn why(join: &Expr, conflicts: &[Conflict]) -> String {
-    let op = join.binary().map_or("", |binary| join.slice(binary.op_at.0.clone()));
+    let op = join.operator();
     let Some(Conflict { name, left, right }) = conflicts.first() else {
         return format!("the two sides of `{op}` never have the same labels");
     };
@@ -30,9 +42,10 @@ fn why(join: &Expr, conflicts: &[Conflict]) -> String {
 }
 
 fn fix(join: &Binary, conflicts: &[Conflict], left: &Labels, right: &Labels) -> Option<Edits> {
-    if let Some(wanted) = join.right.argument_of("absent").filter(|_| join.op == Op::And) {
-        let end = join.right.span_with_parentheses().end;
-        return Some(Edits::of(join.op_at.0.start..end, format!("unless {}", operand(wanted))));
+    if join.op == Op::And
+        && [&join.left, &join.right].iter().any(|side| side.is_call_of(&["absent"]))
+    {
+        return Some(Edits::of(join.matching_at.0.clone(), " on ()"));
     }
     let is_conflict = |name: &str| conflicts.iter().any(|conflict| conflict.name == name);
     let named = join.matching.names().iter().map(String::as_str);
@@ -52,6 +65,12 @@ fn fix(join: &Binary, conflicts: &[Conflict], left: &Labels, right: &Labels) -> 
         }
         format!(" on {}", label_list(named.filter(|name| !is_conflict(name))))
     } else if left.is_open() && right.is_open() {
+        // Two metrics may differ in further labels, which the text does not show.
+        let mut selectors = join.left.selectors().chain(join.right.selectors());
+        let first = selectors.next()?;
+        if selectors.any(|selector| selector.name != first.name) {
+            return None;
+        }
         format!(
             " ignoring {}",
             label_list(named.chain(conflicts.iter().map(|conflict| conflict.name.as_str())))

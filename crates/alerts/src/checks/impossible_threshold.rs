@@ -81,28 +81,16 @@ fn fix(at: &Expr) -> Option<Edits> {
     tested.nodes().find_map(rank_in_percent)
 }
 
-/// What `count(...) == 0` was meant to ask.
+/// What `count(...) == 0` was meant to ask. Which of several groups is missing, no fix can tell.
 fn absence(at: &Expr, count: &Expr) -> Option<Edits> {
     if let Some(range) = count.argument_of("count_over_time") {
         return Some(Edits::of(at.span(), format!("absent_over_time({})", range.text())));
     }
     let aggregate = count.aggregate()?;
-    let inner = &aggregate.inner;
     if aggregate.grouping == Grouping::Only(Vec::new()) {
-        return Some(Edits::of(at.span(), format!("absent({})", inner.text())));
+        return Some(Edits::of(at.span(), format!("absent({})", aggregate.inner.text())));
     }
-    let sum = Edits::of(aggregate.op_at.0.clone(), "sum");
-    match (
-        &inner.kind,
-        inner.binary().filter(|binary| binary.as_test().is_some() && !binary.is_bool),
-    ) {
-        (_, Some(test)) => Some(sum.around(test.op_at.0.clone(), "", " bool")),
-        (Kind::Selector(selector), _) if selector.name().ends_with("_info") => {
-            let (head, tail) =
-                (count.span().start..inner.span().end, inner.span().end..count.span().end);
-            let earlier = format!("{} offset 1h{}", at.slice(head), at.slice(tail));
-            Some(Edits::of(at.span(), format!("({earlier} unless {})", count.text())))
-        }
-        _ => Some(sum),
-    }
+    let test =
+        aggregate.inner.binary().filter(|binary| binary.as_test().is_some() && !binary.is_bool)?;
+    Some(Edits::of(aggregate.op_at.0.clone(), "sum").around(test.op_at.0.clone(), "", " bool"))
 }

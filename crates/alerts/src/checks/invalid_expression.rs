@@ -1,13 +1,22 @@
 //! An expression that does not parse.
 
-use tenantry_findings::{Check, Finding, Severity, check};
+use tenantry_findings::{Check, Finding, PrometheusVersion, Severity, check};
 
-use crate::promql::{self, ParseError};
+use crate::promql::{self, Expr, ParseError};
 use crate::rules::Rule;
+use crate::settings::ASSUMES_VERSION_3;
 
 pub(super) static CHECK: Check = check!("invalid-expression", Syntax);
 
 pub(super) fn run(rule: &Rule) -> Vec<Finding> {
+    let mut nodes =
+        rule.expr.iter().flat_map(Expr::nodes).filter(|_| rule.is_on(PrometheusVersion::Three));
+    if let Some(call) = nodes.find(|node| node.is_call_of(&["holt_winters"])) {
+        let predicate = "does not parse: Prometheus 3 has renamed `holt_winters` to `double_exponential_smoothing`, which needs `--enable-feature=promql-experimental-functions`";
+        let finding =
+            rule.finding(&CHECK, Severity::Error, rule.place_in_expr(call.span()), predicate);
+        return vec![finding.assuming(ASSUMES_VERSION_3)];
+    }
     let Some(failure) = rule.parse_error.as_ref().filter(|_| rule.why_not_checked().is_none())
     else {
         return Vec::new();

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tenantry_findings::{Check, Finding, Severity, check};
+use tenantry_findings::{Check, Finding, PrometheusVersion, Severity, check};
 use tenantry_manifests::{Node, nearest};
 
 use crate::promql::{duration, has_placeholder};
@@ -13,6 +13,7 @@ pub(super) static CHECK: Check = check!("invalid-field", Syntax);
 
 pub(super) fn run(files: &RuleFiles) -> Vec<Finding> {
     let (mut findings, mut group_names) = (Vec::new(), HashSet::new());
+    let is_legacy = files.rules.iter().any(|rule| rule.is_on(PrometheusVersion::Two));
     for section in &files.sections {
         let (node, strictness) = (&section.node, section.strictness);
         let errors = match section.level {
@@ -34,7 +35,8 @@ pub(super) fn run(files: &RuleFiles) -> Vec<Finding> {
             }
             Level::Rule => of_rule(node, strictness),
         };
-        findings.extend(errors.into_iter().map(|error| {
+        let errors = errors.into_iter().chain(bad_names(node, section.level, is_legacy));
+        findings.extend(errors.map(|error| {
             let severity = if error.is_fatal { Severity::Error } else { Severity::Warning };
             let message = format!("{} {}", section.name, error.predicate);
             let scope = if section.level == Level::File { error.at } else { node };
@@ -78,10 +80,12 @@ fn of_group(group: &Node, strictness: Strictness) -> Vec<FieldError<'_>> {
     }
     let mut errors = unknown_fields(group, &[GROUP, VMALERT_GROUP, OTHER_GROUP], strictness);
     if strictness != Strictness::Embedded {
-        if errors.is_empty() && group.get("name").is_none() {
+        if errors.is_empty() && group.get("name").is_none_or(|name| name.as_str() == Some("")) {
             errors.push(FieldError::error(group, "has no `name`".to_owned()));
         }
         errors.extend(wrong_type(group, "rules", Node::is_list, "a list"));
+        errors.extend(wrong_type(group, "labels", Node::is_mapping, "a mapping"));
+        errors.extend(wrong_type(group, "limit", |value| value.as_i64().is_some(), "a number"));
     }
     errors
 }
@@ -139,6 +143,43 @@ fn of_rule(rule: &Node, strictness: Strictness) -> Vec<FieldError<'_>> {
                 key,
                 format!("has a value in `{field}` that is not a string"),
             ));
+        }
+    }
+    errors
+}
+
+/// Prometheus 3 takes nearly any name. Prometheus 2, which `is_legacy` stands for, does not.
+fn bad_names(node: &Node, level: Level, is_legacy: bool) -> Vec<FieldError<'_>> {
+    let is_bad = |name: &str, also_legal: &str| {
+        let is_plain = !name.starts_with(|c: char| c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || also_legal.contains(c));
+        name.is_empty() || (is_legacy && !is_plain && !has_placeholder(name))
+    };
+    let mut errors = Vec::new();
+    if let Some((record, name)) =
+        node.get("record").and_then(|record| Some((record, record.as_str()?)))
+    {
+        if name.contains(['{', '}']) && !has_placeholder(name) {
+            errors.push(FieldError::error(
+                record,
+                "has braces in its name; labels go under `labels`".to_owned(),
+            ));
+        } else if !name.is_empty() && is_bad(name, "_:") {
+            errors.push(FieldError::error(
+                record,
+                "is not a metric name that Prometheus 2 takes".to_owned(),
+            ));
+        }
+    }
+    for field in ["labels", "annotations"].into_iter().filter(|_| level != Level::File) {
+        for (key, _) in node.get(field).map_or(&[][..], Node::entries) {
+            let name = key.as_str().unwrap_or("null");
+            if is_bad(name, "_") || (name == "__name__" && field == "labels") {
+                errors.push(FieldError::error(
+                    key,
+                    format!("has a name in `{field}` that Prometheus refuses: `{name}`"),
+                ));
+            }
         }
     }
     errors

@@ -2,14 +2,23 @@
 
 use tenantry_findings::{Check, Finding, Severity, check};
 
+use crate::promql::ParseError;
 use crate::rules::Rule;
 use crate::template::syntax_error;
 
 pub(super) static CHECK: Check = check!("invalid-template", Syntax);
 
 pub(super) fn run(rule: &Rule) -> Vec<Finding> {
+    // A log query's ruler has functions of its own.
+    if matches!(&rule.parse_error, Some(ParseError::NotChecked(why)) if why.contains("log")) {
+        return Vec::new();
+    }
     let findings = rule.templates(&["labels", "annotations"]).filter_map(|(_, node, text)| {
-        let (at, why) = syntax_error(text)?;
+        let (at, why) = syntax_error(text, rule.engine)?;
+        // Flux or Terraform replaces `${NAME}` first.
+        if text[at.start..].starts_with("${") {
+            return None;
+        }
         let predicate = format!("cannot be loaded: {why}");
         Some(rule.finding(&CHECK, Severity::Error, rule.place(node, at), &predicate))
     });

@@ -2,7 +2,9 @@
 
 use tenantry_findings::{Check, Engine, Finding, Severity, check};
 
-use crate::subject::Subject;
+use crate::analysis::Shape;
+use crate::server::names::is_failure_label;
+use crate::subject::{ASSUMES_SERVER_LABELS, Subject};
 use crate::template::printed_labels;
 
 pub(super) static CHECK: Check = check!("missing-label", Template);
@@ -20,10 +22,17 @@ fn find(subject: &Subject<'_, '_>) -> Option<Finding> {
             && (matches!(name, "alertname" | "alertgroup")
                 || rule.labels.iter().any(|(own, text)| own == name && !text.contains("{{")))
     };
+    let lacks = |shape: &Shape<'_>, name: &str| {
+        !shape.is_empty() && shape.branches.iter().all(|branch| !branch.labels.may_have(name))
+    };
+    let is_dropped =
+        |name: &str| subject.server().is_none() || lacks(&subject.shape_without_server(), name);
+    // Healthy series may lack `reason`, but not those for which the alert has fired.
+    let has_fired = || subject.replay().is_some_and(|replayed| replayed.firing.times > 0);
     let is_missing = |name: &str| {
-        !shape.is_empty()
+        lacks(shape, name)
             && !is_added(name)
-            && shape.branches.iter().all(|branch| !branch.labels.may_have(name))
+            && (!is_failure_label(name) || is_dropped(name) || has_fired())
     };
     let mut missing = rule
         .templates(&["labels", "annotations"])
@@ -48,5 +57,10 @@ fn find(subject: &Subject<'_, '_>) -> Option<Finding> {
         _ => format!("its result has only {kept}"),
     };
     let predicate = format!("prints nothing for {wanted}: {result}");
-    Some(rule.finding(&CHECK, Severity::Warning, rule.place(node, at), &predicate))
+    let finding = rule.finding(&CHECK, Severity::Warning, rule.place(node, at), &predicate);
+    Some(if is_dropped(first) {
+        finding
+    } else {
+        finding.assuming(ASSUMES_SERVER_LABELS).shown_by(subject.query_for_labels())
+    })
 }

@@ -8,6 +8,9 @@ use super::{ParseError, SyntaxError};
 const METRICSQL_WORDS: &[&str] =
     &["default", "if", "ifnot", "keep_metric_names", "limit", "prefix"];
 
+/// Behind a feature flag, and with arguments or in places that the parser does not take.
+const EXPERIMENTAL_FUNCTIONS: &[&str] = &["info", "step", "range", "min_of", "max_of"];
+
 const METRICSQL_FAMILIES: &[&str] = &[
     "aggr_",
     "bitmap_",
@@ -75,6 +78,13 @@ pub(super) fn foreign(tokens: &[Token<'_>], parses: bool) -> Option<ParseError> 
     }
     let not_checked = |why: &str| Some(ParseError::NotChecked(why.to_owned()));
     let places = || (0..tokens.len()).map(|index| Place { tokens, index });
+    let is_action = |token: &Token<'_>| token.class == Class::Text && token.text.contains("{{");
+    if tokens.iter().any(is_action) {
+        return not_checked("its expression holds a template that is yet to be rendered");
+    }
+    if let Some(variable) = places().find_map(|place| place.dashboard_variable()) {
+        return Some(ParseError::Broken(variable));
+    }
     if places().any(|place| place.is_placeholder()) {
         return not_checked("its expression holds a variable that is yet to be replaced");
     }
@@ -116,6 +126,21 @@ impl<'a> Place<'a> {
         self.before().is_some_and(|before| {
             !before.is_operator()
                 && (before.class != Class::Sign || before.is_any(&[")", "]", "}"]))
+        })
+    }
+
+    /// One of Grafana's own, or one that stands for a range.
+    fn dashboard_variable(&self) -> Option<SyntaxError> {
+        let (sign, name) = (self.token(), self.tokens.get(self.index + 1)?);
+        let is_range =
+            sign.within == Some('[') && matches!(name.text, "interval" | "range" | "resolution");
+        (sign.text == "$" && (name.text.starts_with("__") || is_range)).then(|| SyntaxError {
+            at: sign.start..name.span().end,
+            why: format!(
+                "`${}` is a dashboard's variable, and nothing replaces it in a rule",
+                name.text
+            ),
+            instead: None,
         })
     }
 
@@ -181,10 +206,15 @@ impl<'a> Place<'a> {
                     // The parser takes `0e3` for octal.
                     || (token.text.starts_with("0e") && token.text.parse::<f64>().is_ok())
             }
-            Class::Text => token.text.starts_with('`') && token.text.contains('\\'),
+            // Go's strings may hold any bytes.
+            Class::Text => {
+                (token.text.starts_with('`') && token.text.contains('\\'))
+                    || token.text.contains("\\x")
+            }
             Class::Word => {
                 (token.is_any(&["anchored", "smoothed"]) && self.follows_operand())
                     || (token.is_any(&["xrate", "xincrease", "xdelta"]) && self.precedes(&["("]))
+                    || (token.is_any(EXPERIMENTAL_FUNCTIONS) && self.precedes(&["("]))
                     || (is_offset && self.precedes(&["("]))
             }
             Class::Sign if token.within == Some('[') => {
@@ -193,7 +223,9 @@ impl<'a> Place<'a> {
             Class::Sign => {
                 (token.text == "(" && is_offset)
                     || (token.is_any(&["<", ">"]) && self.precedes(&["/"]))
-                    || (is_offset && token.text == "-" && self.precedes(&["("]))
+                    || (is_offset
+                        && token.is_any(&["+", "-"])
+                        && self.precedes(&["(", "min", "max"]))
             }
             Class::UnclosedText => false,
         }

@@ -29,10 +29,19 @@ pub fn seconds(text: &str) -> Option<f64> {
     Some(std::time::Duration::from_millis(total).as_secs_f64())
 }
 
-/// Rounded to whole seconds.
-pub(crate) fn display(seconds: f64) -> String {
+pub(crate) fn whole_seconds(seconds: f64) -> i64 {
     let duration = std::time::Duration::try_from_secs_f64(seconds.round()).unwrap_or_default();
-    let mut left = duration.as_secs();
+    // Beyond a century nothing is replayed anyway, and sums of such times must not overflow.
+    u32::try_from(duration.as_secs()).unwrap_or(u32::MAX).into()
+}
+
+/// Rounded to whole seconds.
+pub fn display(seconds: f64) -> String {
+    display_whole(whole_seconds(seconds))
+}
+
+pub(crate) fn display_whole(seconds: i64) -> String {
+    let mut left = seconds.unsigned_abs();
     let mut text = String::new();
     for (name, size) in &UNITS[2..6] {
         let size = size / 1000;

@@ -6,6 +6,7 @@
 mod dialect;
 pub(crate) mod duration;
 mod lower;
+mod pattern;
 mod syntax_error;
 mod tokens;
 mod tree;
@@ -18,7 +19,10 @@ use promql_parser::parser::{self, Function};
 use tenantry_manifests::has_helm_action;
 
 pub(crate) use dialect::has_placeholder;
+pub(crate) use pattern::looks_like_pattern;
 use tokens::Token;
+pub use tokens::metric_selector;
+pub(crate) use tokens::{label_name, string_literal};
 pub(crate) use tree::{
     Aggregate, Arithmetic, Binary, Comparison, Expr, Grouping, Kind, Op, Selector, Side, Subquery,
 };
@@ -27,6 +31,8 @@ pub(crate) use tree::{
 const MAX_KIBIBYTES: usize = 64;
 const MAX_OPERATORS: usize = 500;
 const MAX_NESTING: usize = 64;
+/// Of all regular expressions together, with their repetitions written out.
+const MAX_PATTERN_SIZE: u64 = 2000;
 
 #[derive(Debug)]
 pub(crate) enum ParseError {
@@ -57,8 +63,9 @@ pub(crate) fn parse(text: &str) -> Result<Expr, ParseError> {
     if let Some(limit) = exceeded_limit(text, &tokens) {
         return not_checked(&format!("its expression is beyond the limit of {limit}"));
     }
+    check_patterns(&tokens)?;
     register_retired_functions();
-    let parsed = parser::parse(text);
+    let parsed = parser::parse(&pattern::with_ascii_classes(text, &tokens));
     if let Some(failure) = dialect::foreign(&tokens, parsed.is_ok()) {
         return Err(failure);
     }
@@ -70,6 +77,35 @@ pub(crate) fn parse(text: &str) -> Result<Expr, ParseError> {
         ValueType::String => "it is a string, perhaps quoted once too often",
     };
     Err(ParseError::NotPromQl(SyntaxError { at: expr.span(), why: why.to_owned(), instead: None }))
+}
+
+fn check_patterns(tokens: &[Token<'_>]) -> Result<(), ParseError> {
+    let mut total = 0_u64;
+    for (token, pattern) in pattern::patterns(tokens) {
+        let broken = |why: String| {
+            Err(ParseError::Broken(SyntaxError { at: token.span(), why, instead: None }))
+        };
+        let (size, repeats) = pattern::size_and_repeats(&pattern);
+        if repeats > pattern::MAX_REPEATS {
+            return broken(format!(
+                "bad regular expression (more than {} repetitions)",
+                pattern::MAX_REPEATS
+            ));
+        }
+        if pattern::has_foreign_flag(&pattern) {
+            return broken(
+                "bad regular expression (the flags are `i`, `m`, `s` and `U`)".to_owned(),
+            );
+        }
+        total = total.saturating_add(size);
+    }
+    if total > MAX_PATTERN_SIZE {
+        let why = format!(
+            "its regular expressions repeat beyond the limit of {MAX_PATTERN_SIZE} characters"
+        );
+        return Err(ParseError::NotChecked(why));
+    }
+    Ok(())
 }
 
 fn exceeded_limit(text: &str, tokens: &[Token<'_>]) -> Option<String> {

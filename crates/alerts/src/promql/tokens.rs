@@ -99,3 +99,25 @@ fn number(rest: &str) -> usize {
     };
     rest.char_indices().find(ends).map_or(rest.len(), |(offset, _)| offset)
 }
+
+/// Text as a PromQL string.
+pub(crate) fn string_literal(text: &str) -> String {
+    // JSON's escapes are a subset of PromQL's.
+    serde_json::Value::from(text).to_string()
+}
+
+/// A label's name as PromQL writes it.
+pub(crate) fn label_name(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_plain { name.to_owned() } else { string_literal(name) }
+}
+
+/// A selector for all of a metric, whatever characters its name has.
+pub fn metric_selector(name: &str) -> String {
+    let is_plain = matches!(&scan(name)[..], [only] if only.class == Class::Word && only.text == name && name.contains(['_', ':']));
+    if is_plain || name == "up" {
+        name.to_owned()
+    } else {
+        format!("{{__name__={}}}", string_literal(name))
+    }
+}

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use promql_parser::label::Matcher;
 use promql_parser::parser::AtModifier;
 
+use super::tokens::{Class, scan, string_literal};
+
 #[derive(Debug)]
 pub(crate) struct Expr {
     pub kind: Kind,
@@ -280,9 +282,56 @@ impl Expr {
         }
     }
 
+    /// A binary operator as it was written.
+    pub(crate) fn operator(&self) -> &str {
+        self.binary().map_or("", |binary| self.slice(binary.op_at.0.clone()))
+    }
+
+    /// The expression that a chain of filters takes its series from.
+    pub(crate) fn unfiltered(&self) -> &Self {
+        match self.binary().map(|binary| (binary, binary.as_test())) {
+            Some((binary, Some((tested, _, other)))) if other.is_scalar && !binary.is_bool => {
+                tested.unfiltered()
+            }
+            Some((binary, _)) if matches!(binary.op, Op::And | Op::Unless) => {
+                binary.left.unfiltered()
+            }
+            _ => self,
+        }
+    }
+
     /// A selector's name and matchers as they were written.
     pub(crate) fn series_text(&self) -> &str {
         self.slice(self.selector().map_or(self.span(), |selector| selector.series.0.clone()))
+    }
+
+    /// Where each part of one of this selector's matchers stands: the label, the operator, the value.
+    pub(crate) fn spans_of(&self, matcher: &Matcher) -> Option<[Range<usize>; 3]> {
+        let start = self.selector()?.series.0.start;
+        let (tokens, operator) = (scan(self.series_text()), matcher.op.to_string());
+        let candidates = tokens.windows(3).filter(|parts| {
+            parts[0].text.trim_matches('"') == matcher.name
+                && parts[1].text == operator
+                && parts[2].class == Class::Text
+        });
+        let parts =
+            candidates.min_by_key(|parts| parts[2].text != string_literal(&matcher.value))?;
+        Some([0, 1, 2].map(|index| start + parts[index].start..start + parts[index].span().end))
+    }
+
+    /// Where a selector's metric name stands, if it is before the braces.
+    pub(crate) fn span_of_name(&self) -> Option<Range<usize>> {
+        let selector = self.selector()?;
+        let (name, start) = (selector.name.as_ref()?, selector.series.0.start);
+        self.series_text().starts_with(name).then(|| start..start + name.len())
+    }
+
+    /// Each matcher below this node, with its selector's node.
+    pub(crate) fn matchers(&self) -> impl Iterator<Item = (&Self, &Matcher)> {
+        let selectors = self.nodes().filter_map(|node| Some((node, node.selector()?)));
+        selectors.flat_map(|(node, selector)| {
+            selector.matchers.iter().map(move |matcher| (node, matcher))
+        })
     }
 
     /// This node and all below it, parents first and left before right.
@@ -306,6 +355,15 @@ impl Expr {
 
     pub(crate) fn selectors(&self) -> impl Iterator<Item = &Selector> {
         self.nodes().filter_map(Self::selector)
+    }
+
+    /// Whether a node stands under `absent`, or on the right of `unless`.
+    pub(crate) fn looks_for_absence_of(&self, wanted: &Self) -> bool {
+        let mut negated = self.nodes().filter_map(|node| match node.binary() {
+            Some(binary) => (binary.op == Op::Unless).then_some(&binary.right),
+            None => node.is_call_of(&["absent", "absent_over_time"]).then_some(node),
+        });
+        negated.any(|part| part.nodes().any(|node| std::ptr::eq(node, wanted)))
     }
 
     pub(crate) fn parent_of(&self, child: &Self) -> Option<&Self> {

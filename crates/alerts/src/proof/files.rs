@@ -6,7 +6,7 @@ use tenantry_findings::{Finding, Proof};
 
 use super::{Recorded, TestCase};
 use crate::analysis::Series;
-use crate::promql::{Expr, duration::display};
+use crate::promql::{Expr, duration::display, string_literal};
 use crate::rules::Rule;
 
 pub(super) fn proof(
@@ -68,10 +68,10 @@ pub(super) fn proof(
     let steps =
         if test_case.falls_silent { 1.0 } else { (timing.end / timing.sample_interval).ceil() };
     for series in &test_case.series {
-        let (level, rise) = (series.level + 0.0, series.slope * timing.sample_interval);
+        let (level, rise) = (series.level + 0.0, series.slope * timing.sample_interval + 0.0);
         let _ = writeln!(
             test,
-            "  - series: {}\n    values: '{level}+{rise}x{steps}'",
+            "  - series: {}\n    values: '{level}{rise:+}x{steps}'",
             yaml(&notation(series))
         );
     }
@@ -96,16 +96,17 @@ pub(super) fn proof(
 }
 
 fn notation(series: &Series) -> String {
-    let labels = series.labels.iter().map(|(name, value)| format!("{name}={}", json(value)));
+    let labels =
+        series.labels.iter().map(|(name, value)| format!("{name}={}", string_literal(value)));
     format!("{}{{{}}}", series.name, labels.collect::<Vec<_>>().join(", "))
 }
 
-fn json(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
 fn yaml(text: &str) -> String {
-    if text == one_line(text) { format!("'{}'", text.replace('\'', "''")) } else { json(text) }
+    if text == one_line(text) {
+        format!("'{}'", text.replace('\'', "''"))
+    } else {
+        string_literal(text)
+    }
 }
 
 fn one_line(text: &str) -> String {

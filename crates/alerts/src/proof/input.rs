@@ -13,6 +13,8 @@ const ROUND_VALUES: [f64; 9] = [1.0, 0.0, 2.0, 10.0, 100.0, 0.01, 1e4, 1e6, 1e12
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Gauge,
+    /// A gauge that rises or falls.
+    Drifting,
     Counter,
     Histogram,
 }
@@ -125,6 +127,7 @@ impl Iterator for Inputs {
                 .map(|index| self.values[index]);
             match (role, value) {
                 (Role::Gauge, Some(value)) => series.level = value,
+                (Role::Drifting, _) => series.slope = value.unwrap_or(1.0),
                 (Role::Gauge | Role::Counter, _) => series.slope = value.map_or(1.0, f64::abs),
                 (Role::Histogram, _) => {
                     let mut finite = series.clone();
@@ -185,7 +188,7 @@ fn named_labels(node: &Expr) -> Vec<&str> {
 }
 
 fn role_of(selector: &Selector, exprs: &[&Expr]) -> Role {
-    const OF_CHANGE: &[&str] = &["rate", "irate", "increase", "delta", "deriv", "changes"];
+    const OF_CHANGE: &[&str] = &["rate", "irate", "increase", "changes"];
     let nodes = || exprs.iter().flat_map(|expr| expr.nodes());
     let is_under = |function: &str| {
         let mut calls = nodes().filter(|node| node.argument_of(function).is_some());
@@ -195,6 +198,8 @@ fn role_of(selector: &Selector, exprs: &[&Expr]) -> Role {
         Role::Histogram
     } else if OF_CHANGE.iter().any(|function| is_under(function)) {
         Role::Counter
+    } else if is_under("delta") || is_under("deriv") {
+        Role::Drifting
     } else {
         Role::Gauge
     }

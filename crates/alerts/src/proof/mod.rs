@@ -8,7 +8,7 @@ mod files;
 mod input;
 mod timing;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use tenantry_findings::{Finding, Proof};
 
@@ -41,14 +41,15 @@ struct TestCase {
 
 #[derive(Default)]
 pub(crate) struct Prover {
-    /// In lower case, for file systems that ignore it.
-    file_names: HashSet<String>,
+    /// The names that are taken, in lower case for file systems that ignore it, each with the
+    /// number of its latest copy.
+    file_names: HashMap<String, usize>,
 }
 
 impl Prover {
     pub(crate) fn prove<'a>(
         &mut self,
-        context: &Context<'a>,
+        context: &Context<'a, '_>,
         rule: &'a Rule,
         finding: &Finding,
         claim: &Claim<'_>,
@@ -80,13 +81,49 @@ impl Prover {
         let mut stem = words.collect::<Vec<_>>().join("-");
         stem.truncate(80);
         let stem = if stem.is_empty() { "alert".to_owned() } else { stem };
-        let (mut name, mut copies) = (stem.clone(), 1);
-        while !self.file_names.insert(name.to_lowercase()) {
-            copies += 1;
+        let mut name = stem.clone();
+        while self.file_names.contains_key(&name.to_lowercase()) {
+            let copies = self.file_names.entry(stem.to_lowercase()).or_insert(1);
+            *copies += 1;
             name = format!("{stem}-{copies}");
         }
+        self.file_names.insert(name.to_lowercase(), 1);
         name
     }
+}
+
+/// Whether some series make a fix fire, and others leave it quiet. A recording rule only has to
+/// return something.
+pub(crate) fn fires_and_rests<'a>(
+    context: &Context<'a, '_>,
+    fix: &'a Expr,
+    rule: &Rule,
+) -> Option<bool> {
+    let mut recordings = Vec::new();
+    add_recordings(context, fix, &mut Vec::new(), &mut recordings)?;
+    let exprs: Vec<_> =
+        std::iter::once(fix).chain(recordings.iter().filter_map(|(_, rule)| rule.expr)).collect();
+    let mut inputs = Inputs::new(&exprs, context.recordings)?;
+    let (mut has_fired, mut has_rested) = (false, !rule.is_alert);
+    for timing in Timing::choices(&exprs, rule.pending, 0.0) {
+        let sample = |series| Sample { series, start: timing.start, end: timing.end };
+        // Firing for want of series counts, as `absent` does that. Resting for want of them does not.
+        has_fired |= fires(context, fix, &sample(Vec::new())) == Some(true);
+        for mut series in inputs.by_ref().take(ATTEMPTS) {
+            let outcome = fires(context, fix, &sample(series.clone()));
+            has_fired |= outcome == Some(true);
+            has_rested |= outcome == Some(false);
+            // One of several metrics may be the one that is meant to go missing.
+            if !has_fired && series.pop().is_some() {
+                has_fired = fires(context, fix, &sample(series)) == Some(true);
+            }
+            if has_fired && has_rested {
+                return Some(true);
+            }
+        }
+        inputs.restart();
+    }
+    Some(false)
 }
 
 /// Sets of rules that behave where the faulty one does not, the most telling first.
@@ -124,7 +161,7 @@ type Recorded<'a> = (&'a str, &'a Recording<'a>);
 
 /// The recording rules that an expression reads, each after those that it reads itself.
 fn add_recordings<'a>(
-    context: &Context<'a>,
+    context: &Context<'a, '_>,
     expr: &'a Expr,
     entered: &mut Vec<&'a str>,
     ordered: &mut Vec<Recorded<'a>>,
@@ -148,7 +185,7 @@ fn add_recordings<'a>(
 }
 
 struct Search<'a, 's> {
-    context: &'s Context<'a>,
+    context: &'s Context<'a, 's>,
     faulty: &'a Expr,
     pending: f64,
     recordings: &'s [Recorded<'a>],
@@ -202,14 +239,14 @@ impl Search<'_, '_> {
 }
 
 /// What an expression returns on a sample, unless that sample is unfit for a proof.
-fn result<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<Shape<'a>> {
+fn result<'a>(context: &Context<'a, '_>, expr: &'a Expr, sample: &Sample) -> Option<Shape<'a>> {
     let analysis = context.analyse(expr, Assumptions::ALL, Data::Sample(sample));
     let is_fit = !analysis.notes.iter().any(|note| matches!(note, Note::Unprovable));
     is_fit.then_some(analysis.shape)
 }
 
 /// Whether an expression returns something throughout the sample, or nothing at all, if either is certain.
-fn fires<'a>(context: &Context<'a>, expr: &'a Expr, sample: &Sample) -> Option<bool> {
+fn fires<'a>(context: &Context<'a, '_>, expr: &'a Expr, sample: &Sample) -> Option<bool> {
     let shape = result(context, expr, sample)?;
     // `for` needs one and the same series all along.
     let is_steady = shape.branches.iter().any(|branch| branch.is_always_present);

@@ -2,6 +2,8 @@
 
 use tenantry_manifests::Node;
 
+use crate::template::needs_vmalert;
+
 pub(crate) const RULE: &[&str] =
     &["alert", "record", "expr", "for", "keep_firing_for", "labels", "annotations"];
 pub(crate) const GROUP: &[&str] = &["name", "rules", "interval", "limit", "labels", "query_offset"];
@@ -31,7 +33,9 @@ pub(crate) const OTHER_GROUP: &[&str] = &[
 pub(crate) fn shows_vmalert(rule: &Node, group: Option<&Node>) -> bool {
     let has_any =
         |node: &Node, fields: &[&str]| fields.iter().any(|field| node.entry(field).is_some());
+    let annotations = rule.get("annotations").map_or(&[][..], Node::entries);
     has_any(rule, VMALERT_RULE)
+        || annotations.iter().any(|(_, text)| text.as_str().is_some_and(needs_vmalert))
         || group.is_some_and(|group| has_any(group, VMALERT_GROUP))
         || rule.get("expr").and_then(Node::as_str).is_some_and(|expr| expr.contains("vmrange"))
 }

@@ -1,9 +1,15 @@
 //! Walks a document for rules: in a rule file, in a Kubernetes object, or anywhere in Helm values.
 
 use tenantry_findings::{Place, Report};
-use tenantry_manifests::{Node, Object, nearest};
+use tenantry_manifests::{Node, Object, Skipped, nearest};
 
 use super::fields;
+
+/// How a JSON patch names a place among a PrometheusRule's rules.
+const PATCH_PATH: &str = "/spec/groups";
+/// kubectl's copy of the object that this annotation is on.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const MAX_STRING_DEPTH: usize = 3;
 
 /// What reads the fields next.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +58,8 @@ pub(super) struct Finder<'a> {
     file: &'a str,
     report: &'a mut Report,
     sections: &'a mut Vec<Section>,
+    unread: &'a mut Vec<Skipped>,
+    string_depth: usize,
     strictness: Strictness,
     is_vmrule: bool,
     found: Vec<RawRule>,
@@ -63,18 +71,28 @@ impl<'a> Finder<'a> {
         file: &'a str,
         report: &'a mut Report,
         sections: &'a mut Vec<Section>,
+        unread: &'a mut Vec<Skipped>,
     ) -> Vec<RawRule> {
+        let strictness = Strictness::Embedded;
         let mut finder = Self {
             file,
             report,
             sections,
-            strictness: Strictness::Embedded,
+            unread,
+            string_depth: 0,
+            strictness,
             is_vmrule: false,
             found: Vec::new(),
         };
+        finder.document(document);
+        finder.found
+    }
+
+    fn document(&mut self, document: &Node) {
+        self.strictness = Strictness::Embedded;
         let objects = Object::all_in(document);
         for object in &objects {
-            finder.object(object);
+            self.object(object);
         }
         if objects.is_empty() {
             // Mimir and Cortex add `namespace` to a rule file.
@@ -85,13 +103,12 @@ impl<'a> Finder<'a> {
                 && document.entries().iter().all(|(key, _)| is_own(key))
                 && holds_rule(document)
             {
-                finder.strictness = Strictness::File;
-                finder.groups_of(document);
+                self.strictness = Strictness::File;
+                self.groups_of(document);
             } else {
-                finder.search(document);
+                self.search(document);
             }
         }
-        finder.found
     }
 
     fn object(&mut self, object: &Object) {
@@ -117,11 +134,54 @@ impl<'a> Finder<'a> {
         }) {
             return self.group(node);
         }
-        if node.as_str().is_some_and(|text| text.contains('\n') && may_hold_rules(text)) {
-            self.skip(node, "rules inside a string; extract them and pipe them in");
+        let is_named = ["alert", "record"].iter().any(|field| node.get(field).is_some());
+        if is_named && node.get("expr").is_some() {
+            return self
+                .skip(node, "a rule whose name or expression is not text, as in a template");
         }
-        for child in node.items().iter().chain(node.entries().iter().map(|(_, value)| value)) {
+        match node.as_str() {
+            Some(text) if text.starts_with(PATCH_PATH) => {
+                self.skip(node, "a patch that changes rules; check the rendered result");
+            }
+            Some(text)
+                if (text.contains('\n') || text.starts_with('{')) && may_hold_rules(text) =>
+            {
+                self.string(node, text);
+            }
+            _ => {}
+        }
+        let values = node.entries().iter().filter(|(key, _)| key.as_str() != Some(LAST_APPLIED));
+        for child in node.items().iter().chain(values.map(|(_, value)| value)) {
             self.search(child);
+        }
+    }
+
+    /// A rule file in a ConfigMap, or in a chart's values.
+    fn string(&mut self, node: &Node, text: &str) {
+        if self.string_depth == MAX_STRING_DEPTH {
+            return self.skip(
+                node,
+                &format!("rules in strings that are nested beyond the limit of {MAX_STRING_DEPTH}"),
+            );
+        }
+        let before = (self.found.len(), self.report.coverage.skipped.len());
+        let outer = (self.strictness, self.is_vmrule);
+        self.string_depth += 1;
+        for document in node.embedded_documents() {
+            match document {
+                Ok(document) => self.document(&document),
+                // Any other text may be a script or a manual that only quotes a rule.
+                Err(unread) if text.trim_start().starts_with("groups:") => {
+                    self.skip(node, &unread.reason.to_string());
+                    self.unread.push(unread);
+                }
+                Err(_) => {}
+            }
+        }
+        self.string_depth -= 1;
+        (self.strictness, self.is_vmrule) = outer;
+        if before == (self.found.len(), self.report.coverage.skipped.len()) {
+            self.skip(node, "a string that seems to hold rules, but not as YAML");
         }
     }
 
@@ -220,7 +280,7 @@ pub fn may_hold_rules(text: &str) -> bool {
     let has_key = |key: &str| {
         text.match_indices(key).any(|(start, _)| {
             let after = text[start + key.len()..].trim_start_matches(['"', '\'', ' ', '\\']);
-            after.starts_with(':')
+            after.starts_with([':', '='])
                 && !text[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_')
         })
     };
@@ -233,6 +293,7 @@ pub fn may_hold_rules(text: &str) -> bool {
         || (names_rule && has_key("groups") && has_key("rules"))
         || is_of_kind("PrometheusRule")
         || is_of_kind("VMRule")
+        || text.contains(PATCH_PATH)
 }
 
 /// The first line of a node, which is enough to underline.

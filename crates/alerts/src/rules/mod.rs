@@ -4,13 +4,16 @@ pub(crate) mod fields;
 mod find;
 
 use rayon::prelude::*;
-use tenantry_findings::{Check, Engine, Finding, Place, Report, Severity};
+use tenantry_findings::{Check, Engine, Finding, Place, PrometheusVersion, Report, Severity};
 use tenantry_manifests::{Input, Node, Skipped, has_helm_action};
 
 use crate::promql::{self, Expr, ParseError};
+use crate::settings::Settings;
 pub use find::may_hold_rules;
 use find::{Finder, RawRule};
 pub(crate) use find::{Level, Section, Strictness, first_line};
+
+const IGNORE_ANNOTATION: &str = "tenantry_ignore";
 
 /// Everything about rules that the input holds.
 pub(crate) struct RuleFiles {
@@ -26,6 +29,7 @@ pub(crate) struct Rule {
     pub file: String,
     pub node: Node,
     pub engine: Engine,
+    pub prometheus_version: PrometheusVersion,
     /// `None` if it could not be read.
     pub expr: Option<Expr>,
     pub parse_error: Option<ParseError>,
@@ -33,6 +37,10 @@ pub(crate) struct Rule {
     pub index_in_group: usize,
     /// `for`, in seconds.
     pub pending: f64,
+    /// `keep_firing_for`, in seconds.
+    pub keep_firing: f64,
+    /// Its group's, in seconds.
+    pub interval: Option<f64>,
     /// Its group's, then its own.
     pub labels: Vec<(String, String)>,
 }
@@ -56,6 +64,26 @@ impl Rule {
     ) -> Finding {
         let message = format!("{} {predicate}", self.name);
         Finding::new(check, severity, place, &self.name, message).in_scope(self.node.span())
+    }
+
+    pub(crate) fn is_on(&self, version: PrometheusVersion) -> bool {
+        self.engine == Engine::Prometheus && self.prometheus_version == version
+    }
+
+    /// Whether only VictoriaMetrics can read the expression, and is the one to.
+    pub(crate) fn is_metricsql(&self) -> bool {
+        self.engine == Engine::VictoriaMetrics
+            && matches!(self.parse_error, Some(ParseError::MetricsQl(_) | ParseError::NotPromQl(_)))
+    }
+
+    /// Whether an annotation silences a check. Unlike a comment, it reaches a cluster and a server.
+    pub(crate) fn ignores(&self, check: &Check) -> bool {
+        let names = self.node.at(&["annotations", IGNORE_ANNOTATION]).and_then(Node::as_str);
+        names.is_some_and(|names| names.split(',').any(|name| name.trim() == check.name))
+    }
+
+    pub(crate) fn group_name(&self) -> Option<&str> {
+        self.group.as_ref()?.get("name")?.as_str()
     }
 
     pub(crate) fn expr_text(&self) -> &str {
@@ -92,38 +120,30 @@ impl Rule {
     }
 }
 
-/// Reads the rules, and reports which of them can be checked.
-pub(crate) fn read(input: &Input, engine: Option<Engine>, report: &mut Report) -> RuleFiles {
+/// Reads the rules, and reports the files that could not be read.
+pub(crate) fn read(input: &Input, settings: &Settings, report: &mut Report) -> RuleFiles {
     for skipped in &input.skipped {
         let place =
             skipped.span.clone().map_or_else(|| Place::Named(skipped.file.clone()), Place::Text);
         report.skip(place, skipped.reason.to_string());
     }
-    let (mut documents, mut sections) = (Vec::new(), Vec::new());
+    let (mut documents, mut sections, mut unread) = (Vec::new(), Vec::new(), input.skipped.clone());
     for file in &input.files {
         let name = file.source.name();
         for document in &file.documents {
-            documents.push((name, Finder::rules_in(document, name, report, &mut sections)));
+            documents
+                .push((name, Finder::rules_in(document, name, report, &mut sections, &mut unread)));
         }
     }
     let rules: Vec<_> = documents
         .into_par_iter()
-        .flat_map_iter(|(file, found)| parse_document(file, found, engine))
+        .flat_map_iter(|(file, found)| parse_document(file, found, settings))
         .collect();
 
-    report.count_checked("rules", 0);
-    for rule in &rules {
-        if let Some(why) = rule.why_not_checked() {
-            report.skip(rule.place_in_expr(0..0), format!("{}: {why}", rule.name));
-        } else {
-            report.count_checked("rules", 1);
-            report.coverage.files.insert(rule.file.clone());
-        }
-    }
-    RuleFiles { rules, sections, unread: input.skipped.clone() }
+    RuleFiles { rules, sections, unread }
 }
 
-fn parse_document(file: &str, found: Vec<RawRule>, engine: Option<Engine>) -> Vec<Rule> {
+fn parse_document(file: &str, found: Vec<RawRule>, settings: &Settings) -> Vec<Rule> {
     let parsed: Vec<_> = found.par_iter().map(parse).collect();
     // vmalert reads plain rule files too, and its operator converts a PrometheusRule.
     let shows_vmalert = found.iter().any(|raw| raw.shows_vmalert)
@@ -134,19 +154,29 @@ fn parse_document(file: &str, found: Vec<RawRule>, engine: Option<Engine>) -> Ve
             Ok(expr) => (expr, None),
             Err(error) => (None, Some(error)),
         };
-        let pending =
-            raw.node.get("for").and_then(Node::as_str).and_then(promql::duration::seconds);
+        let seconds =
+            |node: &Node, field| node.get(field)?.as_str().and_then(promql::duration::seconds);
+        let (pending, keep_firing) =
+            (seconds(&raw.node, "for"), seconds(&raw.node, "keep_firing_for"));
+        let interval = raw.group.as_ref().and_then(|group| seconds(group, "interval"));
         Rule {
             name: raw.name,
             is_alert: raw.is_alert,
             file: file.to_owned(),
             node: raw.node,
-            engine: if raw.is_vmrule { Engine::VictoriaMetrics } else { engine.unwrap_or(guessed) },
+            engine: if raw.is_vmrule {
+                Engine::VictoriaMetrics
+            } else {
+                settings.engine.unwrap_or(guessed)
+            },
             expr,
             parse_error,
             group: raw.group,
             index_in_group: raw.index_in_group,
             pending: pending.unwrap_or_default(),
+            keep_firing: keep_firing.unwrap_or_default(),
+            interval: interval.filter(|interval| *interval > 0.0),
+            prometheus_version: settings.prometheus_version.unwrap_or_default(),
             labels: raw.labels,
         }
     });

@@ -13,6 +13,8 @@ fn rules_are_found_in_every_wrapper() {
         object.to_string(),
         json!({"kind": "List", "items": [{"kind": "Service"}, object]}).to_string(),
         json!({"kind": "PrometheusRuleList", "items": [{"spec": file}]}).to_string(),
+        json!({"kind": "ConfigMap", "data": {"rules.json": file.to_string()}}).to_string(),
+        json!({"serverFiles": {"rules": "- alert: A\n  expr: count(m) == 0\n"}}).to_string(),
         format!("kind: Service\n---\n{object}\n---\n"),
         json!({"namespace": "mimir", "groups": file["groups"]}).to_string(),
         json!({"kind": "HelmRelease", "spec": {"values": {"rules": {"ours": file}}}}).to_string(),
@@ -26,7 +28,15 @@ fn rules_are_found_in_every_wrapper() {
 #[test]
 fn what_cannot_be_checked_is_said() {
     for (text, reason) in [
-        (json!({"kind": "ConfigMap", "data": {"r.yaml": alert("m > 1")}}), "inside a string"),
+        (
+            json!({"kind": "ConfigMap", "data": {"r.sh": "cat <<E\n- alert: A\n  expr: [m\nE"}}),
+            "not as YAML",
+        ),
+        (
+            json!([{"op": "replace", "path": "/spec/groups/0/rules/0/expr", "value": "m"}]),
+            "a patch",
+        ),
+        (json!({"rules": [{"alert": "A", "expr": {"{ .expr }": null}}]}), "not text"),
         (
             json!({"groups": [{"name": "g", "type": "vlogs", "rules": [{"alert": "A", "expr": "*"}]}]}),
             "vlogs",
@@ -53,6 +63,29 @@ fn the_fault_is_underlined_in_every_style_of_scalar() {
             check(&format!("groups:\n- name: g\n  rules:\n  - alert: A\n    expr: {expr}\n"));
         assert_eq!(underlined(&report.findings[0]), expected);
     }
+}
+
+#[test]
+fn a_fault_inside_a_string_is_placed_in_the_file_that_holds_it() {
+    let rules =
+        "groups:\n- name: g\n  rules:\n  - alert: A\n    expr: m{a=\"é\"} > 1 or vector(0)\n";
+    let block = format!("|\n    {}", rules.replace('\n', "\n    "));
+    for (value, line) in [(block, 8), (json!(rules).to_string(), 3)] {
+        let report = check(&format!("kind: ConfigMap\ndata:\n  rules.yaml: {value}\n"));
+        let finding = &report.findings[0];
+        assert_eq!((underlined(finding), finding.place.start().unwrap().line), ("vector(0)", line));
+    }
+}
+
+#[test]
+fn a_pattern_that_repeats_is_checked_up_to_a_limit() {
+    let outcome = |pattern: &str| {
+        let report = check(&alert(&format!("m{{a=~`{pattern}`}} > 1").replace('`', "\"")));
+        (found(&report).concat(), report.coverage.skipped.len())
+    };
+    assert_eq!(outcome(r"\\w{1000}"), (String::new(), 0));
+    assert_eq!(outcome(r"\\pL{900}"), (String::new(), 1));
+    assert_eq!(outcome(r"(\\w{100}){100}"), ("error invalid-expression".to_owned(), 0));
 }
 
 #[test]

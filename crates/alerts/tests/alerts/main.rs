@@ -14,15 +14,23 @@ use tenantry_alerts::Settings;
 use tenantry_findings::{Class, Finding, Report, Severity};
 use tenantry_manifests::Input;
 
-fn check_input(input: &Input, wants_proofs: bool) -> Report {
+fn run(input: &Input, settings: &Settings) -> Report {
     let mut report = Report::default();
-    tenantry_alerts::check(input, Settings { wants_proofs, ..Settings::default() }, &mut report);
+    tenantry_alerts::check(input, settings, None, &mut report);
     report.sort();
     report
 }
 
+fn check_input(input: &Input, wants_proofs: bool) -> Report {
+    run(input, &Settings { wants_proofs, ..Settings::default() })
+}
+
 fn check(text: &str) -> Report {
-    check_input(&Input::from_text("rules.yaml", text), false)
+    check_with(text, &Settings::default())
+}
+
+fn check_with(text: &str, settings: &Settings) -> Report {
+    run(&Input::from_text("rules.yaml", text), settings)
 }
 
 fn rule_file(rules: &Value) -> String {

@@ -34,13 +34,8 @@ fn claims(kind: &str, count: usize) -> Claims {
     for finding in report.findings.iter().filter(|finding| finding.severity == Severity::Error) {
         let expr = exprs[finding.subject.parse::<usize>().expect("an index")].clone();
         let needs_series = finding.assumptions.iter().any(|text| text.contains("also exist"));
-        // These hide series that exist, or ask for a label that the data lacks.
-        let may_starve_a_join = ["or on", "or ignoring", "topk", "label_replace", "count_values"]
-            .iter()
-            .any(|shape| expr.contains(shape));
         match finding.check.class {
             Class::NeverFires => claims.never.push(expr),
-            Class::AlwaysFires if needs_series && may_starve_a_join => {}
             Class::AlwaysFires if needs_series => claims.unconditional.push(expr),
             Class::AlwaysFires => claims.always.push(expr),
             _ => panic!("{expr}: {}", finding.message),

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 use tenantry_alerts::Settings;
-use tenantry_findings::Report;
 use tenantry_manifests::Input;
 
 use crate::promtool::Promtool;
-use crate::{alert, check, check_input, found, rule_file, underlined};
+use crate::{alert, check, check_input, check_with, found, rule_file, underlined};
 
 fn with_recordings(recordings: &[(&str, &str)], expr: &str) -> String {
     let recordings = recordings.iter().map(|(name, expr)| json!({"record": name, "expr": expr}));
@@ -158,13 +157,8 @@ fn a_vmrule_gets_an_error_only_where_the_engines_agree() {
 
 #[test]
 fn a_longer_lookback_lets_a_timestamp_grow_older() {
-    let input = Input::from_text("r.yaml", alert("time() - timestamp(m) > 900 or absent(m)"));
-    let mut report = Report::default();
-    tenantry_alerts::check(
-        &input,
-        Settings { lookback: Some(3600.0), ..Settings::default() },
-        &mut report,
-    );
-    assert_eq!(found(&report), [""; 0]);
-    assert_eq!(found(&check_input(&input, false)), ["warning timestamp-lookback"]);
+    let rules = alert("time() - timestamp(m) > 900 or absent(m)");
+    let longer = Settings { lookback: Some(3600.0), ..Settings::default() };
+    assert_eq!(found(&check_with(&rules, &longer)), [""; 0]);
+    assert_eq!(found(&check(&rules)), ["warning timestamp-lookback"]);
 }

@@ -18,7 +18,11 @@ pub(super) fn render(report: &Report) -> String {
     for skipped in &report.coverage.skipped {
         command(&mut out, "notice", &skipped.place, "not checked", &skipped.reason);
     }
-    for line in report.coverage.notes.iter().chain([&summary(report)]) {
+    for line in super::replay::lines(&report.replays)
+        .iter()
+        .chain(&report.coverage.notes)
+        .chain([&summary(report)])
+    {
         let _ = writeln!(out, "{line}");
     }
     out

@@ -5,12 +5,25 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tenantry_manifests::Span;
 
-use crate::{Finding, Report, Severity};
+use crate::{BaseComparison, Change, Finding, Firing, Replay, Report, Severity};
 
 #[derive(Serialize)]
 struct JsonReport<'a> {
     findings: Vec<JsonFinding<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    replays: Vec<JsonReplay<'a>>,
     coverage: JsonCoverage<'a>,
+}
+
+#[derive(Serialize)]
+struct JsonReplay<'a> {
+    subject: &'a str,
+    file: &'a str,
+    line: Option<usize>,
+    #[serde(flatten)]
+    firing: &'a Firing,
+    change: Option<&'static str>,
+    before: Option<&'a Firing>,
 }
 
 #[derive(Serialize)]
@@ -28,6 +41,7 @@ struct JsonFinding<'a> {
     assumptions: &'a [String],
     fix: Option<&'a str>,
     proof: Option<String>,
+    query: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -40,6 +54,8 @@ struct JsonCoverage<'a> {
     excluded: usize,
     silenced: usize,
     baselined: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base: Option<&'a BaseComparison>,
 }
 
 #[derive(Serialize)]
@@ -58,6 +74,7 @@ pub(super) fn render(report: &Report) -> String {
     });
     let report = JsonReport {
         findings: report.findings.iter().map(finding).collect(),
+        replays: report.replays.iter().map(replay).collect(),
         coverage: JsonCoverage {
             files: coverage.files.len(),
             checked: &coverage.checked,
@@ -66,6 +83,7 @@ pub(super) fn render(report: &Report) -> String {
             excluded: coverage.excluded,
             silenced: coverage.silenced,
             baselined: coverage.baselined,
+            base: coverage.base.as_ref(),
         },
     };
     serde_json::to_string_pretty(&report).expect("every key is a string") + "\n"
@@ -89,5 +107,17 @@ fn finding(finding: &Finding) -> JsonFinding<'_> {
         assumptions: &finding.assumptions,
         fix: finding.fix.as_deref(),
         proof: finding.proof_path(),
+        query: finding.query.as_deref(),
+    }
+}
+
+fn replay(replay: &Replay) -> JsonReplay<'_> {
+    JsonReplay {
+        subject: &replay.subject,
+        file: replay.place.file(),
+        line: replay.place.start().map(|start| start.line),
+        firing: &replay.firing,
+        change: replay.change.as_ref().map(Into::into),
+        before: if let Some(Change::From(before)) = &replay.change { Some(before) } else { None },
     }
 }

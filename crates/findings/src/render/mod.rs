@@ -2,6 +2,8 @@
 
 mod github;
 mod json;
+mod markdown;
+mod replay;
 mod sarif;
 mod text;
 
@@ -13,6 +15,7 @@ pub enum Format {
     Json,
     Sarif,
     Github,
+    Markdown,
 }
 
 impl Format {
@@ -22,6 +25,7 @@ impl Format {
             Self::Json => json::render(report),
             Self::Sarif => sarif::render(report),
             Self::Github => github::render(report),
+            Self::Markdown => markdown::render(report),
         }
     }
 }
@@ -56,6 +60,14 @@ fn summary(report: &Report) -> String {
     ];
     let left_out = left_out.into_iter().filter(|&(count, _)| count > 0);
     parts.extend(left_out.map(|(count, what)| format!("{what}: {count}.")));
+    parts.extend(coverage.base.as_ref().map(|base| {
+        format!(
+            "Also in {}: {}. Gone since: {}.",
+            printable(&base.revision),
+            base.unchanged,
+            base.gone
+        )
+    }));
     parts.join(" ")
 }
 
@@ -70,6 +82,7 @@ fn details(finding: &Finding) -> Vec<(&'static str, String)> {
     let command = finding.proof.as_ref().map(|proof| proof.command);
     let proof = command.zip(finding.proof_path());
     (assumptions.map(|assumption| ("note", format!("assumes that {assumption}"))))
+        .chain(finding.query.clone().map(|query| ("query", query)))
         .chain(finding.fix.clone().map(|fix| ("fix", fix)))
         .chain(proof.map(|(command, path)| ("proof", format!("{command} {path}"))))
         .collect()

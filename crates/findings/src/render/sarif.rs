@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{full_message, summary};
+use crate::files::path_in_repository;
 use crate::{Check, Finding, Place, Report, Severity};
 
 pub(super) fn render(report: &Report) -> String {
@@ -30,7 +32,7 @@ pub(super) fn render(report: &Report) -> String {
                 "rules": checks.into_values().map(rule).collect::<Value>(),
             }},
             "columnKind": "unicodeCodePoints",
-            "results": report.findings.iter().map(result).collect::<Value>(),
+            "results": results(&report.findings),
             "invocations": [{
                 "executionSuccessful": !report.coverage.is_empty(),
                 "toolExecutionNotifications": skipped.chain(notes).collect::<Value>(),
@@ -49,7 +51,24 @@ fn rule(check: &Check) -> Value {
     })
 }
 
-fn result(finding: &Finding) -> Value {
+fn results(findings: &[Finding]) -> Value {
+    let mut copies = BTreeMap::new();
+    let results = findings.iter().map(|finding| {
+        // It holds no line, so that a service knows the finding again after the file is edited.
+        let identity = json!([
+            path_in_repository(finding.place.file()),
+            finding.subject,
+            finding.check.name,
+            finding.underlined()
+        ]);
+        let hash = hex::encode(&Sha256::digest(identity.to_string())[..16]);
+        let copy = *copies.entry(hash.clone()).and_modify(|copy| *copy += 1).or_insert(1);
+        result(finding, &format!("{hash}:{copy}"))
+    });
+    results.collect()
+}
+
+fn result(finding: &Finding, fingerprint: &str) -> Value {
     let related = finding.related.iter().map(|(span, label)| {
         let mut related = location(&Place::Text(span.clone()));
         related["message"] = message(label);
@@ -64,6 +83,7 @@ fn result(finding: &Finding) -> Value {
         },
         "message": message(&full_message(finding)),
         "locations": [location(&finding.place)],
+        "partialFingerprints": {"tenantry/v1": fingerprint, "primaryLocationLineHash": fingerprint},
         "relatedLocations": related.collect::<Value>(),
     })
 }
@@ -74,7 +94,7 @@ fn message(text: &str) -> Value {
 }
 
 fn location(place: &Place) -> Value {
-    let mut physical = json!({"artifactLocation": {"uri": uri(place.file())}});
+    let mut physical = json!({"artifactLocation": {"uri": uri(&path_in_repository(place.file()))}});
     if let Some(span) = place.span() {
         let (start, end) = (span.start(), span.end());
         physical["region"] = json!({

@@ -7,10 +7,12 @@ use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Render
 use tenantry_manifests::Span;
 
 use super::{details, printable, summary};
-use crate::{Finding, Place, Report, Severity};
+use crate::{Finding, NotChecked, Place, Report, Severity};
 
 /// A line that is pasted into every rule would otherwise bury all other warnings.
 const SHOWN_IN_FULL: usize = 3;
+/// How much of a very long line is shown on each side of a finding.
+const MAX_CONTEXT_BYTES: usize = 1000;
 
 pub(super) fn render(report: &Report, colour: bool) -> String {
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
@@ -40,10 +42,11 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
     for error in of(Severity::Error) {
         let _ = writeln!(out, "{}\n", renderer.render(&[group(error)]));
     }
-    for skipped in &report.coverage.skipped {
-        let line = format!("not checked: {}: {}", skipped.place, skipped.reason);
-        let _ = writeln!(out, "{}", printable(&line));
+    let replays = super::replay::lines(&report.replays);
+    if !replays.is_empty() {
+        let _ = writeln!(out, "{}\n", replays.join("\n"));
     }
+    list_skipped(&mut out, &report.coverage.skipped);
     for note in &report.coverage.notes {
         let _ = writeln!(out, "{note}");
     }
@@ -56,6 +59,28 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
     }
     let _ = writeln!(out, "{}", summary(report));
     out
+}
+
+/// A server that is down gives every rule the same reason, which is shown only a few times.
+fn list_skipped(out: &mut String, skipped: &[NotChecked]) {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for NotChecked { place, reason } in skipped {
+        let of_server = reason.find(": the server").map(|start| &reason[start + 2..]);
+        let is_repeat = of_server.is_some_and(|cause| {
+            *counts.entry(cause).and_modify(|count| *count += 1).or_insert(1) > SHOWN_IN_FULL
+        });
+        if !is_repeat {
+            let _ = writeln!(out, "{}", printable(&format!("not checked: {place}: {reason}")));
+        }
+    }
+    for (cause, count) in counts.into_iter().filter(|(_, count)| *count > SHOWN_IN_FULL) {
+        let _ = writeln!(
+            out,
+            "not checked: {} more rules: {}",
+            count - SHOWN_IN_FULL,
+            printable(cause)
+        );
+    }
 }
 
 fn list_repeats(out: &mut String, check: &str, text: &str, repeats: &[&Finding]) {
@@ -77,6 +102,13 @@ fn group(finding: &Finding) -> Group<'_> {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let title = level.primary_title(printable(&finding.message)).id(finding.check.name);
     let mut group = match &finding.place {
+        Place::Text(span) if is_cut(span) => {
+            let start = span.start();
+            let origin = Origin::path(printable(span.source.name()))
+                .line(start.line)
+                .char_column(start.column);
+            title.element(origin).element(snippet(span, AnnotationKind::Primary, None))
+        }
         Place::Text(span) => title.element(snippet(span, AnnotationKind::Primary, None)),
         Place::Named(name) => title.element(Origin::path(printable(name))),
     };
@@ -89,6 +121,12 @@ fn group(finding: &Finding) -> Group<'_> {
     }))
 }
 
+/// Whether the start of the span's line is left out, so that a snippet would give the wrong column.
+fn is_cut(span: &Span) -> bool {
+    span.bytes.start - span.source.line_range(span.source.line_of(span.bytes.start)).start
+        > MAX_CONTEXT_BYTES
+}
+
 fn snippet<'a>(
     span: &'a Span,
     kind: AnnotationKind,
@@ -97,9 +135,17 @@ fn snippet<'a>(
     let source = &span.source;
     let (start, end) = (span.bytes.start, span.bytes.start + span.text().trim_end().len());
     let first = source.line_of(start);
-    let shown = source.line_range(first).start..source.line_range(source.line_of(end)).end;
-    Snippet::source(&source.text()[shown.clone()])
-        .path(printable(source.name()))
+    let text = source.text();
+    let shown = source
+        .line_range(first)
+        .start
+        .max(text.floor_char_boundary(start.saturating_sub(MAX_CONTEXT_BYTES)))
+        ..source
+            .line_range(source.line_of(end))
+            .end
+            .min(text.floor_char_boundary(end + MAX_CONTEXT_BYTES));
+    Snippet::source(&text[shown.clone()])
+        .path((!is_cut(span)).then(|| printable(source.name())))
         .line_start(first)
         .annotation(kind.span(start - shown.start..end - shown.start).label(label))
 }

@@ -1,22 +1,35 @@
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use futures::future::OptionFuture;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use strum::VariantNames;
-use tenantry_check::{Listing, Settings, check_files};
-use tenantry_findings::{Baseline, Catalogue, Config, Engine, Format, Report, Severity};
+use tenantry_alerts::Deployment;
+use tenantry_check::{
+    Listing, Revision, Server, ServerOptions, Settings, check_files, check_loaded,
+};
+use tenantry_findings::{
+    Baseline, Catalogue, Config, Engine, Format, PrometheusVersion, Report, Severity,
+};
 use tenantry_paths::check as paths;
 
 use crate::cluster_args::{ClusterArgs, block_on};
 use crate::network_args::NetworkArgs;
-use crate::outcome::{Outcome, print};
+use crate::outcome::{Outcome, print, tell};
+use crate::prometheus_args::PrometheusArgs;
+
+/// In a log, where a bar cannot be redrawn.
+const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Files, folders, or `-` for stdin
-    #[arg(value_name = "PATH", default_value = ".")]
+    /// Files, folders, or `-` for stdin. Without any, --prometheus checks the rules that it has loaded [default: .]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Check a running cluster in place of files, writing nothing to it
     #[arg(long, conflicts_with = "paths")]
@@ -35,6 +48,14 @@ pub(crate) struct Args {
     /// What evaluates the rules [default: told from each file]
     #[arg(long, value_parser = one_of::<Engine>())]
     engine: Option<Engine>,
+    /// Which Prometheus evaluates the rules [default: the server's, or else 3]
+    #[arg(long, value_name = "VERSION", value_parser = one_of::<PrometheusVersion>())]
+    prometheus_version: Option<PrometheusVersion>,
+
+    /// Report only what has changed since this git revision
+    #[arg(long, value_name = "REVISION", conflicts_with_all = ["cluster", "write_baseline"])]
+    base: Option<String>,
+
     /// [default: the nearest .tenantry.yaml in the repository]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -51,6 +72,17 @@ pub(crate) struct Args {
     network: NetworkArgs,
     #[command(flatten)]
     connection: ClusterArgs,
+
+    #[command(flatten, next_help_heading = "Against a server")]
+    server: PrometheusArgs,
+
+    /// Write what the server said, without samples, to this file
+    #[arg(long, value_name = "FILE", requires = "prometheus")]
+    save_snapshot: Option<PathBuf>,
+
+    /// Check against such a file in place of the server
+    #[arg(long, value_name = "FILE", conflicts_with = "prometheus")]
+    snapshot: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -59,6 +91,7 @@ enum Output {
     Json,
     Sarif,
     Github,
+    Markdown,
 }
 
 /// Parses an enum by its variants' names, which `--help` then lists.
@@ -77,22 +110,24 @@ pub(super) fn catalogue() -> Catalogue {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     let config = Config::load(args.config.as_deref(), &catalogue())?;
+    let rules = rule_settings(&config)?;
     let settings = Settings {
         rules: tenantry_alerts::Settings {
-            engine: args.engine.or(config.engine),
-            lookback: lookback(&config)?,
+            engine: args.engine.or(rules.engine),
+            prometheus_version: args.prometheus_version.or(rules.prometheus_version),
+            deployment: if args.base.is_some() {
+                Deployment::Proposed
+            } else {
+                Deployment::Unknown
+            },
             wants_proofs: args.proofs.is_some(),
+            ..rules
         },
         network: args.network.settings(),
         backup_service: args.backup_service.clone(),
     };
-    let mut report = if args.cluster {
-        of_cluster(args, &settings)?
-    } else {
-        check_files(&args.paths, &config, &settings)?
-    };
-    config.apply_to(&mut report);
-    report.sort();
+    let mut report = report(args, &config, &settings)?;
+
     let has_result = !report.coverage.is_empty() || !report.findings.is_empty();
     match (&args.write_baseline, args.baseline.as_ref().or(config.baseline.as_ref())) {
         // A run that saw nothing must not empty a baseline.
@@ -111,8 +146,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     if report.coverage.is_empty() {
         bail!(if args.cluster && report.coverage.skipped.is_empty() {
             "nothing was checked: the cluster has no alert rule, SharedService, backup or bucket"
-        } else if args.cluster {
+        } else if args.cluster
+            || (report.coverage.has_server && !report.coverage.skipped.is_empty())
+        {
             "nothing was checked, for the reasons above"
+        } else if args.paths.is_empty() && report.coverage.has_server {
+            "nothing was checked: the server lists no rules; name the files, or its vmalert with --ruler"
         } else {
             "nothing was checked: the input holds no rule that could be read, and no tenant's path"
         });
@@ -121,11 +160,105 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(if has_gaps { Outcome::Failed } else { Outcome::Fine })
 }
 
-fn of_cluster(args: &Args, settings: &Settings) -> anyhow::Result<Report> {
-    let listing = block_on(async { Ok(Listing::take(&args.connection.client().await?).await?) })?;
-    let mut report = Report::default();
-    tenantry_check::check(listing, settings, jiff::Timestamp::now(), &mut report);
+/// Connects to what the arguments name, and checks.
+fn report(args: &Args, config: &Config, settings: &Settings) -> anyhow::Result<Report> {
+    let Some(options) = args.server.options()? else {
+        let mut server = args.snapshot.as_deref().map(Server::from_snapshot).transpose()?;
+        let listing = args.cluster.then(|| block_on(list_cluster(args))).transpose()?;
+        return check(args, config, settings, listing, server.as_mut());
+    };
+    block_on(async {
+        let listing =
+            OptionFuture::from(args.cluster.then(|| list_cluster(args))).await.transpose()?;
+        let options = ServerOptions {
+            is_for_snapshot: args.save_snapshot.is_some(),
+            progress: progress(),
+            ..options
+        };
+        let mut server = Server::connect(options).await;
+        server.checks_loaded_rules = args.paths.is_empty() && !args.cluster && args.base.is_none();
+        let report = check(args, config, settings, listing, Some(&mut server))?;
+        args.save_snapshot.as_ref().map(|path| server.save_snapshot(path)).transpose()?;
+        Ok(report)
+    })
+}
+
+async fn list_cluster(args: &Args) -> anyhow::Result<Listing> {
+    Ok(Listing::take(&args.connection.client().await?).await?)
+}
+
+fn check(
+    args: &Args,
+    config: &Config,
+    settings: &Settings,
+    cluster: Option<Listing>,
+    mut server: Option<&mut Server>,
+) -> anyhow::Result<Report> {
+    let paths = if args.paths.is_empty() { &[".".into()] } else { &args.paths[..] };
+    let base = args.base.as_ref().map(|name| {
+        ensure!(paths.iter().all(|path| path != Path::new("-")), "stdin has no revisions");
+        Ok((name, Revision::check_out(name, paths)?))
+    });
+    let base = base.transpose().context("--base")?;
+    let mut report = match (cluster, server.as_deref_mut()) {
+        (Some(listing), server) => {
+            let mut report = Report::default();
+            tenantry_check::check(listing, settings, server, jiff::Timestamp::now(), &mut report);
+            report
+        }
+        (None, Some(server))
+            if server.checks_loaded_rules && args.paths.is_empty() && base.is_none() =>
+        {
+            check_loaded(server, &settings.rules)
+        }
+        (None, server) => check_files(paths, config, settings, server)?,
+    };
+    config.apply_to(&mut report);
+    if let Some((name, revision)) = base {
+        let mut before = check_files(
+            &revision.paths,
+            &revision.config(config),
+            settings,
+            server.as_deref_mut(),
+        )?;
+        config.apply_to(&mut before);
+        report.compare_with(&before, name);
+    }
+    if let Some(server) = server {
+        server.describe_in(&mut report);
+    }
+    report.sort();
     Ok(report)
+}
+
+/// A bar on a terminal, and elsewhere a line now and then.
+fn progress() -> Arc<dyn Fn(usize, usize) + Send + Sync> {
+    let style = ProgressStyle::with_template("Asking the server {wide_bar} {pos}/{len}")
+        .expect("a valid template");
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let told_at = Mutex::new(Instant::now());
+    Arc::new(move |answered, asked| {
+        bar.set_length(asked as u64);
+        bar.set_position(answered as u64);
+        if let Ok(mut told_at) = told_at.lock()
+            && bar.is_hidden()
+            && told_at.elapsed() >= PROGRESS_PERIOD
+        {
+            *told_at = Instant::now();
+            tell(format_args!("the server has answered {answered} of {asked} questions"));
+        }
+    })
+}
+
+/// What a config says of the rules.
+pub(super) fn rule_settings(config: &Config) -> anyhow::Result<tenantry_alerts::Settings> {
+    Ok(tenantry_alerts::Settings {
+        engine: config.engine,
+        prometheus_version: config.prometheus_version,
+        lookback: lookback(config)?,
+        conventions: config.require.clone(),
+        ..Default::default()
+    })
 }
 
 fn lookback(config: &Config) -> anyhow::Result<Option<f64>> {
@@ -149,6 +282,7 @@ impl Output {
             Self::Json => Format::Json,
             Self::Sarif => Format::Sarif,
             Self::Github => Format::Github,
+            Self::Markdown => Format::Markdown,
         }
     }
 }

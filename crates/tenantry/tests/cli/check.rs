@@ -72,12 +72,32 @@ fn sarif_has_a_rule_and_a_region_for_each_result() {
     assert_eq!(
         run["results"][0]["locations"][0]["physicalLocation"],
         json!({
-            "artifactLocation": {"uri": "rules/backups.yaml"},
+            "artifactLocation": {"uri": "examples/alerts/rules/backups.yaml"},
             "region": {"startLine": 5, "startColumn": 51, "endLine": 5, "endColumn": 60},
         })
     );
     let skipped = &run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"];
     assert_eq!(skipped, "not checked: MeterSilent: `lag` is MetricsQL");
+}
+
+#[test]
+fn a_sarif_fingerprint_outlasts_an_edit_and_a_change_of_folder() {
+    let repository = Repository::of(&[(
+        "rules/a.yaml",
+        &format!("{FAULTY}  - {{alert: A, expr: count(m) == 0}}\n"),
+    )]);
+    let prints = |run: Run| each(&parsed(&run)["runs"][0]["results"], "partialFingerprints");
+    let before = prints(repository.run("check --format sarif"));
+    assert_ne!(before[0], before[1]);
+    repository.write(
+        "rules/a.yaml",
+        format!("# Moved down.\n{FAULTY}  - {{alert: A, expr: count(m)==0}}\n"),
+    );
+    let path = repository.0.path().join("rules");
+    assert_eq!(
+        prints(run_in(&path, &format!("check {} --format sarif", path.display()), "")),
+        before
+    );
 }
 
 #[test]

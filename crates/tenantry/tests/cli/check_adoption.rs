@@ -52,12 +52,33 @@ fn the_config_is_found_from_a_folder_below_it() {
 }
 
 #[test]
+fn the_config_can_require_labels_and_annotations() {
+    let config = "prometheus-version: 2\nrequire:\n  labels:\n    priority: {values: [1, 2]}\n  annotations:\n    summary:\n    runbook_url: {matches: 'https://.+'}\n";
+    let rules = "rules:
+- {alert: Good, expr: 'rate(m_bucket{le=\"1\"}[5m]) > 1', labels: {priority: 1}, annotations: {summary: s, runbook_url: 'https://a'}}
+- {alert: Bad, expr: m > 1, labels: {priority: 3}, annotations: {runbook_url: 'see https://a'}}
+";
+    let report = Repository::of(&[(".tenantry.yaml", config), ("a.yaml", rules)]).report("check");
+    assert_eq!(
+        each(&report["findings"], "message"),
+        json!([
+            "Bad lacks the annotation `summary`, which the config requires",
+            "Bad has \"3\" for the label `priority`, which must be one of `1`, `2`",
+            "Bad has \"see https://a\" for the annotation `runbook_url`, which must match `https://.+`",
+        ])
+    );
+}
+
+#[test]
 fn a_mistake_in_the_config_stops_the_run_and_is_placed() {
     for (config, complaint) in [
         ("\nfail_on: warning", "unknown field `fail_on`"),
         ("checks:\n  lost-lee: off", "did you mean `lost-le`?"),
         ("checks:\n  lost-le: loud", "expected off, advice"),
         ("\nlookback: 5 min", "expected a duration"),
+        ("require:\n  labels: {team: {matches: '('}}", "unclosed group"),
+        ("require:\n  lables: {}", "unknown field `lables`"),
+        ("\nprometheus-version: 4", "expected `2` or `3`"),
         ("\nversion: 2", "reads version 1 only"),
     ] {
         let run = Repository::of(&[(".tenantry.yaml", config), ("a.yaml", SOUND)]).run("check");

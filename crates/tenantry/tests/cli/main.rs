@@ -3,6 +3,9 @@
 mod agent;
 mod check;
 mod check_adoption;
+mod check_base;
+mod check_cases;
+mod check_server;
 mod reach;
 mod usage;
 

@@ -1,5 +1,6 @@
 //! `tenantry run`: the operator. Each part's flags are in a module of its own.
 
+mod alerts;
 pub(super) mod backup;
 mod election;
 mod gateway;
@@ -29,6 +30,8 @@ enum Part {
     Paths,
     /// Serve BackupJobs, RestoreJobs and Plans
     Backup,
+    /// Keep checking alert rules against the Prometheus that runs them
+    Alerts,
     /// Keep a working token in the Secret that each GrafanaToken names
     Grafana,
     /// Serve the backup bucket over S3, each tenant confined to its prefix. It needs no Lease
@@ -88,6 +91,9 @@ pub(crate) struct Args {
     #[command(flatten, next_help_heading = "Paths")]
     network: NetworkArgs,
 
+    #[command(flatten, next_help_heading = "Alerts")]
+    alerts: alerts::AlertsArgs,
+
     #[command(flatten, next_help_heading = "Backup")]
     backup: backup::BackupArgs,
 
@@ -129,6 +135,10 @@ impl Args {
                     (settings.store_url, settings.store_ca) = (store.url, store.ca_secret);
                 }
                 Box::new(|context| tenantry_backup::run(context, settings, surveys).boxed_local())
+            }
+            Part::Alerts => {
+                let config = self.alerts.config()?;
+                Box::new(|context| tenantry_check::alerts::run(context, config).boxed_local())
             }
             Part::Grafana => Box::new(|context| tenantry_grafana::run(context).boxed_local()),
             Part::Gateway => return Ok(None),

@@ -136,7 +136,7 @@ fn neglected_plans_and_backups_that_failed_are_found() -> Result<()> {
         anyhow::Ok(Listing::take(&client).await?)
     })?;
     let mut report = Report::default();
-    tenantry_check::check(listing, &Settings::default(), later, &mut report);
+    tenantry_check::check(listing, &Settings::default(), None, later, &mut report);
     let stale = report.findings.iter().filter(|finding| finding.check.name == "no-recent-backup");
     assert_eq!(stale.map(|finding| &finding.subject).collect::<Vec<_>>(), ["shop/gappy"]);
 

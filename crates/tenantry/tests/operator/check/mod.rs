@@ -1,5 +1,6 @@
 //! `check --cluster`.
 
+mod alerts;
 mod backups;
 
 use std::path::Path;

@@ -1,0 +1,44 @@
+//! A metric that the server has never had.
+
+use tenantry_findings::{Check, Finding, about, check};
+
+use crate::edit::Edits;
+use crate::promql::{duration, metric_selector};
+use crate::server::missing::{Nearest, What};
+use crate::subject::{Explanation, Subject};
+
+pub(super) static CHECK: Check = check!("unknown-metric", NeverFires);
+
+pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
+    subject.missing_series(&CHECK, |missing| {
+        let (metric, covered) =
+            (missing.node.selector()?.name(), subject.server()?.facts.covered());
+        let unrecorded = match missing.what {
+            What::Metric if metric.contains(':') => ", and no rule here records it",
+            What::Metric => "",
+            What::Declared => ", although a target declares it; is it dropped by relabelling?",
+            What::Unrecorded => ": the rule that should record it is loaded, and returns nothing",
+            _ => return None,
+        };
+        let (hint, fix) = match &missing.nearest {
+            Some(Nearest::Respelt(meant)) => (
+                format!("; did you mean `{meant}`?"),
+                missing.node.span_of_name().map(|name| Edits::of(name, meant)),
+            ),
+            Some(nearest) => (format!("; the nearest is `{}`", nearest.name()), None),
+            None => (String::new(), None),
+        };
+        let why = format!(
+            "the server has had no `{metric}` in the last {}{unrecorded}{hint}",
+            about(covered)
+        );
+        Some((
+            Explanation { why, fix },
+            format!(
+                "count(count_over_time({}[{}]))",
+                metric_selector(metric),
+                duration::display_whole(covered)
+            ),
+        ))
+    })
+}

@@ -1,0 +1,388 @@
+//! Why a selector has no series on the server, and whether that is a fault. Often it is not: an
+//! error counter before the first error, a rare state, and a metric that comes and goes are healthy.
+
+use std::collections::BTreeSet;
+
+use promql_parser::label::{METRIC_NAME, MatchOp, Matcher};
+use tenantry_findings::Severity;
+
+use super::facts::{LoadedRule, Presence};
+use super::names::{self, is_identity_label, is_of_rare_events};
+use super::series::SeriesSet;
+use super::view::{MetricType, Server};
+use crate::promql::{self, Expr, Kind, Op, Selector, metric_selector};
+
+const MAX_SUCCESSORS: usize = 5;
+const MAX_VALUES_SHOWN: usize = 5;
+const FAMILY_SUFFIXES: [&str; 4] = ["_total", "_bucket", "_count", "_sum"];
+
+pub(crate) struct Missing<'a> {
+    /// The selector.
+    pub node: &'a Expr,
+    pub what: What<'a>,
+    /// How sure it is that this is a fault.
+    pub severity: Severity,
+    pub nearest: Option<Nearest>,
+}
+
+pub(crate) enum What<'a> {
+    Metric,
+    /// A target declares it, and it has had no series.
+    Declared,
+    /// The server has a rule for it, which has recorded nothing.
+    Unrecorded,
+    Label(&'a Matcher),
+    /// With some of the values that there are.
+    Value(&'a Matcher, Vec<String>),
+    /// At a Unix time: the whole metric, or the series that pass this matcher.
+    Vanished(i64, Option<&'a Matcher>),
+    /// Series pass this matcher, but not those that pass the ones in `given`, which have these values.
+    Apart {
+        matcher: &'a Matcher,
+        given: Vec<&'a Matcher>,
+        values: Vec<String>,
+    },
+}
+
+impl<'a> What<'a> {
+    pub(crate) fn matcher(&self) -> Option<&'a Matcher> {
+        match self {
+            Self::Label(matcher) | Self::Value(matcher, _) | Self::Apart { matcher, .. } => {
+                Some(matcher)
+            }
+            Self::Vanished(_, matcher) => *matcher,
+            Self::Metric | Self::Declared | Self::Unrecorded => None,
+        }
+    }
+}
+
+/// What exists in place of the missing thing.
+pub(crate) enum Nearest {
+    /// The same, spelt otherwise.
+    Respelt(String),
+    /// Probably the same, under a name that may mean another unit.
+    Renamed(String),
+    Similar(String),
+    /// A value of which the pattern matches only a part.
+    Longer(String),
+    /// The wanted value is found under this label.
+    Label(String),
+}
+
+impl Nearest {
+    pub(crate) fn name(&self) -> &str {
+        let (Self::Respelt(name)
+        | Self::Renamed(name)
+        | Self::Similar(name)
+        | Self::Longer(name)
+        | Self::Label(name)) = self;
+        name
+    }
+}
+
+pub(crate) fn find<'a>(server: &Server<'_>, node: &'a Expr) -> Option<Missing<'a>> {
+    let selector = node.selector()?;
+    let metric = selector.name.as_deref().filter(|name| !name.starts_with("ALERTS"))?;
+    let current = server.current_series(metric)?;
+    if !current.matching(&selector.matchers).is_empty() {
+        return None;
+    }
+    // An index lists series by the block or the day, so also some from before the history.
+    let is_listed = server.has_had(node)?;
+    let (what, severity, nearest) = if is_listed && server.has_samples(node)? {
+        vanished(server, node, selector, current)?
+    } else if server.facts.is_too_young() {
+        return None;
+    } else if server.past_series(metric)?.is_empty() || (is_listed && current.is_empty()) {
+        unknown_metric(server, metric)?
+    } else {
+        // A label that is wrong explains more than a value that is rare.
+        let found = required(selector)
+            .filter_map(|matcher| unknown_label_or_value(server, metric, matcher));
+        let gravest = found.min_by_key(|(_, severity, _)| std::cmp::Reverse(*severity));
+        gravest.or_else(|| never_together(server.past_series(metric)?, selector))?
+    };
+    Some(Missing { node, what, severity, nearest })
+}
+
+type Diagnosis<'a> = (What<'a>, Severity, Option<Nearest>);
+
+/// The matchers that a series without their label fails.
+fn required(selector: &Selector) -> impl Iterator<Item = &Matcher> {
+    selector.matchers.iter().filter(|matcher| matcher.name != METRIC_NAME && !matcher.is_match(""))
+}
+
+fn unknown_metric(server: &Server<'_>, metric: &str) -> Option<Diagnosis<'static>> {
+    let (stored, declared) = (server.metric_names(), server.declared_names());
+    let (stored, declared) = (stored?, declared?);
+    if let Some(rules) = server.facts.loaded_rules.get(metric) {
+        let severity = rules.iter().map(|rule| idle_recording(server, rule)).min()??;
+        return Some((What::Unrecorded, severity, None));
+    }
+    // As `x_bucket` of a summary, or `x` for `x_total`.
+    let family =
+        FAMILY_SUFFIXES.iter().find_map(|suffix| metric.strip_suffix(suffix)).unwrap_or(metric);
+    let mut members =
+        FAMILY_SUFFIXES.iter().map(|suffix| format!("{family}{suffix}")).chain([family.to_owned()]);
+    if !server.metadata(metric)?.is_empty() {
+        return match members.find(|member| member != metric && stored.contains(member)) {
+            Some(member) => Some((What::Metric, Severity::Error, Some(Nearest::Similar(member)))),
+            None => {
+                (!is_of_rare_events(metric)).then_some((What::Declared, Severity::Advice, None))
+            }
+        };
+    }
+    let all = stored.iter().map(String::as_str).chain(declared);
+    let find = |is_near: fn(&str, &str) -> bool| {
+        all.clone().find(|name| is_near(metric, name)).map(str::to_owned)
+    };
+    let same = find(names::is_misspelling)
+        .map(Nearest::Respelt)
+        .or_else(|| find(names::is_renaming).map(Nearest::Renamed));
+    let has_exporter =
+        all.clone().any(|name| names::words(name).next() == names::words(metric).next());
+    let is_recorded = metric.contains(':');
+    let severity = match (is_of_rare_events(metric), has_exporter) {
+        _ if same.is_some() || (is_recorded && !server.facts.loaded_rules.is_empty()) => {
+            Severity::Error
+        }
+        _ if is_recorded => Severity::Warning,
+        (true, true) => Severity::Advice,
+        // An exporter leaves out what its machine lacks, and a counter may be all that it has.
+        (false, true) | (true, false) => Severity::Warning,
+        (false, false) => Severity::Error,
+    };
+    let similar = || Some(Nearest::Similar((*names::similar(metric, all).first()?).to_owned()));
+    Some((What::Metric, severity, same.or_else(similar)))
+}
+
+/// How sure it is that a loaded rule, which has recorded nothing, never will.
+fn idle_recording(server: &Server<'_>, rule: &LoadedRule) -> Option<Severity> {
+    if rule.error.is_some() {
+        return Some(Severity::Error);
+    }
+    let expr = promql::parse(&rule.query).ok()?;
+    let is_scraped = |node: &&Expr| {
+        node.selector()
+            .is_some_and(|selector| !server.facts.loaded_rules.contains_key(selector.name()))
+    };
+    let mut missing = expr.nodes().filter(is_scraped).filter_map(|node| find(server, node));
+    let is_faulty =
+        missing.any(|missing| missing.severity > Severity::Advice) || !may_be_sparse(&expr);
+    // It may have been loaded a moment ago.
+    (is_faulty && !server.has_returned(&rule.query)?).then_some(Severity::Warning)
+}
+
+/// Whether an expression may return something only while something is wrong.
+pub(crate) fn may_be_sparse(expr: &Expr) -> bool {
+    let is_of_state =
+        |matcher: &Matcher| !matcher.is_match("") && !is_identity_label(&matcher.name);
+    expr.nodes().any(|node| match &node.kind {
+        Kind::Selector(selector) => {
+            is_of_rare_events(selector.name())
+                || selector.name().starts_with("ALERTS")
+                || selector.matchers.iter().any(is_of_state)
+        }
+        Kind::Binary(binary) => !matches!(binary.op, Op::Arithmetic(_)),
+        Kind::Aggregate(aggregate) => aggregate.parameter.is_some(),
+        _ => node.is_call_of(&["absent", "absent_over_time"]),
+    })
+}
+
+fn unknown_label_or_value<'a>(
+    server: &Server<'_>,
+    metric: &str,
+    matcher: &'a Matcher,
+) -> Option<Diagnosis<'a>> {
+    let (label, series) = (matcher.name.as_str(), server.past_series(metric)?);
+    let values = server.label_values(metric, label)?;
+    if values.iter().any(|value| matcher.is_match(value)) {
+        return None;
+    }
+    let elsewhere = label_with_value(series, matcher).map(|label| Nearest::Label(label.to_owned()));
+    if values.is_empty() {
+        let is_rare = elsewhere.is_none() && names::is_failure_label(label);
+        let nearest = elsewhere.or_else(|| nearest_label(series, label));
+        let severity = if nearest.is_some() { Severity::Error } else { Severity::Warning };
+        return (!is_rare).then_some((What::Label(matcher), severity, nearest));
+    }
+    let respelt = respelt_value(matcher, &values);
+    let is_sparse = is_of_rare_events(metric);
+    let is_unknown_job = label == "job" && {
+        let jobs = server.label_values("up", "job")?;
+        !jobs.is_empty() && !jobs.iter().any(|job| matcher.is_match(job))
+    };
+    let is_odd = || alternatives(matcher).all(|wanted| names::is_in_another_style(wanted, &values));
+    // `=~"/api"` is written in the belief that a pattern may match a part of the value.
+    let is_literal_pattern = matches!(matcher.op, MatchOp::Re(_))
+        && matcher.value.chars().all(|c| c.is_alphanumeric() || "/_-: ".contains(c));
+    let longer = values.iter().find(|value| is_literal_pattern && value.contains(&matcher.value));
+    let synonym = values
+        .iter()
+        .find(|value| alternatives(matcher).any(|wanted| names::is_synonym(wanted, value)));
+    // A counter gains a series at its first event, but a gauge has one for each thing that exists.
+    let is_of_thing = names::is_thing_label(metric, label)
+        && !is_of_rare_events(&matcher.value)
+        && server.metric_type(metric)? == MetricType::Gauge;
+    let severity = if label == "job" && is_sparse && !is_unknown_job {
+        return None;
+    } else if respelt.is_some() || is_unknown_job || matches!(label, "le" | "quantile") {
+        Severity::Error
+    } else if ((is_identity_label(label) || is_of_thing) && !is_sparse)
+        || synonym.is_some()
+        || is_odd()
+        || longer.is_some()
+        || (elsewhere.is_some() && matcher.value.parse::<f64>().is_err())
+    {
+        Severity::Warning
+    } else {
+        return None;
+    };
+    let some = values.iter().take(MAX_VALUES_SHOWN).map(|value| (*value).to_owned()).collect();
+    Some((
+        What::Value(matcher, some),
+        severity,
+        respelt
+            .map(|value| Nearest::Respelt(value.to_owned()))
+            .or(elsewhere)
+            .or(synonym.map(|value| Nearest::Similar((*value).to_owned())))
+            .or(longer.map(|value| Nearest::Longer((*value).to_owned()))),
+    ))
+}
+
+/// Where one job's series lack a label that another's have, or two names of places exclude each other.
+fn never_together<'a>(series: &SeriesSet, selector: &'a Selector) -> Option<Diagnosis<'a>> {
+    let (mut given, others): (Vec<_>, Vec<_>) =
+        required(selector).partition(|matcher| is_identity_label(&matcher.name));
+    let passes_none = |matchers: &[&Matcher]| series.matching(matchers.iter().copied()).is_empty();
+    let conflict = (1..=given.len()).find(|count| passes_none(&given[..*count]));
+    let suspects = match conflict {
+        Some(_) if is_of_rare_events(selector.name()) => return None,
+        Some(count) => given.drain(count - 1..).take(1).collect(),
+        None => others,
+    };
+    let rows = series.matching(given.iter().copied());
+    suspects.into_iter().filter(|_| series.is_complete && !given.is_empty()).find_map(|matcher| {
+        let values = rows.iter().map(|row| series.value(*row, &matcher.name));
+        let values: BTreeSet<_> = values.filter(|value| !value.is_empty()).collect();
+        let is_fault =
+            conflict.is_some() || (values.is_empty() && !names::is_failure_label(&matcher.name));
+        let values = values.into_iter().take(MAX_VALUES_SHOWN).map(str::to_owned).collect();
+        is_fault.then(|| {
+            (What::Apart { matcher, given: given.clone(), values }, Severity::Warning, None)
+        })
+    })
+}
+
+/// The values that a matcher lists. A pattern that is more than a list resembles no value.
+fn alternatives(matcher: &Matcher) -> impl Iterator<Item = &str> {
+    let is_pattern = matches!(matcher.op, MatchOp::Re(_) | MatchOp::NotRe(_));
+    matcher.value.split(move |c| is_pattern && c == '|')
+}
+
+/// The existing value that a matcher's, or one of those that it lists, is another spelling of.
+pub(crate) fn respelt_value<'v>(matcher: &Matcher, values: &[&'v str]) -> Option<&'v str> {
+    alternatives(matcher).find_map(|wanted| names::respelt(&matcher.name, wanted, values))
+}
+
+fn label_with_value<'s>(series: &'s SeriesSet, matcher: &Matcher) -> Option<&'s str> {
+    // `!=""` and `=~".+"` would be found under every label.
+    let is_particular =
+        matches!(matcher.op, MatchOp::Equal | MatchOp::Re(_)) && !matcher.is_match("\u{1}");
+    let has_value = |(name, values): &(&str, &std::sync::Arc<[String]>)| {
+        *name != matcher.name && values.iter().any(|value| matcher.is_match(value))
+    };
+    let holders: Vec<_> =
+        series.labels().filter(|_| is_particular).filter(has_value).map(|(name, _)| name).collect();
+    names::similar(&matcher.name, holders.iter().copied()).first().or(holders.first()).copied()
+}
+
+fn nearest_label(series: &SeriesSet, wanted: &str) -> Option<Nearest> {
+    let labels = || series.labels().map(|(name, _)| name);
+    let nearest = labels()
+        .find(|name| names::is_misspelling(wanted, name))
+        .or_else(|| names::similar(wanted, labels()).first().copied());
+    nearest.map(|name| Nearest::Similar(name.to_owned()))
+}
+
+fn vanished<'a>(
+    server: &Server<'_>,
+    node: &Expr,
+    selector: &'a Selector,
+    current: &SeriesSet,
+) -> Option<Diagnosis<'a>> {
+    let presence =
+        server.presence(node.series_text()).filter(|presence| presence.has_ended(server.facts))?;
+    let metric = selector.name();
+    let (matcher, nearest) = if current.is_empty() {
+        (None, successor(server, metric, presence)?)
+    } else {
+        let (matcher, nearest) = required(selector)
+            .filter(|matcher| current.matching([*matcher]).is_empty())
+            .find_map(|matcher| {
+                let values = current.values_of(&matcher.name);
+                let nearest = match respelt_value(matcher, &values) {
+                    Some(value) => Some(Nearest::Respelt(value.to_owned())),
+                    None => label_with_value(current, matcher)
+                        .filter(|_| values.is_empty())
+                        .map(|label| Nearest::Label(label.to_owned())),
+                };
+                // Any other value is a state that has passed.
+                let is_lasting = is_identity_label(&matcher.name)
+                    || (values.is_empty() && !names::is_failure_label(&matcher.name))
+                    || was_of_a_thing(server, node, matcher) == Some(true);
+                (is_lasting || nearest.is_some()).then_some((matcher, nearest))
+            })?;
+        (Some(matcher), nearest)
+    };
+    let is_replaced =
+        matches!(nearest, Some(Nearest::Renamed(_) | Nearest::Respelt(_) | Nearest::Label(_)));
+    // A young server has not seen what comes back.
+    (is_replaced || !(server.facts.is_too_young() || exists_only_after_events(server, node)?))
+        .then_some((What::Vanished(presence.last_seen, matcher), Severity::Error, nearest))
+}
+
+/// Whether the series that passed a matcher measured something, and did not just mark a state.
+fn was_of_a_thing(server: &Server<'_>, node: &Expr, matcher: &Matcher) -> Option<bool> {
+    let metric = node.selector()?.name();
+    if names::is_state_label(&matcher.name) || is_of_rare_events(&matcher.value) {
+        return Some(false);
+    }
+    let is_varying = || server.extremes(node.series_text()).map(|(least, most)| least < most);
+    Some(
+        names::is_thing_label(metric, &matcher.name)
+            || (server.metric_type(metric)? == MetricType::Gauge && is_varying()?),
+    )
+}
+
+/// An error counter goes with its process, and a failure's marker with the failure. Neither is ever
+/// 0, unlike a series that its exporter always has.
+fn exists_only_after_events(server: &Server<'_>, node: &Expr) -> Option<bool> {
+    let metric = node.selector()?.name();
+    if !is_of_rare_events(metric) {
+        return Some(false);
+    }
+    let (least, most) = server.extremes(node.series_text())?;
+    Some(least > 0.0 && (most <= least || names::counts_events(metric)))
+}
+
+/// The similar metric that appeared when this one vanished, or else the most similar one.
+#[expect(clippy::option_option, reason = "the outer one is `None` until the server has answered")]
+fn successor(server: &Server<'_>, metric: &str, old: &Presence) -> Option<Option<Nearest>> {
+    let similar = names::similar(metric, server.metric_names()?.iter().map(String::as_str));
+    let presences: Vec<_> = similar
+        .iter()
+        .take(MAX_SUCCESSORS)
+        .map(|name| (*name, server.presence(&metric_selector(name))))
+        .collect();
+    let present = || {
+        presences
+            .iter()
+            .filter_map(|(name, presence)| Some((*name, (*presence)?)))
+            .filter(|(_, new)| new.last_seen > old.last_seen)
+    };
+    let renamed = present()
+        .find(|(_, new)| new.succeeds(old, server.facts))
+        .map(|(name, _)| Nearest::Renamed(name.to_owned()));
+    Some(renamed.or_else(|| present().next().map(|(name, _)| Nearest::Similar(name.to_owned()))))
+}

@@ -1,0 +1,128 @@
+//! What the last check found, by namespace.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tenantry_findings::{Check, Report, Severity};
+
+use crate::rules::RuleObject;
+
+/// The rules that the server has loaded from no object are under the empty namespace.
+#[derive(Debug, Default)]
+pub struct Results {
+    /// The most severe first.
+    pub findings: BTreeMap<String, Vec<RuleFinding>>,
+    /// How many rules were not checked, for every namespace that has any rules.
+    pub not_checked: BTreeMap<String, usize>,
+    pub checked: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct RuleFinding {
+    /// Such as `PrometheusRule shop/queues`.
+    pub object: String,
+    pub rule: String,
+    pub check: &'static Check,
+    pub severity: Severity,
+    /// May quote the server's series, which are other tenants' too.
+    message: String,
+    query: Option<String>,
+}
+
+/// The latest results, for the other parts of the process. Clones share them.
+#[derive(Clone, Default)]
+pub struct SharedResults(Arc<Mutex<Option<Arc<Results>>>>);
+
+impl SharedResults {
+    /// `None` until the first check has ended, and on a standby.
+    pub fn latest(&self) -> Option<Arc<Results>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn replace(&self, results: Results) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(results));
+    }
+}
+
+impl RuleFinding {
+    /// Holds nothing that the server said.
+    pub fn for_tenant(&self) -> String {
+        format!("{}: {}[{}]: {}", self.rule, self.severity, self.check.name, self.check.summary())
+    }
+
+    fn identity(&self) -> (&str, &str, &str) {
+        (&self.object, &self.rule, self.check.name)
+    }
+}
+
+impl Results {
+    /// What the server showed of a rule earlier stands until the rule can be checked again.
+    pub(super) fn new(
+        report: &Report,
+        objects: &[Arc<RuleObject>],
+        earlier: Option<&Self>,
+    ) -> Self {
+        let namespaces: HashMap<_, _> =
+            objects.iter().map(|object| (object.name(), &*object.subject.key.namespace)).collect();
+        let namespace_of =
+            |object: &str| namespaces.get(object).copied().unwrap_or_default().to_owned();
+        let mut not_checked: BTreeMap<_, _> = namespaces
+            .values()
+            .chain([&""])
+            .map(|namespace| ((*namespace).to_owned(), 0))
+            .collect();
+        for entry in &report.coverage.skipped {
+            *not_checked.entry(namespace_of(entry.place.file())).or_default() += 1;
+        }
+
+        let found = report.findings.iter().map(|finding| RuleFinding {
+            object: finding.place.file().to_owned(),
+            rule: finding.subject.clone(),
+            check: finding.check,
+            severity: finding.severity,
+            message: finding.message.clone(),
+            query: finding.query.clone(),
+        });
+        let earlier = earlier.iter().flat_map(|earlier| &earlier.findings).flat_map(
+            |(namespace, findings)| findings.iter().map(move |finding| (namespace, finding)),
+        );
+        let held = earlier.filter(|(namespace, finding)| {
+            let is_unlisted = namespace.is_empty() && !report.coverage.has_server;
+            is_unlisted
+                || (finding.query.is_some()
+                    && report
+                        .coverage
+                        .skipped_rules
+                        .contains(&(finding.object.clone(), finding.rule.clone())))
+        });
+        let mut all: Vec<_> = found.chain(held.map(|(_, finding)| finding.clone())).collect();
+        all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        let (mut findings, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        for finding in all.iter().filter(|finding| seen.insert(finding.identity())) {
+            findings.entry(namespace_of(&finding.object)).or_default().push(finding.clone());
+        }
+        Self {
+            findings,
+            not_checked,
+            checked: report.coverage.checked.get("rules").copied().unwrap_or(0),
+        }
+    }
+
+    pub fn findings_in(&self, namespace: &str) -> &[RuleFinding] {
+        self.findings.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn log_news_since(&self, earlier: Option<&Self>) {
+        let known: BTreeSet<_> = earlier
+            .iter()
+            .flat_map(|earlier| earlier.findings.values().flatten())
+            .map(RuleFinding::identity)
+            .collect();
+        let news = self.findings.values().flatten().filter(|finding| {
+            finding.severity > Severity::Advice && !known.contains(&finding.identity())
+        });
+        for RuleFinding { object, check, message, query, .. } in news {
+            tracing::warn!(object, check = check.name, query, "{message}");
+        }
+    }
+}
