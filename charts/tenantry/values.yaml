@@ -120,6 +120,27 @@ gateway:
   extraVolumes: []
   extraVolumeMounts: []
 
+# Keeps checking the cluster's alert rules, and the server's own, against the Prometheus that runs them.
+alerts:
+  enabled: false
+  # Prometheus, VictoriaMetrics or Grafana's data source proxy, without credentials.
+  prometheus: ""
+  # The vmalert or other ruler that lists the loaded rules, if that server does not.
+  ruler: ""
+  # A Secret in the release's namespace. Name the keys that it has.
+  prometheusSecret:
+    name: ""
+    # The whole URL with user and password, in place of `prometheus`.
+    endpointKey: ""
+    tokenKey: ""
+    caKey: ""
+    # Headers, one on each line.
+    headersKey: ""
+  # How far back series are looked for and alerts are replayed.
+  history: 7d
+  # The labels of the PrometheusRules and VMRules that this server should load. Empty: all.
+  ruleSelector: ""
+
 # The controller for GrafanaToken objects.
 grafana:
   enabled: false

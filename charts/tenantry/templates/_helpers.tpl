@@ -38,7 +38,7 @@ argocd.argoproj.io/sync-options: Delete=false,Prune=false
 {{- /* The parts that are on, separated by commas. Without any, there is no operator. */}}
 {{- define "tenantry.parts" -}}
 {{- $parts := list -}}
-{{- range list "meter" "paths" "backup" "grafana" -}}
+{{- range list "meter" "paths" "backup" "alerts" "grafana" -}}
 {{- if or (index $.Values .).enabled (and (eq . "paths") (include "tenantry.gateway.opensPath" $)) }}{{ $parts = append $parts . }}{{ end -}}
 {{- end -}}
 {{- join "," $parts -}}

@@ -63,6 +63,21 @@
 {{- end }}
 {{- end }}
 
+{{- if .Values.alerts.enabled }}
+{{- with .Values.alerts }}
+{{- range $flag, $value := dict "prometheus" .prometheus "ruler" .ruler "history" .history "alerts-rule-selector" .ruleSelector }}
+{{- if $value }}
+- {{ printf "--%s=%s" $flag $value | quote }}
+{{- end }}
+{{- end }}
+{{- range $flag, $key := dict "token" .prometheusSecret.tokenKey "ca" .prometheusSecret.caKey }}
+{{- if $key }}
+- --prometheus-{{ $flag }}-file=/etc/tenantry/prometheus/{{ $key }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- range .Values.extraArgs }}
 - {{ quote . }}
 {{- end }}
@@ -74,6 +89,17 @@
 {{- range $variable, $key := dict "ENDPOINT" $secret.endpointKey "HEADER" $secret.headersKey }}
 {{- if $key }}
 - name: TENANTRY_SEAWEEDFS_METRICS_{{ $variable }}
+  valueFrom:
+    secretKeyRef: {name: {{ quote $secret.name }}, key: {{ quote $key }}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.alerts.enabled }}
+{{- $secret := .Values.alerts.prometheusSecret }}
+{{- range $variable, $key := dict "PROMETHEUS" $secret.endpointKey "PROMETHEUS_HEADER" $secret.headersKey }}
+{{- if $key }}
+- name: TENANTRY_{{ $variable }}
   valueFrom:
     secretKeyRef: {name: {{ quote $secret.name }}, key: {{ quote $key }}}
 {{- end }}

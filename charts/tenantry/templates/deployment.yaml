@@ -1,6 +1,8 @@
 {{- if include "tenantry.parts" . }}
 {{- $secret := .Values.meter.seaweedfsMetricsSecret }}
 {{- $mountsSecret := and .Values.meter.enabled (or $secret.tokenKey $secret.caKey) }}
+{{- $prometheus := .Values.alerts.prometheusSecret }}
+{{- $mountsPrometheus := and .Values.alerts.enabled (or $prometheus.tokenKey $prometheus.caKey) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -63,6 +65,9 @@ spec:
         {{- if $mountsSecret }}
         - {name: seaweedfs-metrics, mountPath: /etc/tenantry/seaweedfs-metrics, readOnly: true}
         {{- end }}
+        {{- if $mountsPrometheus }}
+        - {name: prometheus, mountPath: /etc/tenantry/prometheus, readOnly: true}
+        {{- end }}
         {{- if .Values.ledger.volume.enabled }}
         - {name: ledger, mountPath: /var/lib/tenantry}
         {{- end }}
@@ -75,6 +80,10 @@ spec:
       {{- if $mountsSecret }}
       - name: seaweedfs-metrics
         secret: {secretName: {{ quote $secret.name }}}
+      {{- end }}
+      {{- if $mountsPrometheus }}
+      - name: prometheus
+        secret: {secretName: {{ quote $prometheus.name }}}
       {{- end }}
       {{- if .Values.ledger.volume.enabled }}
       - name: ledger

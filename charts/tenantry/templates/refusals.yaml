@@ -4,7 +4,7 @@
 {{- $ledgers := compact (list .Values.ledger.volume.enabled .Values.ledger.postgres.secretName) }}
 
 {{- if not (or (include "tenantry.parts" .) .Values.grafanaToken.enabled) }}
-{{- fail "nothing is switched on: set meter, paths, backup, grafana or grafanaToken .enabled" }}
+{{- fail "nothing is switched on: set meter, paths, backup, alerts, grafana or grafanaToken .enabled" }}
 {{- end }}
 
 {{- if contains "@" .Values.meter.seaweedfsMetricsEndpoint }}
@@ -36,6 +36,23 @@
 {{- end }}
 {{- if and .Values.backupStorage.open (not (include "tenantry.watchesBackupPath" .)) }}
 {{- fail "backupStorage.open needs paths.enabled and backupStorage.endpoint" }}
+{{- end }}
+
+{{- with .Values.alerts }}
+{{- range $name, $url := dict "prometheus" .prometheus "ruler" .ruler }}
+{{- if contains "@" $url }}
+{{- fail (printf "alerts.%s would put credentials in the pod's arguments: keep them in alerts.prometheusSecret" $name) }}
+{{- end }}
+{{- if not (regexMatch "^(https?://.+)?$" $url) }}
+{{- fail (printf "alerts.%s must start with http:// or https://" $name) }}
+{{- end }}
+{{- end }}
+{{- if ne (empty .prometheusSecret.name) (empty (omit .prometheusSecret "name" | values | compact)) }}
+{{- fail "alerts.prometheusSecret needs a name, and at least one of endpointKey, tokenKey, caKey and headersKey" }}
+{{- end }}
+{{- if and .enabled (eq (empty .prometheus) (empty .prometheusSecret.endpointKey)) }}
+{{- fail "alerts needs exactly one server: alerts.prometheus, or alerts.prometheusSecret.endpointKey" }}
+{{- end }}
 {{- end }}
 
 {{- if and .Values.grafanaToken.enabled (not (and .Values.grafanaToken.url .Values.grafanaToken.account)) }}

@@ -39,6 +39,13 @@ fn everything() -> Value {
             "open": true,
         },
         "gateway": {"plainHTTP": true, "ingress": {"host": "backups.example.org", "className": "tenant-root"}},
+        "alerts": {
+            "enabled": true,
+            "prometheus": "https://127.0.0.1:1/prometheus",
+            "ruler": "https://127.0.0.1:1/vmalert",
+            "prometheusSecret": {"name": "mimir", "tokenKey": "token", "caKey": "ca.crt", "headersKey": "headers"},
+            "ruleSelector": "release in (monitoring)",
+        },
         "grafana": {"enabled": true},
         "grafanaToken": {"enabled": true, "url": "http://127.0.0.1:1", "account": "reports: #1"},
         "serviceMonitor": {"enabled": true, "labels": {"release": "monitoring"}},

@@ -18,9 +18,9 @@ fn arguments(container: &Value) -> Vec<&str> {
 
 #[test]
 fn each_part_gets_its_own_role_and_no_other() -> Result<()> {
-    for part in ["meter", "paths", "backup", "grafana"] {
-        let on = json!({part: {"enabled": true}});
-        let objects = render(&objects::merged(json!({"meter": {"enabled": false}}), &on))?;
+    for part in ["meter", "paths", "backup", "alerts", "grafana"] {
+        let off = json!({"meter": {"enabled": false}, "alerts": {"prometheus": "http://vm:8428"}});
+        let objects = render(&objects::merged(off, &json!({part: {"enabled": true}})))?;
         assert!(arguments(container(&objects)?).contains(&&*format!("--enable={part}")));
         let rules: Vec<_> = of_kind(&objects, "ClusterRole").map(|role| &role["rules"]).collect();
         let role =
@@ -85,6 +85,9 @@ fn values_that_would_mislead_are_refused_with_the_cause() {
             "exactly one endpoint",
         ),
         (json!({"backupStorage": {"endpoint": "https://s3", "open": true}}), "needs paths.enabled"),
+        (json!({"alerts": {"enabled": true}}), "exactly one server"),
+        (json!({"alerts": {"ruler": "http://u:hunter2@vm"}}), "alerts.ruler would put credentials"),
+        (json!({"alerts": {"prometheusSecret": {"tokenKey": "t"}}}), "needs a name"),
         (json!({"grafanaToken": {"enabled": true}}), "needs a url"),
         (json!({"meter": {"enable": true}}), "'enable'"),
         (json!({"paths": {"cni": "flannel"}}), "/paths/cni"),
