@@ -1,12 +1,33 @@
 //! An alert that passes review fires for ever. `check` says why, and Prometheus' own engine agrees.
+//! Another is sound as text, and went blind when an exporter renamed its metric.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::ensure;
-use tenantry_testbed::{Process, programs, sandbox, workspace_root};
+use tenantry_testbed::{History, Process, programs, sandbox, workspace_root};
 
 use super::print::heading;
+use crate::progress::step;
+
+/// Six hours ago an upgrade renamed the metric, and two hours ago the queue grew.
+const EXPORTER: &str = "
+metrics:
+  render_queue_length: gauge Jobs that wait.
+  render_queue_waiting_jobs: gauge Jobs that wait.
+targets:
+  render render-0:9400:
+    render_queue_length: 10~60; -100h 340; -97h 10~60; -6h _
+    render_queue_waiting_jobs: _; -6h 10~60; -2h 480
+";
+
+const QUEUE_RULE: &str = "groups:
+- name: render
+  rules:
+  - alert: RenderQueueLong
+    expr: render_queue_length > 200
+    for: 10m
+";
 
 pub(super) fn run(tenantry: &Path) -> anyhow::Result<()> {
     heading("Alerts");
@@ -30,7 +51,26 @@ pub(super) fn run(tenantry: &Path) -> anyhow::Result<()> {
         }
         None => println!("The proof was not run: promtool is missing. Try `cargo xtask setup`.\n"),
     }
-    show(tenantry, &folder, "check corrected.yaml", 0)
+    show(tenantry, &folder, "check corrected.yaml", 0)?;
+    promtool.map_or(Ok(()), |promtool| renamed_metric(tenantry, &promtool, &folder))
+}
+
+fn renamed_metric(tenantry: &Path, promtool: &Path, folder: &Path) -> anyhow::Result<()> {
+    let history = History::new(&[EXPORTER.to_owned()])?;
+    let store = step("start a Prometheus with a week of made-up history", || {
+        history.prometheus(promtool, "")
+    })?;
+    let on_server = format!("check queue.yaml --prometheus {}", store.url);
+    fs::write(folder.join("queue.yaml"), QUEUE_RULE)?;
+    println!(
+        "\nAn exporter was upgraded six hours ago. The text of its alert is as sound as ever:\n"
+    );
+    show(tenantry, folder, "check queue.yaml", 0)?;
+    println!("The server knows better:\n");
+    show(tenantry, folder, &on_server, 1)?;
+    fs::write(folder.join("queue.yaml"), QUEUE_RULE.replace("length", "waiting_jobs"))?;
+    println!("With that fix, the replay shows what nobody was told:\n");
+    show(tenantry, folder, &on_server, 0)
 }
 
 fn show(program: &Path, folder: &Path, arguments: &str, expected: i32) -> anyhow::Result<()> {
