@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::node::{Content, Mapping, Node};
 use crate::scalar::{Scalar, Style};
-use crate::skipped::{SkipReason, Skipped};
+use crate::skipped::{Contents, SkipReason, Skipped};
 use crate::source::{Source, Span};
 use crate::{parse, template};
 
@@ -21,6 +21,7 @@ impl Node {
             Err(parse::Failure { offset, reason }) => {
                 let is_template = template::explains_failure(source.text(), offset);
                 Err(Skipped {
+                    contents: Contents::of_broken(source.text()).into(),
                     file: source.name().to_owned(),
                     span: Some(places.span(offset, offset)),
                     reason: if is_template { SkipReason::Template } else { reason },

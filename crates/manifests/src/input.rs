@@ -1,6 +1,6 @@
 //! Reads what the user named, and accounts for everything that it could not.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tenantry_text::{self as text, NotText};
 
 use crate::node::Node;
 use crate::object::Object;
-use crate::skipped::{SkipReason, Skipped};
+use crate::skipped::{Contents, SkipReason, Skipped};
 use crate::source::{Source, Span};
 use crate::walk::Walker;
 use crate::{parse, template};
@@ -17,7 +17,7 @@ use crate::{parse, template};
 /// The file name of what was read from `-`.
 pub const STDIN_NAME: &str = "<stdin>";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Input {
     pub files: Vec<File>,
     pub skipped: Vec<Skipped>,
@@ -25,7 +25,7 @@ pub struct Input {
     pub passed_over: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct File {
     pub source: Arc<Source>,
     pub documents: Vec<Node>,
@@ -45,6 +45,13 @@ pub struct ReadError {
 /// repository quick and its unrelated templates out of [`Input::skipped`]. A file that is named is
 /// always parsed. Folders are searched for YAML and JSON, through links and honouring `.gitignore`.
 pub fn read(paths: &[impl AsRef<Path>], wanted: impl Fn(&str) -> bool) -> Result<Input, ReadError> {
+    read_files(paths, &|_, text| wanted(text))
+}
+
+pub(crate) fn read_files(
+    paths: &[impl AsRef<Path>],
+    wanted: &dyn Fn(&Path, &str) -> bool,
+) -> Result<Input, ReadError> {
     let mut input = Input::default();
     let walker = Walker::default();
     for path in paths.iter().map(AsRef::as_ref) {
@@ -55,7 +62,7 @@ pub fn read(paths: &[impl AsRef<Path>], wanted: impl Fn(&str) -> bool) -> Result
         } else if path.is_dir() {
             for found in walker.files_under(path) {
                 let added = found.and_then(|file| {
-                    let added = input.add(&file, text::read(&file), &wanted);
+                    let added = input.add(&file, text::read(&file), &|text| wanted(&file, text));
                     added.map_err(|error| (file, error.to_string()))
                 });
                 if let Err((file, cause)) = added {
@@ -80,6 +87,44 @@ impl Input {
     /// Adds text as [`Input::from_text`] reads it.
     pub fn add_text(&mut self, name: &str, text: impl Into<Vec<u8>>) {
         self.add_decoded(Path::new(name), text::decode(&text.into()), &|_| true);
+    }
+
+    pub(crate) fn of_file(path: &Path) -> Self {
+        let mut input = Self::default();
+        if let Err(error) = input.add(path, text::read(path), &|_| true) {
+            input.skip(path, None, SkipReason::Unreadable(error.to_string()));
+        }
+        input
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        self.files.append(&mut other.files);
+        self.skipped.append(&mut other.skipped);
+    }
+
+    /// Takes files out by their names, and says how many.
+    pub(crate) fn exclude(&mut self, is_excluded: impl Fn(&str) -> bool) -> usize {
+        let excluded: HashSet<_> =
+            self.names().filter(|name| is_excluded(name)).map(str::to_owned).collect();
+        self.files.retain(|file| !excluded.contains(file.source.name()));
+        self.skipped.retain(|skipped| !excluded.contains(&skipped.file));
+        excluded.len()
+    }
+
+    /// Of the files, read or not. A name may come more than once.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let read = self.files.iter().map(|file| file.source.name());
+        read.chain(self.skipped.iter().map(|skipped| &*skipped.file))
+    }
+
+    /// Every file that a node has its place in, by name. A rendered object may have several.
+    pub fn sources(&self) -> HashMap<&str, &Arc<Source>> {
+        let spans = self.documents().flat_map(Node::descendants).filter_map(Node::span);
+        let mut last = None;
+        let spans = spans.filter(|span| {
+            last.replace(Arc::as_ptr(&span.source)) != Some(Arc::as_ptr(&span.source))
+        });
+        spans.map(|span| (span.source.name(), &span.source)).collect()
     }
 
     /// Puts the files of another reading before these, but for those that both have.
@@ -133,7 +178,13 @@ impl Input {
             return;
         }
         if template::is_template_path(path, &text) {
-            return self.skip(path, None, SkipReason::Template);
+            let (file, contents) = (name_of(path), Contents::of_broken(&text).into());
+            return self.skipped.push(Skipped {
+                file,
+                span: None,
+                reason: SkipReason::Template,
+                contents,
+            });
         }
         let source = Source::new(&name_of(path), text);
         let span = |bytes| Some(Span { source: Arc::clone(&source), bytes });
@@ -164,7 +215,23 @@ impl Input {
     }
 
     fn skip(&mut self, path: &Path, span: Option<Span>, reason: SkipReason) {
-        self.skipped.push(Skipped { file: name_of(path), span, reason });
+        let contents = span.as_ref().map_or_else(Contents::default, |Span { source, bytes }| {
+            let text = source.text();
+            match reason {
+                // The parser may notice only at the start of the next document.
+                SkipReason::Invalid(_) => {
+                    let [first, last] = [bytes.start.saturating_sub(4), bytes.start];
+                    let start = template::document_at(text, first).start;
+                    Contents::of_broken(
+                        &text[start
+                            ..template::document_at(text, last.saturating_sub(1)).end.max(start)],
+                    )
+                }
+                SkipReason::NotText if text.contains('\0') => Contents::default(),
+                _ => Contents::of_broken(text),
+            }
+        });
+        self.skipped.push(Skipped { file: name_of(path), span, reason, contents: contents.into() });
     }
 }
 

@@ -4,6 +4,9 @@
 //! file holds documents, each a [`Node`], and documents hold Kubernetes [`Object`]s. Walk a node
 //! by hand, or deserialize it and wrap the parts whose place you need in [`Located`].
 //!
+//! [`render`] first runs the kustomizations and charts among the files, and gives one input for each
+//! [`Overlay`], whose nodes have the places of the text that they were made from.
+//!
 //! ```
 //! use tenantry_manifests::{Input, Located};
 //!
@@ -22,6 +25,7 @@ pub mod limits;
 mod node;
 mod object;
 mod parse;
+mod render;
 mod scalar;
 mod skipped;
 mod source;
@@ -33,7 +37,10 @@ pub use de::{DeserializeError, Located};
 pub use input::{File, Input, ReadError, STDIN_NAME, read};
 pub use node::Node;
 pub use object::Object;
-pub use skipped::{SkipReason, Skipped};
+pub use render::{
+    Overlay, RenderError, RenderOptions, Rendered, UnknownOverlay, is_unknown_value, render,
+};
+pub use skipped::{Contents, SkipReason, Skipped};
 pub use source::{Location, Source, Span};
 pub use template::has_helm_action;
 pub use words::{nearest, visible};

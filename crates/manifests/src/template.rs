@@ -2,6 +2,7 @@
 //!
 //! `{{` alone does not: alert annotations are Go templates too, and belong in a rendered file.
 
+use std::ops::Range;
 use std::path::Path;
 
 /// Whether text holds a `{{ ... }}` that only Helm can evaluate.
@@ -16,12 +17,18 @@ pub fn has_helm_action(text: &str) -> bool {
         .any(|action| HELM_WORDS.iter().any(|word| action.contains(word)))
 }
 
+/// The document that holds a byte.
+pub(crate) fn document_at(text: &str, offset: usize) -> Range<usize> {
+    let offset = text.floor_char_boundary(offset);
+    let start = text[..offset].rfind("\n---").unwrap_or(0);
+    start..text[offset..].find("\n---").map_or(text.len(), |length| offset + length)
+}
+
 /// Whether templating explains why `text` does not parse at `offset`.
 pub(crate) fn explains_failure(text: &str, offset: usize) -> bool {
     const ALERT_WORDS: &[&str] = &["$labels", "$value", "$external", ".Labels", ".Value"];
     let offset = text.floor_char_boundary(offset);
-    let start = text[..offset].rfind("\n---").unwrap_or(0);
-    let end = text[offset..].find("\n---").map_or(text.len(), |length| offset + length);
+    let Range { start, end } = document_at(text, offset);
     let document = &text[start..end];
     // The parser may notice only on the line after the one that is at fault.
     let line_end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);

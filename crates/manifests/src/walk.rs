@@ -83,5 +83,7 @@ fn is_folder(entry: &DirEntry) -> bool {
 }
 
 fn is_candidate(path: &Path) -> bool {
-    has_extension(path, EXTENSIONS) || has_extension(path, template::EXTENSIONS)
+    path.ends_with("Kustomization")
+        || has_extension(path, EXTENSIONS)
+        || has_extension(path, template::EXTENSIONS)
 }
