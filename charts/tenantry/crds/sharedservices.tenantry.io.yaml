@@ -352,7 +352,7 @@ spec:
                 items:
                   properties:
                     blockedBy:
-                      description: Any of dns, egress and ingress.
+                      description: Any of dns, egress, ingress and route.
                       items:
                         type: string
                       type: array

@@ -14,10 +14,12 @@ pub mod alerts;
 
 mod backups;
 mod buckets;
+mod comparison;
 mod files;
 mod list;
 mod listing;
 mod paths;
+mod repository;
 mod revision;
 mod rules;
 mod server;
@@ -27,8 +29,10 @@ mod strategies;
 use jiff::Timestamp;
 use tenantry_findings::{Check, Report};
 
+pub use comparison::{Comparison, InOverlay};
 pub use files::check_files;
 pub use listing::Listing;
+pub use repository::{Files, describe_unlisted};
 pub use revision::{Revision, RevisionError};
 pub use rules::check_loaded;
 pub use server::{Server, ServerOptions, SnapshotError};
@@ -54,7 +58,7 @@ pub fn check(
     report: &mut Report,
 ) {
     rules::check(&listing.prometheus_rules, &listing.vm_rules, &settings.rules, server, report);
-    listing.paths.check(&settings.network, settings.backup_service.as_deref(), report);
+    listing.paths.check(settings, report);
     listing.backups.check(now, report);
     buckets::check(&listing.buckets, now, report);
     // The rules were given a text to point into, but there is no file.

@@ -10,6 +10,7 @@ use crate::backups::BackupObjects;
 use crate::list::{Listed, ListedKinds, list};
 use crate::paths::Paths;
 use crate::rules::{PROMETHEUS_RULES, RuleObject, VM_RULES};
+use crate::settings::Settings;
 use crate::strategies::{DEFAULT_CLASS, DefaultClass};
 
 /// What a cluster held. `charts/tenantry/rbac/check.yaml` must allow every list.
@@ -23,7 +24,7 @@ pub struct Listing {
 
 impl Listing {
     /// An error only if the server is down or does not know the account.
-    pub async fn take(client: &Client) -> Result<Self, ListError> {
+    pub async fn take(client: &Client, settings: &Settings) -> Result<Self, ListError> {
         let all = Box::pin(async {
             futures::join!(
                 list(client, &PROMETHEUS_RULES, |object| Some(RuleObject::new(
@@ -48,7 +49,9 @@ impl Listing {
         };
         let has_paths = services.as_ref().is_ok_and(|services| !services.is_empty())
             || default_class.as_ref().is_ok_and(Option::is_some);
-        let snapshot = if has_paths { Some(Snapshot::take(client).await) } else { None };
+        let has_network =
+            has_paths || settings.isolation.is_some() || Snapshot::may_have_policies(client).await;
+        let snapshot = if has_network { Some(Snapshot::take(client).await) } else { None };
         let paths = Paths { services, default_class, snapshot };
         Ok(Self { prometheus_rules, vm_rules, paths, backups, buckets })
     }

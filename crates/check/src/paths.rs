@@ -1,27 +1,25 @@
-//! Each tenant's path to every SharedService, and to the default backup store.
+//! A cluster's network: its policies, and each tenant's path to every SharedService and to the
+//! default backup store.
 
 use tenantry_findings::Report;
 use tenantry_manifests::Object;
-use tenantry_paths::check::{Demand, account_for};
+use tenantry_paths::check::{Demand, Scope};
 use tenantry_paths::{Network, Snapshot};
 
 use crate::list::{Listed, or_skip, skip};
+use crate::settings::Settings;
 use crate::strategies::DefaultClass;
 
 pub(crate) struct Paths {
     pub services: Listed<Vec<Object>>,
     pub default_class: Listed<Option<DefaultClass>>,
-    /// `None` if there is no path to judge, which spares a list of every pod.
+    /// `None` if there is no path or policy to judge, which spares a list of every pod.
     pub snapshot: Option<Listed<Snapshot>>,
 }
 
 impl Paths {
-    pub(crate) fn check(
-        self,
-        settings: &tenantry_reach::Settings,
-        backup_service: Option<&str>,
-        report: &mut Report,
-    ) {
+    pub(crate) fn check(self, settings: &Settings, report: &mut Report) {
+        let backup_service = settings.backup_service.as_deref();
         let services = or_skip(self.services, "SharedServices", report);
         let default_class = match (backup_service, &services) {
             (None, _) => or_skip(self.default_class, "BackupClasses", report).flatten(),
@@ -32,12 +30,12 @@ impl Paths {
             (Some(_), _) => None,
         };
         let declared =
-            services.map(|objects| Demand::read_all(objects, report)).unwrap_or_default();
+            services.clone().map(|objects| Demand::read_all(objects, report)).unwrap_or_default();
         // A verdict without one kind of policy would be a guess.
         let snapshot = self.snapshot.and_then(|listed| or_skip(listed, "tenants' paths", report));
         let Some(snapshot) = snapshot else { return };
 
-        let network = Network::new(snapshot.resources, settings.clone());
+        let network = Network::new(snapshot.resources, settings.network.clone());
         for demand in &declared {
             demand.check(&network, report);
         }
@@ -53,6 +51,12 @@ impl Paths {
                 finding.assumptions.push(doubt.to_owned());
             }
         }
-        account_for(&network, &snapshot.unreadable, |_| None, report);
+        let scope = Scope {
+            services: &services.unwrap_or_default(),
+            has_paths: !declared.is_empty() || implied.is_some(),
+            isolation: settings.isolation.as_ref(),
+            unreadable: &snapshot.unreadable,
+        };
+        scope.check_cluster(&network, report);
     }
 }

@@ -39,7 +39,9 @@ struct Entry {
 
 impl Entry {
     fn identity(&self) -> [&str; 4] {
-        [&self.file, &self.subject, &self.check, &self.text]
+        // In 0.1.0 the subject of this check was the file.
+        let subject = if self.check == "flawed-policy" { "" } else { &self.subject };
+        [&self.file, subject, &self.check, &self.text]
     }
 
     /// Why the finding may be gone without having been fixed.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use tenantry_manifests::{Input, Located, Node};
+use tenantry_manifests::{Located, Node};
 
 use crate::files::{folder_of, path_within, read_document};
 use crate::silence::is_silenced;
@@ -23,6 +23,8 @@ pub struct Config {
     pub require: Conventions,
     /// A duration as Prometheus writes one.
     pub lookback: Option<Located<String>>,
+    /// Who the tenants are and what may be open between them, for the network's checks to read.
+    pub isolation: Option<Node>,
     exclude: Option<Gitignore>,
     /// What its patterns are relative to.
     folder: PathBuf,
@@ -83,6 +85,7 @@ struct ConfigFile {
     #[serde(default)]
     require: Conventions,
     lookback: Option<Located<String>>,
+    isolation: Option<IgnoredAny>,
     exclude: Option<Vec<String>>,
     checks: Option<BTreeMap<String, String>>,
 }
@@ -104,6 +107,7 @@ impl Config {
             prometheus_version: file.prometheus_version,
             require: file.require,
             lookback: file.lookback,
+            isolation: document.get("isolation").cloned(),
             exclude: document.get("exclude").map(|list| patterns(&folder, list)).transpose()?,
             severities: checks
                 .iter()
@@ -122,23 +126,22 @@ impl Config {
         Self { folder, ..self.clone() }
     }
 
-    /// Takes the excluded files out, and starts a report that counts them.
-    pub fn exclude_from(&self, input: &mut Input) -> Report {
-        let mut report = Report::default();
-        let Some(patterns) = &self.exclude else { return report };
-        let mut excluded = std::collections::BTreeSet::new();
-        let mut keep = |file: &str| {
-            let is_excluded = path_within(&self.folder, file)
-                .is_some_and(|path| patterns.matched_path_or_any_parents(path, false).is_ignore());
-            if is_excluded {
-                excluded.insert(file.to_owned());
-            }
-            !is_excluded
-        };
-        input.files.retain(|file| keep(file.source.name()));
-        input.skipped.retain(|skipped| keep(&skipped.file));
-        report.coverage.excluded = excluded.len();
-        report
+    /// The same config for an older copy of a folder, if the config lies in that folder or above.
+    pub fn for_older(&self, folder: &Path, copy: &Path) -> Self {
+        let moved =
+            folder.canonicalize().ok().zip(copy.canonicalize().ok()).and_then(|(folder, copy)| {
+                let inner =
+                    folder.strip_prefix(&self.folder).ok().filter(|inner| copy.ends_with(inner))?;
+                copy.ancestors().nth(inner.iter().count()).map(Path::to_owned)
+            });
+        Self { folder: moved.unwrap_or_else(|| self.folder.clone()), ..self.clone() }
+    }
+
+    pub fn excludes(&self, file: &str) -> bool {
+        self.exclude.as_ref().is_some_and(|patterns| {
+            path_within(&self.folder, file)
+                .is_some_and(|path| patterns.matched_path_or_any_parents(path, false).is_ignore())
+        })
     }
 
     /// Applies the config's severities, and the comments in the files.

@@ -10,6 +10,8 @@ use crate::{Error, Finding, Place, Replay, Severity};
 pub struct Report {
     pub findings: Vec<Finding>,
     pub replays: Vec<Replay>,
+    /// What a change opens and closes, for the format that is printed: text, or the fields for JSON.
+    pub connections: Option<serde_json::Value>,
     pub coverage: Coverage,
 }
 

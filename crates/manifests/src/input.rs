@@ -127,17 +127,6 @@ impl Input {
         spans.map(|span| (span.source.name(), &span.source)).collect()
     }
 
-    /// Puts the files of another reading before these, but for those that both have.
-    pub fn prepend(&mut self, mut other: Self) {
-        let read = self.files.iter().map(|file| file.source.name());
-        let known: HashSet<_> =
-            read.chain(self.skipped.iter().map(|skipped| &*skipped.file)).collect();
-        other.files.retain(|file| !known.contains(file.source.name()));
-        other.skipped.retain(|skipped| !known.contains(&*skipped.file));
-        self.files.splice(..0, other.files);
-        self.skipped.splice(..0, other.skipped);
-    }
-
     pub fn documents(&self) -> impl Iterator<Item = &Node> {
         self.files.iter().flat_map(|file| &file.documents)
     }

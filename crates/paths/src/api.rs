@@ -159,7 +159,7 @@ pub struct TenantGroup {
     /// The chosen endpoint. Absent if none is known to work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<String>,
-    /// Any of dns, egress and ingress.
+    /// Any of dns, egress, ingress and route.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blocked_by: Vec<String>,
     /// The details, for the first of the namespaces.

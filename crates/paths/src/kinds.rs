@@ -26,6 +26,13 @@ pub(crate) static NETWORK: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
             &["CiliumNetworkPolicy", "CiliumClusterwideNetworkPolicy", "CiliumCIDRGroup"],
         ),
         ("cilium.io", "v2alpha1", &["CiliumCIDRGroup"]),
+        (
+            "gateway.networking.k8s.io",
+            "v1",
+            &["GatewayClass", "Gateway", "HTTPRoute", "GRPCRoute", "TLSRoute"],
+        ),
+        ("gateway.networking.k8s.io", "v1beta1", &["ReferenceGrant"]),
+        ("gateway.networking.k8s.io", "v1alpha2", &["TLSRoute", "TCPRoute", "UDPRoute"]),
         // The rest are not evaluated, but what they may affect must not pass for open.
         (
             "policy.networking.k8s.io",
@@ -37,6 +44,9 @@ pub(crate) static NETWORK: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
         ("crd.antrea.io", "v1beta1", &["NetworkPolicy", "ClusterNetworkPolicy"]),
         ("networking.gke.io", "v1alpha1", &["FQDNNetworkPolicy"]),
         ("k8s.ovn.org", "v1", &["EgressFirewall"]),
+        ("security.istio.io", "v1beta1", &["AuthorizationPolicy", "PeerAuthentication"]),
+        ("networking.istio.io", "v1beta1", &["Sidecar"]),
+        ("policy.linkerd.io", "v1beta3", &["Server"]),
     ])
 });
 
@@ -108,6 +118,25 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// False if the cluster is sure to have no policy that is evaluated.
+    pub async fn may_have_policies(client: &Client) -> bool {
+        let is_evaluated = |resource: &&ApiResource| {
+            ["networking.k8s.io", "cilium.io"].contains(&resource.group.as_str())
+                && resource.kind.ends_with("Policy")
+        };
+        for resource in NETWORK.iter().filter(is_evaluated) {
+            let mut has_one = false;
+            if tenantry_controller::list(client, &watch_spec(resource), |_| has_one = true)
+                .await
+                .is_err()
+                || has_one
+            {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Only lists. A kind that is installed and may not be read is an error.
     pub async fn take(client: &Client) -> Result<Self, ListError> {
         let mut snapshot = Self::default();

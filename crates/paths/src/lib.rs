@@ -14,6 +14,7 @@ pub mod check;
 
 mod api;
 mod ca;
+mod isolation;
 mod kinds;
 mod operator;
 mod ownership;
@@ -29,6 +30,7 @@ pub use api::{
     SharedServiceSpec, State, Status, TenantGroup, crds,
 };
 pub use ca::CaError;
+pub use isolation::{IsolationError, IsolationRules};
 pub use kinds::SHARED_SERVICES;
 pub use kinds::{Snapshot, shared_services};
 pub use operator::{Config, Surveys, Unavailable, run};

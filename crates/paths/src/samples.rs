@@ -46,7 +46,7 @@ pub(crate) fn input(manifests: &str) -> Input {
 
 pub(crate) fn survey(cni: Cni, manifests: &str, service: &Service) -> Survey {
     let settings = Settings { cni: Some(cni), ..Settings::default() };
-    Network::new(Resource::read_all(&input(manifests)).unwrap(), settings).survey(service)
+    Network::new(Resource::read_all(&input(manifests)), settings).survey(service)
 }
 
 /// A survey's policies as the operator leaves them in the cluster.

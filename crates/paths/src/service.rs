@@ -8,6 +8,7 @@ use kube::core::{Selector, SelectorExt};
 use tenantry_agent::probe::Protocol;
 use tenantry_controller::ancestry::with_all_ancestors;
 use tenantry_controller::{duration, kinds, names};
+use tenantry_manifests::Object;
 use tenantry_net::BaseUrl;
 use tenantry_reach::{Cluster, Target};
 use url::Url;
@@ -71,6 +72,13 @@ impl Service {
         let destinations = destinations.collect::<Result<_, _>>()?;
         let probe_interval = probe_interval(&spec)?;
         Ok(Self { name: name.to_owned(), spec, selector, destinations, probe_interval })
+    }
+
+    pub(crate) fn read(object: &Object) -> Result<Self, SpecError> {
+        let spec =
+            object.node().get("spec").ok_or_else(|| SpecError("it has no spec".to_owned()))?;
+        let spec = spec.deserialize().map_err(|error| SpecError(error.to_string()))?;
+        Self::new(object.name().unwrap_or_default(), spec)
     }
 
     /// Whether a probe of the one says as much about the other.

@@ -8,8 +8,7 @@ use serde::Serialize;
 use tenantry_manifests::Location;
 
 use crate::answer::Answer;
-use crate::cluster::Cluster;
-use crate::model::error::Problem;
+use crate::model::error::{Error, Problem};
 use crate::model::verdict::Verdict;
 use crate::route::target::{Source, Target};
 
@@ -76,9 +75,9 @@ impl Expectations {
         Ok(Self(expectations))
     }
 
-    pub fn check(&self, cluster: &Cluster) -> Vec<Checked> {
+    pub fn check(&self, ask: impl Fn(&Source, &Target) -> Result<Answer, Error>) -> Vec<Checked> {
         let check = |row: &Expectation| {
-            let answer = cluster.route(&row.from, &row.to).and_then(|route| route.judge(&row.from));
+            let answer = ask(&row.from, &row.to);
             Checked {
                 file: Arc::clone(&row.location.file),
                 line: row.location.line,

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use tenantry_manifests::Node;
+use tenantry_manifests::{Node, is_unknown_value};
 
 use crate::model::error::Problem;
 use crate::model::policy::Policy;
@@ -105,6 +105,9 @@ fn scalar(node: &Node, key: &str) -> Read<String> {
     match node.as_str() {
         Some(text) if text.contains(char::is_control) => {
             Err(problem(node, format!("{key} holds a control character: {text:?}")))
+        }
+        Some(text) if node.span().is_some() && is_unknown_value(text) => {
+            Err(problem(node, format!("{key} has a value that the input does not give")))
         }
         Some(text) => Ok(text.to_owned()),
         None if node.is_null() => Ok(String::new()),

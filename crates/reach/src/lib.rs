@@ -1,7 +1,7 @@
 //! Works out whether a connection opens under network policy, why not, and the smallest fix.
 //!
 //! Kubernetes objects are reduced to [`Resource`]s and joined into a [`Cluster`]. A [`Route`] is
-//! where a target leads in that cluster: through DNS, Services and Ingresses to pods. On each link
+//! where a target leads in that cluster: through DNS, Services and proxies to pods. On each link
 //! of it, the sender's egress and the receiver's ingress decide. Where they need a fact that the
 //! input lacks, they are evaluated once for each possible answer, and the verdict is
 //! [`Verdict::Depends`] unless all runs agree. No packet is sent, and no name is looked up.
@@ -9,10 +9,13 @@
 //! Each module uses only those in the rows below it:
 //!
 //! ```text
-//! expect, fix, connections   tables of expectations | policies that open a path | every pair
+//! isolation                  which tenants reach which
+//! expect, fix, faults        tables of expectations | policies that open a path | faulty policies
+//! connections                every pair, and what a change opens and closes
 //! answer                     a verdict with its reasons
 //! trace                      one client along one route
-//! route, engine              where a target leads | what one end's policies decide
+//! route                      where a target leads
+//! engine                     what one end's policies decide
 //! cluster                    all objects, joined and indexed
 //! read                       Kubernetes objects in
 //! dialects                   NetworkPolicy and Cilium policies in
@@ -28,7 +31,7 @@
 //! ---
 //! {kind: NetworkPolicy, metadata: {name: deny, namespace: tenant}, spec: {policyTypes: [Egress]}}
 //! ");
-//! let cluster = Cluster::new(Resource::read_all(&input)?, Settings::default());
+//! let cluster = Cluster::new(Resource::read_all(&input), Settings::default());
 //! let tenant = Source::EveryPod("tenant".into());
 //! let route = cluster.route(&tenant, &"storage/s3:8333".parse()?)?;
 //!
@@ -44,8 +47,10 @@ mod connections;
 mod dialects;
 mod engine;
 mod expect;
+mod faults;
 mod fields;
 mod fix;
+mod isolation;
 mod model;
 mod read;
 mod route;
@@ -53,11 +58,17 @@ mod trace;
 
 pub use answer::{Answer, Hop, Reason, RuleRef, Ruling};
 pub use cluster::Cluster;
-pub use connections::{Connection, Connections, ListedConnection, ListedPeer, OpenPorts, PeerKind};
+pub use connections::open_ports::OpenPorts;
+pub use connections::{Changes, Connections, Diff, ListedConnection, Peers};
 pub use expect::{Checked, Expectations};
-pub use fix::{Fix, Manifest};
+pub use faults::{Fault, FaultKind, Operators};
+pub use fix::{Fix, Influence, Manifest};
+pub use isolation::{
+    Exception, Isolation, Leak, Passage, SharedPath, Summary, Tenancy, Unprotected,
+};
 pub use model::error::{Error, Problem};
-pub use model::objects::ObjectRef;
+pub use model::lists::some_of;
+pub use model::objects::{ObjectRef, PodChoice};
 pub use model::policy::Direction;
 pub use model::ports::{Port, PortChoice, PortRange, PortSet, Protocol};
 pub use model::resource::Resource;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tenantry_controller::connect::{self, Client};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct ClusterArgs {
     /// The kubeconfig to use, in place of KUBECONFIG, ~/.kube/config or the pod's own account
     #[arg(long, env = "TENANTRY_KUBECONFIG", value_name = "FILE")]

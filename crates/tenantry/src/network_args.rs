@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tenantry_reach::{CiliumRelease, Cni, Settings};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct NetworkArgs {
     /// Whose reading of the policies counts [default: cilium if there is a Cilium policy]
     #[arg(long, env = "TENANTRY_CNI")]
@@ -25,6 +25,7 @@ impl NetworkArgs {
             cni: self.cni.or(self.cilium_version.map(|_| Cni::Cilium)),
             cilium_release: self.cilium_version,
             cluster_domain: self.cluster_domain.clone(),
+            like_netpol_analyzer: false,
         }
     }
 }

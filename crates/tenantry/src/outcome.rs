@@ -43,8 +43,13 @@ pub(crate) fn of_usage(error: &clap::Error) -> ExitCode {
 
 /// Writes a result to stdout. A reader that leaves early (`| head`) changes no exit code.
 pub(crate) fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
+    stream(|stdout| stdout.write_all(output.as_ref()))
+}
+
+/// As [`print`], for a result that is too large to hold.
+pub(crate) fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut stdout = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(anyhow::Error::new(error).context("cannot write to standard output"))
         }

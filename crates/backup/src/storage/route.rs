@@ -253,6 +253,7 @@ fn obstacle((index, path): (usize, &Path)) -> String {
     let cause = match (path.fault(), sides.as_slice()) {
         (Some(fault), _) => format!("its probe fails at {fault}"),
         (None, []) => "it is not known where it leads".to_owned(),
+        (None, [side]) if side == "route" => "no Service or Gateway passes it on".to_owned(),
         (None, sides) => format!("blocked by network policy on {}", sides.join(" and ")),
     };
     format!("endpoint {}: {cause}", index + 1)

@@ -12,6 +12,8 @@ struct JsonReport<'a> {
     findings: Vec<JsonFinding<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     replays: Vec<JsonReplay<'a>>,
+    #[serde(flatten)]
+    connections: Option<&'a serde_json::Value>,
     coverage: JsonCoverage<'a>,
 }
 
@@ -75,6 +77,7 @@ pub(super) fn render(report: &Report) -> String {
     let report = JsonReport {
         findings: report.findings.iter().map(finding).collect(),
         replays: report.replays.iter().map(replay).collect(),
+        connections: report.connections.as_ref().filter(|fields| fields.is_object()),
         coverage: JsonCoverage {
             files: coverage.files.len(),
             checked: &coverage.checked,

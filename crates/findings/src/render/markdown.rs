@@ -18,7 +18,9 @@ pub(super) fn render(report: &Report) -> String {
     let mut out = format!("### tenantry: {title}\n\n");
     let mut sorted: Vec<_> = report.findings.iter().collect();
     sorted.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    let items = within(MAX_FINDINGS_BYTES, sorted.into_iter().map(item));
+    let connections = super::connections(report);
+    let items =
+        within(MAX_FINDINGS_BYTES.saturating_sub(connections.len()), sorted.into_iter().map(item));
     if !items.is_empty() {
         let _ = writeln!(out, "{items}");
     }
@@ -35,6 +37,7 @@ pub(super) fn render(report: &Report) -> String {
             );
         }
     }
+    out += &connections;
     let skipped = &report.coverage.skipped;
     if !skipped.is_empty() {
         let lines = skipped.iter().map(|skipped| {

@@ -72,8 +72,20 @@ fn summary(report: &Report) -> String {
 }
 
 fn counted(count: usize, plural: &str) -> String {
-    let noun = plural.strip_suffix('s').filter(|_| count == 1).unwrap_or(plural);
-    format!("{count} {noun}")
+    match (count, plural.strip_suffix("ies")) {
+        (1, Some(stem)) if plural != "series" => format!("1 {stem}y"),
+        (1, None) => format!("1 {}", plural.strip_suffix('s').unwrap_or(plural)),
+        _ => format!("{count} {plural}"),
+    }
+}
+
+/// The connections that a change opens and closes, with a blank line after them.
+fn connections(report: &Report) -> String {
+    report
+        .connections
+        .as_ref()
+        .and_then(|text| text.as_str())
+        .map_or(String::new(), |text| format!("{text}\n"))
 }
 
 /// What follows a finding's message, each with its heading.

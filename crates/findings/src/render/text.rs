@@ -46,6 +46,7 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
     if !replays.is_empty() {
         let _ = writeln!(out, "{}\n", replays.join("\n"));
     }
+    out += &super::connections(report);
     list_skipped(&mut out, &report.coverage.skipped);
     for note in &report.coverage.notes {
         let _ = writeln!(out, "{note}");

@@ -6,8 +6,7 @@ use tenantry_manifests::{Node, Object};
 use super::{
     CLAIMED_ENDPOINT, CUT_OFF, INVALID_SHARED_SERVICE, KIND, UNKNOWN_ENDPOINT, UNSURE_PATH,
 };
-use crate::api::{Cause, State};
-use crate::api::{Endpoint, SharedServiceSpec};
+use crate::api::{Cause, Endpoint, State};
 use crate::service::Service;
 use crate::survey::decide::Network;
 use crate::survey::{Survey, Tenant};
@@ -57,10 +56,7 @@ impl Demand {
             let place = origin.place();
             Box::new(origin.finding(&INVALID_SHARED_SERVICE, Severity::Error, place, name, message))
         };
-        let spec = node.get("spec").ok_or_else(|| invalid("it has no spec".to_owned()))?;
-        let spec: SharedServiceSpec =
-            spec.deserialize().map_err(|error| invalid(error.to_string()))?;
-        let service = Service::new(name, spec).map_err(|error| invalid(error.to_string()))?;
+        let service = Service::read(object).map_err(|error| invalid(error.to_string()))?;
         Ok(Self { service, origin })
     }
 
@@ -92,7 +88,11 @@ impl Demand {
                 findings.push(origin.finding(check, severity, place, name, message));
             };
             if let Some(problem) = &resolution.problem {
-                let severity = if has_one { Severity::Warning } else { Severity::Error };
+                let severity = if has_one || resolution.may_be_unread {
+                    Severity::Warning
+                } else {
+                    Severity::Error
+                };
                 let url = &resolution.endpoint.url;
                 let what = format!("it is not known where {url} leads: {problem}");
                 add(&UNKNOWN_ENDPOINT, severity, what);

@@ -1,16 +1,19 @@
-//! Surveys as findings of `tenantry check`.
+//! What `tenantry check` finds in a network: tenants that are cut off, faulty policies, and leaks.
 
 mod demand;
+mod leaks;
+mod places;
+mod policies;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
-use tenantry_findings::{Check, Finding, NotChecked, Place, Report, Severity, check};
-use tenantry_manifests::{Input, Object, SkipReason, Skipped, Span};
-use tenantry_reach::{Problem, Resource, Settings};
+use tenantry_findings::{Check, Finding, Place, Report, Severity, check};
+use tenantry_manifests::{Input, Object, SkipReason, Skipped};
+use tenantry_reach::{Operators, Problem, Resource, Settings};
 
 pub use self::demand::Demand;
+use self::places::Places;
+use crate::isolation::IsolationRules;
 use crate::survey::decide::Network;
 
 static CUT_OFF: Check = check!("cut-off", Unreachable);
@@ -18,7 +21,6 @@ static UNSURE_PATH: Check = check!("unsure-path", Unreachable);
 static UNKNOWN_ENDPOINT: Check = check!("unknown-endpoint", Unreachable);
 static CLAIMED_ENDPOINT: Check = check!("claimed-endpoint", Unreachable);
 static INVALID_SHARED_SERVICE: Check = check!("invalid-shared-service", Syntax);
-static FLAWED_POLICY: Check = check!("flawed-policy", Syntax);
 
 pub static CHECKS: &[&Check] = &[
     &CUT_OFF,
@@ -26,53 +28,76 @@ pub static CHECKS: &[&Check] = &[
     &UNKNOWN_ENDPOINT,
     &CLAIMED_ENDPOINT,
     &INVALID_SHARED_SERVICE,
-    &FLAWED_POLICY,
+    &policies::FLAWED_POLICY,
+    &policies::UNUSED_POLICY,
+    &policies::UNMATCHED_PEER,
+    &policies::OR_FOR_AND,
+    &policies::UNKNOWN_NAMED_PORT,
+    &policies::SERVICE_PORT,
+    &policies::EGRESS_WITHOUT_DNS,
+    &policies::FQDN_WITHOUT_DNS_RULE,
+    &policies::LABEL_NOT_IN_IDENTITY,
+    &leaks::TENANT_LEAK,
 ];
 
 const KIND: &str = "SharedService";
 
-/// Whether a file's text could hold a SharedService.
-pub fn may_hold_service(text: &str) -> bool {
-    text.contains(KIND) && text.contains("kind")
+/// Whether a file's text could hold a SharedService or a network policy.
+pub fn may_hold_subject(text: &str) -> bool {
+    (text.contains(KIND) || text.contains("NetworkPolicy")) && text.contains("kind")
 }
 
-/// Whether [`files`] will judge paths, and so needs every file that [`Resource::may_be_in`] accepts.
-pub fn has_service(input: &Input) -> bool {
-    services(input).next().is_some()
+/// Whether [`files`] has anything to judge, so that any object may matter.
+pub fn has_subject(input: &Input) -> bool {
+    input.objects().any(|object| object.kind().ends_with("NetworkPolicy") || is_service(&object))
 }
 
-fn services(input: &Input) -> impl Iterator<Item = Object> {
-    input.objects().filter(|it| it.kind() == KIND && matches!(it.group(), "tenantry.io" | ""))
+fn is_service(object: &Object) -> bool {
+    object.kind() == KIND && matches!(object.group(), "tenantry.io" | "")
 }
 
-/// Checks every SharedService in an input, which is taken to be the whole cluster.
-pub fn files(input: &Input, settings: Settings, report: &mut Report) {
+pub fn services_in(input: &Input) -> Vec<Object> {
+    input.objects().filter(is_service).collect()
+}
+
+/// Checks the SharedServices and policies of an input, which is taken to be the whole cluster. What
+/// the input itself has skipped is for the caller to report.
+pub fn files(
+    input: &Input,
+    settings: Settings,
+    isolation: Option<&IsolationRules>,
+    report: &mut Report,
+) {
     report.findings.extend(input.skipped.iter().filter_map(broken_service));
-    let demands = Demand::read_all(services(input), report);
-    if demands.is_empty() {
+    let services = services_in(input);
+    let demands = Demand::read_all(services.iter().cloned(), report);
+    if isolation.is_none() && !has_subject(input) {
         return;
     }
-    let (mut resources, mut unreadable) = (Vec::new(), Vec::new());
-    for object in input.objects() {
-        match Resource::read(&object) {
-            Ok(resource) => resources.extend(resource),
-            Err(problem) => unreadable.push(problem),
-        }
-    }
-    let files = resources.iter().filter_map(|it| it.object().location.as_ref());
+    let resources = Resource::read_all(input);
+    let (unread, read): (Vec<_>, Vec<_>) =
+        resources.iter().partition(|resource| resource.is_unread());
+    let files = read
+        .iter()
+        .filter(|resource| !demands.is_empty() || resource.is_policy())
+        .filter_map(|resource| resource.object().location.as_ref());
     report.coverage.files.extend(files.map(|location| location.file.to_string()));
+    // The input's own come last.
+    let unread = &unread[..unread.len() - input.skipped.len()];
+    let unreadable: Vec<_> =
+        unread.iter().flat_map(|resource| resource.warnings()).cloned().collect();
 
     let network = Network::new(resources, settings);
-    let first = report.findings.len();
     for demand in &demands {
         demand.check(&network, report);
     }
-    if !input.skipped.is_empty() || !unreadable.is_empty() {
-        for finding in &mut report.findings[first..] {
-            finding.assumptions.push("what was not checked has no bearing on the path".to_owned());
-        }
-    }
-    account_for(&network, &unreadable, |problem| line_of(problem, input), report);
+    let scope = Scope {
+        services: &services,
+        has_paths: !demands.is_empty(),
+        isolation,
+        unreadable: &unreadable,
+    };
+    scope.check(&network, &Operators::of(input), &Places::in_files(input), report);
 }
 
 /// A typing error must not switch the check off and leave the run green.
@@ -88,35 +113,45 @@ fn broken_service(skipped: &Skipped) -> Option<Finding> {
     })
 }
 
-/// Reports how a network was judged: under which CNI, and what of it is flawed or was left out.
-pub fn account_for(
-    network: &Network,
-    unreadable: &[Problem],
-    span_of: impl Fn(&Problem) -> Option<Span>,
-    report: &mut Report,
-) {
-    let world = network.world();
-    let place = |problem| span_of(problem).map_or(Place::Named("cluster".to_owned()), Place::Text);
-    for flaw in world.flaws() {
-        let (place, message) = (place(flaw), flaw.message.clone());
-        let (subject, scope) = (place.file().to_owned(), place.span().cloned());
-        let finding = Finding::new(&FLAWED_POLICY, Severity::Warning, place, &subject, message);
-        report.findings.push(finding.in_scope(scope.as_ref()));
-    }
-    let left_out = unreadable.iter().chain(world.unevaluated());
-    let left_out = left_out.map(|it| NotChecked { place: place(it), reason: it.message.clone() });
-    report.coverage.skipped.extend(left_out);
-    report.coverage.notes.push(format!(
-        "Paths are what network policy allows; no packet was sent. {}",
-        world.describe_cni()
-    ));
+/// What is checked of a network besides its paths.
+pub struct Scope<'a> {
+    pub services: &'a [Object],
+    pub has_paths: bool,
+    /// `None` if tenants need not be apart.
+    pub isolation: Option<&'a IsolationRules>,
+    /// The objects that were left out.
+    pub unreadable: &'a [Problem],
 }
 
-/// From a problem's place to the end of that line.
-fn line_of(problem: &Problem, input: &Input) -> Option<Span> {
-    let at = problem.location.as_ref()?;
-    let source = &input.files.iter().find(|file| file.source.name() == &*at.file)?.source;
-    let line = source.line_range(at.line);
-    let (offset, _) = source.line(at.line).char_indices().nth(at.column - 1).unwrap_or_default();
-    Some(Span { source: Arc::clone(source), bytes: line.start + offset..line.end })
+impl Scope<'_> {
+    /// Its custom resources are not listed, so an operator may make pods in any namespace.
+    pub fn check_cluster(&self, network: &Network, report: &mut Report) {
+        self.check(network, &Operators::Anywhere, &Places::default(), report);
+    }
+
+    fn check(
+        &self,
+        network: &Network,
+        operators: &Operators,
+        places: &Places<'_>,
+        report: &mut Report,
+    ) {
+        let cluster = network.world();
+        policies::check(cluster, operators, self.has_paths, places, report);
+        if let Some(rules) = self.isolation {
+            leaks::check(cluster, &rules.tenancy(cluster, self.services), places, report);
+        }
+        for problem in self.unreadable.iter().chain(cluster.unevaluated()) {
+            report.skip(places.place(problem.location.as_ref()), &problem.message);
+        }
+        let what = if self.has_paths {
+            "Paths are what network policy allows"
+        } else {
+            "Network policy was read"
+        };
+        report
+            .coverage
+            .notes
+            .push(format!("{what}; no packet was sent. {}", cluster.describe_cni()));
+    }
 }

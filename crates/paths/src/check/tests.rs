@@ -9,7 +9,12 @@ fn declared(spec: &Value) -> String {
 
 fn check(more: &str, spec: &Value) -> Report {
     let mut report = Report::default();
-    files(&input(&format!("{PLATFORM}{more}{}", declared(spec))), Settings::default(), &mut report);
+    files(
+        &input(&format!("{PLATFORM}{more}{}", declared(spec))),
+        Settings::default(),
+        None,
+        &mut report,
+    );
     report
 }
 
@@ -77,10 +82,7 @@ fn a_tenant_s_claim_and_a_void_policy_are_reported() {
     let void =
         "\n{kind: NetworkPolicy, metadata: {name: p, namespace: a}, spec: {policyTypes: [egress]}}";
     let report = check(&format!("{claim}{void}"), &spec(&[PUBLIC], false));
-    assert_eq!(
-        found(&report),
-        ["warning claimed-endpoint backups", "warning flawed-policy platform.yaml"]
-    );
+    assert_eq!(found(&report), ["warning claimed-endpoint backups", "warning flawed-policy a/p"]);
     assert!(report.findings[1].place.span().unwrap().text().starts_with("{policyTypes"));
 }
 
@@ -102,7 +104,7 @@ fn a_misspelt_field_is_an_error_and_a_password_is_not_repeated() {
 fn a_service_that_is_not_valid_yaml_is_an_error() {
     let found_in = |text: &str| {
         let mut report = Report::default();
-        files(&input(text), Settings::default(), &mut report);
+        files(&input(text), Settings::default(), None, &mut report);
         found(&report)
     };
     let service = found_in("kind: SharedService\nspec: [");
@@ -120,9 +122,32 @@ fn consumers_that_could_not_be_judged_are_gaps() {
 }
 
 #[test]
-fn without_a_service_nothing_is_found_and_the_coverage_says_so() {
+fn without_a_service_only_the_policies_are_checked_and_the_coverage_says_so() {
     let mut report = Report::default();
-    files(&input(&format!("{PLATFORM}{}", isolate("a", ""))), Settings::default(), &mut report);
-    assert!(report.findings.is_empty() && report.coverage.is_empty());
+    files(
+        &input(&format!("{PLATFORM}{}", isolate("a", ""))),
+        Settings::default(),
+        None,
+        &mut report,
+    );
+    assert!(report.findings.is_empty());
+    assert_eq!(report.coverage.checked, [("paths", 0), ("policies", 1)].into());
     assert!(report.coverage.notes[0].contains("no SharedService"));
+}
+
+#[test]
+fn a_path_goes_through_a_gateway_whose_routes_no_tenant_can_steer() {
+    let route = |namespace: &str| {
+        format!(
+            "\n{{kind: HTTPRoute, metadata: {{name: s3, namespace: {namespace}}}, spec: {{parentRefs: [{{name: edge, namespace: root}}], hostnames: [store.example.org], rules: [{{backendRefs: [{{name: s3, port: 8333}}]}}]}}}}"
+        )
+    };
+    let gateway = "
+{kind: Gateway, metadata: {name: edge, namespace: root}, spec: {listeners: [{name: web, port: 443, protocol: HTTPS, allowedRoutes: {namespaces: {from: All}}}]}}
+{kind: Pod, metadata: {name: edge, namespace: root, labels: {gateway.networking.k8s.io/gateway-name: edge}}}";
+    let mut spec = spec(&[PUBLIC], false);
+    spec["endpoints"][0]["url"] = json!("https://store.example.org");
+    let report = check(&[gateway, &route("root"), &route("b"), &isolate("a", "")].concat(), &spec);
+    assert_eq!(found(&report), ["warning claimed-endpoint backups", "error cut-off a"]);
+    assert!(report.findings[1].fix.as_ref().unwrap().contains("gateway-name: edge"));
 }

@@ -16,6 +16,7 @@ pub(super) struct Gauges {
     tenants: Series<6>,
     probes: Series<5>,
     surveys: Counter,
+    spared: Counter,
     seconds: Counter<f64, AtomicU64>,
 }
 
@@ -42,6 +43,10 @@ impl Gauges {
                 ["shared_service", "tenant", "endpoint", "result", "reason"],
                 "1 for each path that is probed",
             ),
+            spared: metrics.register(
+                "paths_irrelevant_pod_changes",
+                "Changes to pods that could change no path, and so needed no survey",
+            ),
             surveys: metrics.register("paths_surveys", "Times that every path was worked out"),
             seconds: metrics.register("paths_survey_seconds", "Time spent working paths out"),
         }
@@ -50,6 +55,10 @@ impl Gauges {
     pub(super) fn surveyed(&self, took: Duration) {
         self.surveys.inc();
         self.seconds.inc_by(took.as_secs_f64());
+    }
+
+    pub(super) fn spared(&self, changes: usize) {
+        self.spared.inc_by(changes as u64);
     }
 
     pub(super) fn show(&mut self, plan: Option<&Plan>) {

@@ -1,7 +1,8 @@
 //! `tenantry run --enable paths`: observe, survey, write.
 //!
 //! Any object can change any tenant's verdict, so a survey is always of the whole cluster. It runs
-//! on a thread of its own, on a copy, while the loop goes on watching and writing.
+//! on a thread of its own, on a copy, while the loop goes on watching and writing. Most changes are
+//! to pods, and most of those change no verdict: the last survey shows that, and none is run.
 
 mod metrics;
 mod observed;
@@ -181,6 +182,11 @@ impl State<'_> {
         if self.next_survey.is_none_or(|time| Instant::now() < time) {
             return;
         }
+        let plan = self.plan.as_deref();
+        self.gauges.spared(
+            self.observed
+                .sift_pod_changes(|change| plan.is_none_or(|plan| plan.is_changed_by(change))),
+        );
         let Some(inputs) = self.observed.inputs_if_changed() else { return };
         let (probes, settings) = (self.probes.results(), self.settings.clone());
         self.next_survey = None;

@@ -15,6 +15,10 @@ use crate::api::Status;
 use crate::kinds::{self, NETWORK, SHARED_SERVICES};
 use crate::ownership::owner;
 use crate::service::{Service, SpecError};
+use crate::survey::relevance::PodChange;
+
+/// More at once are surveyed together, and not looked at one by one.
+const MAX_POD_CHANGES: usize = 2000;
 
 /// An object of one of the [`NETWORK`] kinds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -124,6 +128,8 @@ pub(super) struct Observed {
     pub outages: u64,
     /// Since the last survey began.
     pub has_changed: bool,
+    /// Those since then that may not matter: see [`Observed::sift_pod_changes`].
+    pod_changes: Vec<PodChange>,
     /// Since the last watch was lost or found.
     pub has_reported_outage: bool,
 }
@@ -191,8 +197,22 @@ impl Observed {
             }
             self.resources.extend(resource.map(|resource| (id.clone(), resource)));
         }
-        self.has_changed |= before.as_ref() != self.resources.get(&id);
+        let after = self.resources.get(&id);
+        if before.as_ref() != after {
+            self.has_changed |=
+                id.resource().kind != "Pod" || self.pod_changes.len() >= MAX_POD_CHANGES;
+            self.pod_changes
+                .extend((!self.has_changed).then(|| PodChange { before, after: after.cloned() }));
+        }
         is_ours.then_some(Task::Policy(id))
+    }
+
+    /// Drops the changes to pods, and asks for a survey if one of them matters. Returns how many
+    /// were dropped without one.
+    pub(super) fn sift_pod_changes(&mut self, matters: impl Fn(&PodChange) -> bool) -> usize {
+        let changes = std::mem::take(&mut self.pod_changes);
+        self.has_changed = self.has_changed || changes.iter().any(matters);
+        if self.has_changed { 0 } else { changes.len() }
     }
 
     pub(super) fn has(&self, id: &Id) -> bool {

@@ -11,6 +11,7 @@ use super::observed::{Declared, Id, Inputs, Observed};
 use crate::kinds::NETWORK;
 use crate::service::{Service, SpecError};
 use crate::survey::decide::Network;
+use crate::survey::relevance::PodChange;
 use crate::survey::{ProbeHistory, Survey};
 
 /// By SharedService: the spec that was probed, and each tenant's results.
@@ -26,6 +27,8 @@ pub(super) struct Plan {
     /// About policies that are invalid or not evaluated.
     pub warnings: BTreeSet<String>,
     pub outages: u64,
+    /// What was surveyed. `None` if there was nothing to survey.
+    network: Option<Network>,
 }
 
 pub(super) struct Surveyed {
@@ -66,7 +69,21 @@ impl Plan {
             }
             plan.services.insert(name, Surveyed { declared, survey });
         }
-        plan
+        Self { network: Some(network), ..plan }
+    }
+
+    /// False if a new plan would be the same.
+    pub(super) fn is_changed_by(&self, change: &PodChange) -> bool {
+        let Some(network) = &self.network else { return false };
+        self.services.values().any(|Surveyed { declared, survey }| {
+            let Ok((service, survey)) =
+                declared.service.as_ref().and_then(|service| Ok((service, survey.as_ref()?)))
+            else {
+                return false;
+            };
+            network
+                .is_changed_by(change, service, |namespace| survey.tenants.contains_key(namespace))
+        })
     }
 
     /// Whether every watch has been up since the plan was begun.

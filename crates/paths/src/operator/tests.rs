@@ -168,3 +168,44 @@ fn other_parts_get_a_tenant_s_paths_or_the_reason_why_not() {
     assert_eq!(surveys.tenant("backups", "root"), Err(Unavailable::NotAConsumer));
     assert_eq!(surveys.tenant("logs", "a"), Err(Unavailable::NoSuchService));
 }
+
+/// Each change is first shown to the last plan, and then surveyed in full to see if that was right.
+#[test]
+fn a_pod_s_change_is_surveyed_only_if_it_changes_a_result() {
+    let quarantine = "\n{kind: NetworkPolicy, metadata: {name: q, namespace: b}, spec: {podSelector: {matchLabels: {app: bad}}, policyTypes: [Egress]}}";
+    let mut observed = cluster(&(isolate("a", "") + quarantine));
+    let mut last = plan(&mut observed);
+    let results = |plan: &Plan| (plan.services["backups"].survey.clone(), plan.wanted.clone());
+    for (pod, app, matters) in [
+        ("a/new", Some("web"), false),
+        ("b/new", Some("web"), false),
+        ("root/bystander", Some("web"), false),
+        ("b/new", Some("bad"), true),
+        ("a/new", None, false),
+        ("b/new", None, true),
+        ("root/s3", None, true),
+    ] {
+        let (namespace, name) = pod.split_once('/').unwrap();
+        if let Some(app) = app {
+            apply(
+                &mut observed,
+                &json!({"kind": "Pod", "metadata": {"name": name, "namespace": namespace, "labels": {"app": app}}}),
+            );
+        } else {
+            let pods = NETWORK.iter().position(|resource| resource.kind == "Pod").unwrap();
+            observed.apply(Input::Network(pods, Change::Deleted(Key::new(namespace, name))));
+        }
+        let spared = observed.sift_pod_changes(|change| last.is_changed_by(change));
+        assert_eq!(
+            (observed.has_changed, spared),
+            (matters, usize::from(!matters)),
+            "{pod} {app:?}"
+        );
+        observed.has_changed = true;
+        let full = plan(&mut observed);
+        assert_eq!(results(&full) != results(&last), matters, "{pod} {app:?}");
+        if matters {
+            last = full;
+        }
+    }
+}

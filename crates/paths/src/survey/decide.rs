@@ -84,12 +84,17 @@ impl Network {
             |(destination, routes): (&Destination, &Result<Routes<'_>, Error>)| Resolution {
                 endpoint: Arc::clone(&destination.endpoint),
                 problem: routes.as_ref().err().map(ToString::to_string),
+                may_be_unread: matches!(routes, Err(Error::Unread { .. })),
                 ignored_claims: routes
                     .as_ref()
                     .map_or(Vec::new(), |routes| routes.actual.ignored_claims().to_vec()),
             };
         survey.endpoints = service.destinations.iter().zip(&routes).map(resolution).collect();
         survey
+    }
+
+    pub(super) fn clusters(&self) -> impl Iterator<Item = &Cluster> {
+        std::iter::once(&self.actual).chain(&self.without_own)
     }
 
     fn without_own(&self) -> &Cluster {

@@ -2,6 +2,7 @@
 
 pub(crate) mod decide;
 mod probed;
+pub(crate) mod relevance;
 #[cfg(test)]
 mod tests;
 
@@ -44,6 +45,8 @@ pub struct Resolution {
     pub endpoint: Arc<Endpoint>,
     /// Why it is not known where it leads.
     pub problem: Option<String>,
+    /// What it lacks may be in something that was not rendered or read.
+    pub may_be_unread: bool,
     /// Objects of other namespaces that claim its host or address. They were ignored.
     pub ignored_claims: Vec<ObjectRef>,
 }

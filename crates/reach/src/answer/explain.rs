@@ -2,16 +2,39 @@
 
 use crate::answer::nearest_miss::nearest_miss;
 use crate::answer::{Answer, Hop, Reason, Ruling};
+use crate::cluster::Cluster;
 use crate::cluster::party::Party;
 use crate::engine::decide::Decision;
 use crate::model::error::Error;
 use crate::model::lists::{abridge, distinct};
-use crate::model::policy::{Direction, Limit};
+use crate::model::objects::Entry;
+use crate::model::policy::{Dialect, Direction, Limit};
 use crate::model::settings::Cni;
 use crate::model::verdict::{Blocker, Purpose, Verdict};
 use crate::route::Route;
-use crate::route::target::Source;
-use crate::trace::{Link, Trace, passes};
+use crate::route::target::{Source, Target};
+use crate::trace::{Leg, Link, Trace, passes};
+
+impl Cluster {
+    /// Resolves a target and judges the way to it. An end that may be in something unread is no
+    /// error: the verdict depends on it.
+    pub fn ask(&self, from: &Source, to: &Target) -> Result<Answer, Error> {
+        match self.route(from, to).and_then(|route| route.judge(from)) {
+            Err(Error::Unread { missing, unread }) => Ok(Answer {
+                verdict: Verdict::Depends,
+                blocked_by: Vec::new(),
+                depends_on: vec![format!("{unread}, which is not read: {missing}")],
+                from: from.to_string(),
+                to: to.place.to_string(),
+                port: to.port_number(),
+                cni: self.cni,
+                hops: Vec::new(),
+                notes: Vec::new(),
+            }),
+            answer => answer,
+        }
+    }
+}
 
 impl Route<'_> {
     /// Whether a connection from `source` opens, hop by hop.
@@ -34,7 +57,7 @@ impl Route<'_> {
             depends_on,
             from: source.to_string(),
             to: self.target.clone(),
-            port: self.port,
+            port: Some(self.port),
             cni: self.cluster.cni,
             hops: hops(&traces),
             notes: distinct(self.notes.iter().cloned().chain(notes)),
@@ -60,6 +83,10 @@ impl Route<'_> {
         let clients = traces.iter().map(|trace| (&trace.client, trace.verdict()));
         unknowns.extend(which("pod connects", "from", clients));
         for trace in traces {
+            unknowns.extend(trace.lookups.unknowns.iter().cloned());
+            if trace.client.pod().is_some_and(|pod| pod.has_unknown_labels) {
+                unknowns.push(format!("whether there is {}", trace.client));
+            }
             if trace.lookups.misdirected == Some(Verdict::Depends) {
                 unknowns.push(format!(
                     "whether the name servers of {} know the cluster's names",
@@ -74,13 +101,20 @@ impl Route<'_> {
             unknowns.extend(which(
                 "backend answers",
                 "for",
-                trace.branches.iter().map(|branch| arrival(&branch.0)),
+                trace.branches.iter().map(|leg| arrival(&leg.link)),
             ));
-            for (first, onward) in &trace.branches {
+            for Leg { link: first, onward, refusal } in trace.legs() {
                 let question = format!("backend {} picks", first.to.party);
                 let blocked =
-                    onward.iter().all(|link| link.verdict() == Verdict::Deny) && !onward.is_empty();
-                unknowns.extend(which(&question, "for", onward.iter().map(arrival)));
+                    onward.iter().all(|leg| leg.verdict() == Verdict::Deny) && !onward.is_empty();
+                unknowns.extend(which(
+                    &question,
+                    "for",
+                    onward.iter().map(|leg| arrival(&leg.link)),
+                ));
+                unknowns.extend(refusal.iter().map(|why| {
+                    format!("which rule or backend gets the request (blocked where {why})")
+                }));
                 unknowns.extend(
                     blocked.then(|| {
                         format!("which controller answers (blocked for {})", first.to.party)
@@ -97,10 +131,13 @@ impl Route<'_> {
         if trace.lookups.misdirected == Some(Verdict::Deny) {
             notes.push(format!("by its dnsPolicy, {} asks the node's resolver, which does not know the cluster's names", trace.client));
         }
+        notes.extend(trace.legs().into_iter().filter_map(|leg| leg.refusal.clone()));
         for link in trace.links() {
             for party in [&link.from, &link.to.party] {
-                if party.endpoint().is_some_and(|endpoint| endpoint.pod.host_network) {
-                    notes.push(format!("{party} is on the host network, where Kubernetes leaves policy to the CNI; judged as any other pod"));
+                if self.cluster.may_be_its_node(party) {
+                    notes.push(format!(
+                        "{party} is on the host network; judged both as a pod and as its node"
+                    ));
                 }
                 if self.cluster.cni == Cni::Kubernetes && matches!(party, Party::Node(_)) {
                     notes.push(
@@ -108,7 +145,11 @@ impl Route<'_> {
                     );
                 }
             }
-            if matches!(link.from, Party::Outside(_)) && link.to.via.is_some() {
+            let keeps_address = link.to.via.is_some_and(|(service, _)| service.is_externally_local);
+            if matches!(link.from, Party::Outside(_))
+                && link.to.entry == Entry::Balancer
+                && keeps_address
+            {
                 notes.push("the load balancer is taken to keep the client's address".to_owned());
             }
             for decision in link.cases.outcomes().flatten() {
@@ -120,11 +161,6 @@ impl Route<'_> {
                 };
                 let policy = &by.policy.object;
                 notes.extend(what.map(|what| format!("the connection opens, but {policy} lets only the {what} that it lists through")));
-                if by.rule.needs_authentication {
-                    notes.push(format!(
-                        "{policy} requires mutual authentication, which is taken to succeed"
-                    ));
-                }
             }
         }
         notes
@@ -135,9 +171,12 @@ impl Link<'_> {
     /// What keeps this link from having a sure verdict.
     pub(crate) fn unknowns(&self) -> Vec<String> {
         let mut unknowns = self.cases.depends_on(|one, other| !passes(one) && passes(other));
-        if let Some((service, _)) = self.to.via.filter(|_| self.to.has_unknown_labels()) {
-            unknowns.push(format!("the pods of {service}: its selector matches none in the input"));
-        }
+        unknowns.extend(self.to.has_unknown_labels().then(|| match self.to.via {
+            Some((service, _)) => {
+                format!("the pods of {service}: its selector matches none in the input")
+            }
+            None => format!("whether there is {}", self.to.party),
+        }));
         unknowns
     }
 }
@@ -168,9 +207,15 @@ fn blockers(trace: &Trace<'_>) -> Vec<Blocker> {
         let sides = Direction::BOTH.map(|direction| side_verdict(link, direction));
         // Where the releases disagree on which side blocks, both are named.
         let worst = Verdict::all_of(sides);
-        let named = [Blocker::Egress, Blocker::Ingress].into_iter().zip(sides);
+        let is_stopped = link
+            .decisions(Direction::Ingress)
+            .all(|decision| matches!(decision, Decision::Stopped(_)));
+        let named = [Blocker::Egress, if is_stopped { Blocker::Route } else { Blocker::Ingress }]
+            .into_iter()
+            .zip(sides);
         blockers.extend(named.filter(|(_, verdict)| *verdict == worst).map(|(blocker, _)| blocker));
     }
+    blockers.extend(trace.legs().iter().any(|leg| leg.refusal.is_some()).then_some(Blocker::Route));
     blockers
 }
 
@@ -198,8 +243,13 @@ fn merge(hops: Vec<Hop>, share_an_end: impl Fn(&Hop, &Hop) -> bool) -> Vec<Hop> 
         };
         match merged.iter_mut().find(alike) {
             Some(kept) => {
-                kept.from = distinct(kept.from.drain(..).chain(hop.from));
-                kept.to = distinct(kept.to.drain(..).chain(hop.to));
+                for (kept, more) in [(&mut kept.from, hop.from), (&mut kept.to, hop.to)] {
+                    if *kept != more {
+                        let new: Vec<_> =
+                            more.into_iter().filter(|name| !kept.contains(name)).collect();
+                        kept.extend(new);
+                    }
+                }
             }
             None => merged.push(hop),
         }
@@ -244,6 +294,15 @@ fn reason(decision: &Decision<'_>, subject: &Party<'_>) -> Reason {
         (Decision::Denied(by), _) => ("denied by", Some(by)),
         (Decision::Refused(by), _) => ("the name is not among those listed in", Some(by)),
         (Decision::Dropped, _) => ("no rule allows it", None),
+        (Decision::DroppedAsNode, _) => {
+            ("no rule allows the node that the other end appears as", None)
+        }
+        (Decision::Stopped(stop), _) => return Reason { text: stop.to_string(), rule: None },
+        (Decision::Unevaluated { policy, .. }, _)
+            if matches!(policy.dialect, Dialect::Unread { .. }) =>
+        {
+            return Reason { text: policy.as_unknown(), rule: None };
+        }
         (Decision::Unevaluated { policy, .. }, _) => {
             let object = &policy.object;
             return Reason {

@@ -2,6 +2,7 @@
 
 mod explain;
 mod nearest_miss;
+mod overlays;
 mod text;
 
 use std::fmt;
@@ -23,15 +24,16 @@ pub struct Answer {
     pub depends_on: Vec<String>,
     pub from: String,
     pub to: String,
+    /// `None` if the target is in something unread, and the question does not give the number.
     #[serde(flatten)]
-    pub port: Port,
+    pub port: Option<Port>,
     pub cni: Cni,
     pub hops: Vec<Hop>,
     /// What was assumed, and what still limits a connection that opens.
     pub notes: Vec<String>,
 }
 
-/// One connection on the way. Pods that are with the same result share a hop.
+/// One connection on the way. Pods with the same result share a hop.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Hop {
     pub purpose: Purpose,
@@ -64,7 +66,7 @@ pub struct Reason {
 }
 
 /// A rule of a policy. The policy's `location` is that of the rule.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct RuleRef {
     #[serde(flatten)]
     pub policy: ObjectRef,

@@ -8,32 +8,44 @@ use crate::engine::decide::PolicyRule;
 use crate::engine::matching::Side;
 use crate::engine::unknowns::Assumptions;
 use crate::model::identity::{Endpoint, cilium_drops};
+use crate::model::lists::is_misspelt;
 use crate::model::policy::{Entity, Peer, Policy, Ports, Rule, Subject};
-use crate::model::ports::PortRange;
-use crate::model::selector::{Key, Requirement, Selector};
+use crate::model::ports::{Port, PortRange};
+use crate::model::selector::{Key, Requirement, Selector, Test};
 use crate::model::settings::Cni;
 use crate::route::Destination;
 
-/// How far a rule, or a part of one, is from fitting.
-#[derive(Default)]
+/// What must change for a rule, or a part of one, to fit.
+#[derive(Clone, Default)]
 struct Distance {
     faults: Vec<String>,
-    /// How much speaks for this being the rule that was meant.
-    similarity: usize,
+    /// The sum of the costs below.
+    cost: usize,
+    /// How much of it fits already, which breaks a tie.
+    fitting: usize,
 }
 
-/// The likeness of a peer that fits, or that fails only by a well-known trap.
-const INTENDED: usize = 10;
+/// A typing error, or a well-known trap: the rule was meant for this connection.
+const SLIP: usize = 1;
+/// Another label, namespace, address or port.
+const EDIT: usize = 3;
 /// Any further off, a rule is about something else.
-const MAX_FAULTS: usize = 2;
+const MAX_COST: usize = 5;
+/// A peer that fits counts for this many labels that do.
+const FITTING_PEER: usize = 10;
 
 impl Distance {
-    fn fault(text: String, similarity: usize) -> Self {
-        Self { faults: vec![text], similarity }
+    fn fault(text: String, cost: usize) -> Self {
+        Self { faults: vec![text], cost, fitting: 0 }
     }
 
     fn rank(&self) -> (usize, Reverse<usize>) {
-        (self.faults.len(), Reverse(self.similarity))
+        (self.cost, Reverse(self.fitting))
+    }
+
+    fn and(mut self, other: Self) -> Self {
+        self.faults.extend(other.faults);
+        Self { cost: self.cost + other.cost, fitting: self.fitting + other.fitting, ..self }
     }
 }
 
@@ -43,42 +55,55 @@ pub(crate) fn nearest_miss<'w>(
     assumed: &mut Assumptions,
 ) -> Option<Reason> {
     let cluster = side.cluster;
-    let mut policies: Vec<(&Policy, Vec<String>)> =
-        side.possible_policies().map(|policy| (policy, Vec::new())).collect();
+    let mut policies: Vec<_> =
+        side.possible_policies().map(|policy| (policy, Distance::default())).collect();
     if let Party::Pod(endpoint) = side.subject {
-        for policy in cluster.namespaces[&endpoint.pod.namespace]
-            .policies
-            .iter()
-            .map(|&id| &cluster.policies[id])
-        {
-            let Subject::Pods(selector) = &policy.subject else { continue };
-            let faults =
-                selector_distance(side, "its policy is for pods with", selector, endpoint).faults;
-            if !faults.is_empty() {
-                policies.push((policy, faults));
-            }
-        }
+        let neighbours = cluster.namespaces[&endpoint.pod.namespace].policies.iter();
+        let others = neighbours
+            .filter(|id| !endpoint.policies.contains(id))
+            .map(|&id| &cluster.policies[id]);
+        policies.extend(
+            others.filter_map(|policy| Some((policy, subject_distance(side, policy, endpoint)?))),
+        );
     }
 
     let mut misses = Vec::new();
-    for (policy, subject_faults) in policies {
+    for (policy, subject) in policies {
         for rule in policy.section(side.direction).rules.iter().filter(|rule| !rule.denies) {
             let peers = rule.peers.iter().filter_map(|peer| peer_distance(side, peer, to, assumed));
             let nobody = (rule.peers.is_empty() && rule.ports.is_some()).then(|| {
-                Distance::fault("its list of peers is empty, which means nobody".to_owned(), 1)
+                Distance::fault(
+                    "its list of peers is empty, which means nobody".to_owned(),
+                    2 * SLIP,
+                )
             });
-            let Some(mut distance) = peers.min_by_key(Distance::rank).or(nobody) else { continue };
-            distance.faults.extend(port_fault(side, rule, to, assumed));
-            distance.faults.extend(subject_faults.iter().cloned());
-            if distance.faults.len() == 1
-                || (distance.faults.len() == MAX_FAULTS && distance.similarity > 0)
-            {
+            let Some(peer) = peers.min_by_key(Distance::rank).or(nobody) else { continue };
+            let distance = peer.and(port_distance(side, rule, to, assumed)).and(subject.clone());
+            if (1..=MAX_COST).contains(&distance.cost) {
                 misses.push((PolicyRule { policy, rule }, distance));
             }
         }
     }
     let (by, distance) = misses.into_iter().min_by_key(|(_, distance)| distance.rank())?;
     Some(Reason { text: distance.faults.join("; "), rule: Some(by.into()) })
+}
+
+/// For a policy that does not select the pod. `None` if it is plainly another workload's.
+fn subject_distance(side: &Side<'_, '_>, policy: &Policy, endpoint: &Endpoint) -> Option<Distance> {
+    let Subject::Pods(selector) = &policy.subject else { return None };
+    let is_contradicted = selector
+        .0
+        .iter()
+        .any(|wanted| !endpoint.meets(wanted) && endpoint.value(&wanted.key).is_some());
+    let has_own_pods = || {
+        side.cluster.pods_in(&endpoint.pod.namespace).any(|other| other.is_selected_by(selector))
+    };
+    if is_contradicted && has_own_pods() {
+        return None;
+    }
+    // Among equals, a policy that selects the pod already comes first.
+    let distance = selector_distance(side, "its policy is for pods with", selector, endpoint);
+    Some(Distance { cost: distance.cost + SLIP, fitting: 0, ..distance })
 }
 
 /// `None` for a peer of another sort altogether.
@@ -89,10 +114,10 @@ fn peer_distance<'w>(
     assumed: &mut Assumptions,
 ) -> Option<Distance> {
     if side.is_peer(peer, assumed) {
-        return Some(Distance { faults: Vec::new(), similarity: INTENDED });
+        return Some(Distance { fitting: FITTING_PEER, ..Distance::default() });
     }
     let party = side.peer;
-    let trap = |text: String| Some(Distance::fault(text, INTENDED));
+    let trap = |text: String| Some(Distance::fault(text, SLIP));
     if let Some(block) = peer.block() {
         let addresses = party.pod().map_or(&[][..], |pod| &pod.addresses);
         let meant = block.cidr.prefix_len() == 0
@@ -102,8 +127,15 @@ fn peer_distance<'w>(
                 .chain(party.address())
                 .any(|address| block.cidr.contains(&address));
         return match party {
+            Party::Pod(_) if meant && side.cluster.cni == Cni::Cilium => {
+                let text =
+                    format!("allows {}, but under Cilium a CIDR never matches a pod", block.cidr);
+                Some(Distance::fault(text, EDIT))
+            }
             Party::Pod(_) if meant => {
-                trap(format!("allows {}, but a CIDR never matches a pod", block.cidr))
+                let text =
+                    format!("allows {}, but only a selector is sure to match a pod", block.cidr);
+                Some(Distance::fault(text, EDIT))
             }
             Party::Node(_) if meant && side.cluster.cni == Cni::Cilium => {
                 trap(format!("allows {}, but under Cilium a CIDR never matches a node", block.cidr))
@@ -111,7 +143,7 @@ fn peer_distance<'w>(
             Party::Outside(_) if meant => {
                 trap(format!("allows {}, but {party} is among its exceptions", block.cidr))
             }
-            Party::Outside(_) => Some(Distance::fault(format!("allows only {}", block.cidr), 0)),
+            Party::Outside(_) => Some(Distance::fault(format!("allows only {}", block.cidr), EDIT)),
             _ => None,
         };
     }
@@ -135,21 +167,26 @@ fn peer_distance<'w>(
                 format!(
                     "allows world, but even at the outside address of {service}, policy sees the pod"
                 ),
-                1,
+                EDIT + SLIP,
             ))
         }
         (Peer::Entity(Entity::World), Party::Node(_)) => {
-            Some(Distance::fault(format!("allows world, but {party} is in the cluster"), 0))
+            Some(Distance::fault(format!("allows world, but {party} is in the cluster"), EDIT))
         }
         (Peer::Entity(Entity::CiliumIngress), Party::Pod(_)) => Some(Distance::fault(
             "the entity ingress is Cilium's own proxy, not a controller's pods".to_owned(),
-            1,
+            EDIT,
         )),
         (Peer::Entity(Entity::Host), Party::Node(_)) => {
             trap("the entity host is only the pod's own node".to_owned())
         }
         (Peer::Entity(Entity::RemoteNode), Party::Node(_)) => {
             trap("the entity remote-node leaves out the pod's own node".to_owned())
+        }
+        (Peer::Name(pattern), Party::Outside(External { name: Some(name), .. }))
+            if pattern.matches(name) && !side.name_matches(pattern, name, assumed) =>
+        {
+            trap(format!("allows {pattern}, but before Cilium 1.19 its ** is one label"))
         }
         (Peer::Name(pattern), Party::Outside(External { name: Some(name), .. }))
             if pattern.matches(name) =>
@@ -161,7 +198,11 @@ fn peer_distance<'w>(
         (Peer::Name(pattern), Party::Outside(External { name: Some(name), .. })) => {
             let text = pattern.to_string();
             let shared = text.rsplit('.').zip(name.rsplit('.')).take_while(|(a, b)| a == b).count();
-            Some(Distance::fault(format!("allows {pattern}, which does not match {name}"), shared))
+            let cost = if shared >= 2 { 2 * SLIP } else { EDIT };
+            Some(Distance {
+                fitting: shared,
+                ..Distance::fault(format!("allows {pattern}, which does not match {name}"), cost)
+            })
         }
         _ => None,
     }
@@ -200,44 +241,53 @@ fn selector_distance(
         };
         format!("{verb} {wanted}, but {instead}")
     };
-    // The right key with another value is closer than a key that the pod lacks.
-    let same_keys = unmet.iter().filter(|wanted| {
-        matches!(wanted.key, Key::Label(_)) && endpoint.value(&wanted.key).is_some()
-    });
-    // Being in some namespace, which a clusterwide policy implies, makes no pod likelier.
+    let fitting = met.iter().filter(|wanted| !wanted.implied).count();
+    // Of two rules for such pods in the wrong namespace, the one that names a namespace was meant.
+    let names_namespace =
+        fitting > 0 && unmet.iter().any(|wanted| wanted.key == Key::Namespace && !wanted.implied);
+    let cost = |wanted: &Requirement| match (&wanted.key, &wanted.test, endpoint.value(&wanted.key))
+    {
+        (Key::Namespace, ..) if fitting > 0 => 2 * SLIP,
+        // With no label to go by, a rule for its own namespace is just that.
+        (Key::Namespace, ..) if wanted.implied => EDIT + SLIP,
+        (Key::Label(key), _, None) if cilium_drops(key) && pod.labels.contains_key(key) => SLIP,
+        (_, Test::In(values), Some(own)) if values.iter().any(|value| is_misspelt(value, own)) => {
+            2 * SLIP
+        }
+        _ => EDIT,
+    };
     Distance {
-        similarity: 2 * met
-            .iter()
-            .filter(|wanted| !wanted.implied || wanted.test.only_value().is_some())
-            .count()
-            + same_keys.count(),
+        cost: unmet.iter().map(|wanted| cost(wanted)).sum(),
+        fitting: fitting + usize::from(names_namespace),
         faults: unmet.into_iter().map(fault).collect(),
     }
 }
 
-fn port_fault<'w>(
+fn port_distance<'w>(
     side: &Side<'_, 'w>,
     rule: &Rule,
     to: &Destination<'w>,
     assumed: &mut Assumptions,
-) -> Option<String> {
-    let listed = rule.ports.as_ref()?;
+) -> Distance {
+    let Some(listed) = &rule.ports else { return Distance::default() };
     let ranges: Vec<_> =
         listed.iter().filter_map(|entry| side.range(&entry.ports, assumed)).collect();
-    if ranges.iter().any(|range| range.contains(to.port)) {
-        return None;
-    }
+    let allows = |port: Port| ranges.iter().any(|range| range.contains(port));
     let wanted = to.port;
-    if let Some((_, requested)) =
-        to.via.filter(|&(_, requested)| ranges.iter().any(|range| range.contains(requested)))
-    {
+    if allows(wanted) {
+        return Distance { fitting: 1, ..Distance::default() };
+    } else if let Some((_, requested)) = to.via.filter(|&(_, requested)| allows(requested)) {
         let receiver =
             if to.party.pod().is_some() { "the pod".to_owned() } else { to.party.to_string() };
-        return Some(format!(
+        let text = format!(
             "allows port {}, but {receiver} listens on {}",
             requested.number, wanted.number
-        ));
+        );
+        return Distance::fault(text, SLIP);
     }
+    let has_the_number =
+        ranges.iter().any(|range| allows(Port { protocol: range.protocol, ..wanted }));
+    let cost = if has_the_number || ranges.is_empty() { SLIP } else { EDIT };
     let show = |ports: &Ports, assumed: &mut Assumptions| match (ports, side.range(ports, assumed))
     {
         (Ports::Named(name, _), None) => {
@@ -253,9 +303,10 @@ fn port_fault<'w>(
     };
     let mut shown: Vec<_> = listed.iter().map(|entry| show(&entry.ports, assumed)).collect();
     shown.dedup();
-    Some(if shown.is_empty() {
+    let text = if shown.is_empty() {
         "it lists no port".to_owned()
     } else {
         format!("allows {}, not {wanted}", shown.join(", "))
-    })
+    };
+    Distance::fault(text, cost)
 }

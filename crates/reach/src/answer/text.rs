@@ -17,7 +17,8 @@ impl Answer {
         } else {
             format!(", blocked by {}", blockers.join(" and "))
         };
-        format!("{}: {} -> {} {}{blocked}", self.verdict, self.from, self.to, self.port)
+        let port = self.port.map_or(String::new(), |port| format!(" {port}"));
+        format!("{}: {} -> {}{port}{blocked}", self.verdict, self.from, self.to)
     }
 
     /// Why the verdict is not `allow`, in one sentence: the first side that blocks, or the unknowns.

@@ -41,13 +41,9 @@ impl Cluster {
     }
 
     fn expand(&self, rule: &mut Rule) {
-        let names_services = rule.peers.iter().any(|peer| matches!(peer, Peer::Services(_)));
-        let expand = |peer| match peer {
-            Peer::Services(reference) => self.service_peers(&reference),
-            Peer::BlockGroups(reference, except) => self.group_peers(&reference, &except),
-            peer => vec![peer],
-        };
-        rule.peers = rule.peers.drain(..).flat_map(expand).collect();
+        let names_services =
+            rule.peers.iter().any(|peer| matches!(peer.unconditional(), Peer::Services(_)));
+        rule.peers = rule.peers.drain(..).flat_map(|peer| self.peers_named_by(peer)).collect();
         if !names_services {
             return;
         }
@@ -59,6 +55,18 @@ impl Cluster {
             let unknown =
                 "this Cilium opens a rule's ports to everyone when toServices finds no Service";
             rule.peers.push(Peer::Anyone.provided(unknown.to_owned()));
+        }
+    }
+
+    fn peers_named_by(&self, peer: Peer) -> Vec<Peer> {
+        match peer {
+            Peer::Services(reference) => self.service_peers(&reference),
+            Peer::BlockGroups(reference, except) => self.group_peers(&reference, &except),
+            Peer::Provided(peer, fact) => {
+                let peers = self.peers_named_by(*peer).into_iter();
+                peers.map(|peer| peer.provided(fact.clone())).collect()
+            }
+            peer => vec![peer],
         }
     }
 
@@ -101,7 +109,7 @@ impl Cluster {
                 format!("CiliumCIDRGroup {name}, which the input lacks, holds the address");
             return vec![Peer::Entity(Entity::World).provided(unknown)];
         }
-        let block = |&cidr| Peer::Block(Block { cidr, except: except.to_vec() });
+        let block = |&cidr| Peer::Block(Block::new(cidr, except));
         groups.into_iter().flatten().map(block).collect()
     }
 }

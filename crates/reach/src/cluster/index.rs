@@ -41,7 +41,7 @@ impl<'w> Index<'w> {
     }
 
     /// Tries only the endpoints that meet the selector's rarest requirement.
-    pub(crate) fn select(&self, selector: &'w Selector) -> EndpointSet {
+    pub(crate) fn select(&self, selector: &Selector) -> EndpointSet {
         let narrowed = selector.0.iter().filter_map(|requirement| self.candidates(requirement));
         let rarest = narrowed.min_by_key(|lists| lists.iter().map(|ids| ids.len()).sum::<usize>());
         let selected = |&id: &u32| self.endpoints[id as usize].is_selected_by(selector);
@@ -56,7 +56,7 @@ impl<'w> Index<'w> {
     }
 
     /// `None` for a requirement that the lack of a key can meet.
-    fn candidates(&self, requirement: &'w Requirement) -> Option<Vec<&[u32]>> {
+    fn candidates<'a>(&'a self, requirement: &'a Requirement) -> Option<Vec<&'a [u32]>> {
         let field = match &requirement.key {
             Key::Namespace => Field::Namespace,
             Key::NamespaceLabel(key) => Field::NamespaceLabel(key),

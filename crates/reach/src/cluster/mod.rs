@@ -1,32 +1,41 @@
 //! One cluster's objects, joined and indexed, ready for questions.
 
+pub(crate) mod addresses;
 mod bind;
+pub(crate) mod filed;
 pub(crate) mod index;
 pub(crate) mod party;
 mod placeholders;
+mod pods;
+mod unread;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use elsa::sync::FrozenMap;
+
+use crate::cluster::addresses::AddressClasses;
+use crate::cluster::filed::Filed;
 use crate::cluster::index::Index;
+use crate::model::address::Space;
 use crate::model::error::{Error, Problem};
 use crate::model::identity::Endpoint;
-use crate::model::objects::{
-    Ingress, IngressClass, ListedEndpoints, ObjectRef, Origin, Pod, Service,
-};
-use crate::model::policy::{Dialect, Policy, Subject};
+use crate::model::objects::{IngressClass, ListedEndpoints, ObjectRef, Origin, Pod, Service};
+use crate::model::policy::{Dialect, Direction, Policy, Rule, Subject};
 use crate::model::ports::Protocol;
 use crate::model::resource::{Content, Reduced, Resource};
 use crate::model::selector::{Labels, NAMESPACE_NAME_LABEL};
 use crate::model::settings::{Cni, Settings};
+use crate::model::unread::Unread;
 
 /// The input is taken to be the whole cluster, apart from its DNS and its API server.
 pub struct Cluster {
     resources: Vec<Resource>,
-    warnings: Vec<Problem>,
-    /// How many of the `warnings` are about faulty objects. They come first.
-    flaws: usize,
+    unread: Vec<Resource>,
+    flaws: Vec<(ObjectRef, Problem)>,
+    unevaluated: Vec<Problem>,
+    filed: HashMap<Filed, Vec<Resource>>,
     pub(crate) settings: Settings,
     pub(crate) cni: Cni,
     pub(crate) namespaces: BTreeMap<String, Namespace>,
@@ -34,11 +43,23 @@ pub struct Cluster {
     pub(crate) policies: Vec<Policy>,
     /// Indices into `policies` of those that select nodes.
     pub(crate) host_policies: Vec<usize>,
+    /// And of those that may select pods of more than one namespace.
+    wider_policies: Vec<usize>,
+    /// For each policy and direction, whether a rule has a CIDR.
+    has_blocks: Vec<[bool; 2]>,
+    /// The port names that egress rules use.
+    pub(crate) egress_port_names: HashSet<String>,
+    /// Indices into `endpoints` of NodeLocal DNSCache's pods.
+    pub(crate) dns_caches: Vec<usize>,
     pub(crate) nodes: BTreeMap<String, Node>,
     /// The namespace and name of the Service that pods send their lookups to.
     pub(crate) dns: (String, String),
     /// The number behind each port name across the cluster; `None` where pods disagree.
     pub(crate) port_names: HashMap<(String, Protocol), Option<u16>>,
+    // These are filled as questions need them.
+    address_classes: FrozenMap<(Vec<usize>, Direction, Space), Box<AddressClasses>>,
+    new_pods: FrozenMap<String, Box<Endpoint>>,
+    homes: OnceLock<HashMap<String, Vec<String>>>,
 }
 
 #[derive(Default)]
@@ -54,6 +75,8 @@ pub(crate) struct Namespace {
     pub pods: Vec<usize>,
     /// The placeholder for a new pod without labels.
     pub new_pod: usize,
+    /// The placeholder for the pods that an unread part of the input may make here.
+    pub unread_pod: Option<usize>,
     pub services: BTreeMap<String, ServiceEntry>,
     pub listed_endpoints: Vec<ListedEndpoints>,
     /// Indices into the cluster's `policies` of those that are written here.
@@ -83,16 +106,19 @@ pub(crate) struct Node {
 impl Cluster {
     /// Of two objects with one kind and name the later counts, as it does for `kubectl apply`.
     pub fn new(resources: impl IntoIterator<Item = Resource>, settings: Settings) -> Self {
-        let resources: Vec<_> = resources.into_iter().collect();
-        let (resources, mut warnings) = latest(&resources);
-        warnings.extend(resources.iter().flat_map(|resource| resource.0.warnings.iter().cloned()));
-        let has_cilium_policy = resources
-            .iter()
-            .any(|resource| resource.is_policy() && resource.object().kind.starts_with("Cilium"));
+        let (unread, resources): (Vec<_>, Vec<_>) =
+            resources.into_iter().partition(Resource::is_unread);
+        let (resources, mut flaws) = latest(&resources);
+        for Reduced { object, warnings, .. } in resources.iter().map(|resource| &*resource.0) {
+            flaws.extend(warnings.iter().map(|warning| (object.clone(), warning.clone())));
+        }
+        let has_cilium_policy = resources.iter().any(Resource::is_cilium_policy);
         let mut cluster = Self {
             resources: resources.clone(),
-            flaws: warnings.len(),
-            warnings,
+            unread: unread.clone(),
+            flaws,
+            unevaluated: Vec::new(),
+            filed: filed::file(&resources),
             cni: settings.cni.unwrap_or(if has_cilium_policy {
                 Cni::Cilium
             } else {
@@ -103,11 +129,18 @@ impl Cluster {
             endpoints: Vec::new(),
             policies: Vec::new(),
             host_policies: Vec::new(),
+            wider_policies: Vec::new(),
+            has_blocks: Vec::new(),
+            egress_port_names: HashSet::new(),
+            dns_caches: Vec::new(),
             nodes: BTreeMap::new(),
             dns: Default::default(),
             port_names: HashMap::new(),
+            address_classes: FrozenMap::new(),
+            new_pods: FrozenMap::new(),
+            homes: OnceLock::new(),
         };
-        let reduced = || resources.iter().map(|resource| &*resource.0);
+        let reduced = || resources.iter().chain(&unread).map(|resource| &*resource.0);
         reduced().for_each(|resource| cluster.add_unless_pods(resource));
         cluster.add_pods(reduced());
         cluster.add_placeholders();
@@ -119,7 +152,10 @@ impl Cluster {
     pub fn without_policies(&self, leave_out: impl Fn(&Resource) -> bool) -> Self {
         let kept =
             self.resources.iter().filter(|resource| !(resource.is_policy() && leave_out(resource)));
-        Self::new(kept.cloned(), Settings { cni: Some(self.cni), ..self.settings.clone() })
+        Self::new(
+            kept.chain(&self.unread).cloned(),
+            Settings { cni: Some(self.cni), ..self.settings.clone() },
+        )
     }
 
     /// Says whose reading of the policies was used, and whether that was the user's choice.
@@ -139,19 +175,29 @@ impl Cluster {
         self.cni
     }
 
-    /// The [`Cluster::flaws`], and then the [`Cluster::unevaluated`].
-    pub fn warnings(&self) -> &[Problem] {
-        &self.warnings
+    /// All that is flawed, not evaluated or not read.
+    pub fn warnings(&self) -> Vec<&Problem> {
+        self.flaws
+            .iter()
+            .map(|(_, flaw)| flaw)
+            .chain(&self.unevaluated)
+            .chain(self.unread())
+            .collect()
     }
 
     /// Policies that are invalid or misspelt, and objects that are defined twice.
-    pub fn flaws(&self) -> &[Problem] {
-        &self.warnings[..self.flaws]
+    pub fn flaws(&self) -> &[(ObjectRef, Problem)] {
+        &self.flaws
     }
 
     /// Policies that are not evaluated.
     pub fn unevaluated(&self) -> &[Problem] {
-        &self.warnings[self.flaws..]
+        &self.unevaluated
+    }
+
+    /// The files, releases and objects that could not be read.
+    pub fn unread(&self) -> impl Iterator<Item = &Problem> {
+        self.unread.iter().flat_map(|resource| &resource.0.warnings)
     }
 
     /// Whether the input has no pod and no workload.
@@ -182,15 +228,23 @@ impl Cluster {
         self.resources.iter().map(|resource| &*resource.0)
     }
 
-    pub(crate) fn ingresses(&self) -> impl Iterator<Item = (&ObjectRef, &Ingress)> {
-        self.objects().filter_map(|resource| match &resource.content {
-            Content::Ingress(ingress) => Some((&resource.object, ingress)),
-            _ => None,
-        })
+    /// The objects that are filed under a key: see [`Filed`].
+    pub(crate) fn filed<'w>(&'w self, key: &Filed) -> impl Iterator<Item = &'w Reduced> + use<'w> {
+        self.filed.get(key).into_iter().flatten().map(|resource| &*resource.0)
+    }
+
+    /// The Ingresses, routes and Gateways that name a host, or a wildcard above it.
+    pub(crate) fn naming(&self, host: &str) -> Vec<&Reduced> {
+        let above = host.match_indices('.').map(|(dot, _)| format!("*{}", &host[dot..]));
+        let keys = std::iter::once(host.to_owned()).chain(above).map(Filed::Host);
+        let mut seen = HashSet::new();
+        keys.flat_map(|key| self.filed(&key))
+            .filter(|found| seen.insert(std::ptr::from_ref(*found)))
+            .collect()
     }
 
     pub(crate) fn ingress_classes(&self) -> impl Iterator<Item = (&Reduced, &IngressClass)> {
-        self.objects().filter_map(|resource| match &resource.content {
+        self.filed(&Filed::Class).filter_map(|resource| match &resource.content {
             Content::IngressClass(class) => Some((resource, class)),
             _ => None,
         })
@@ -225,34 +279,8 @@ impl Cluster {
     pub(crate) fn namespace(&self, name: &str) -> Result<&Namespace, Error> {
         self.namespaces.get(name).ok_or_else(|| {
             let missing = format!("the input has no namespace {name}");
-            Error::unknown(missing, name, self.namespaces.keys().cloned())
-        })
-    }
-
-    /// The pod of that name, else the pods of the workload. `name[Kind]` says which is meant.
-    pub(crate) fn pods_named(&self, namespace: &str, name: &str) -> Result<Vec<&Endpoint>, Error> {
-        let with_kind = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
-        let find = |wanted: &dyn Fn(&Pod) -> bool| {
-            let found: Vec<_> =
-                self.pods_in(namespace).filter(|endpoint| wanted(&endpoint.pod)).collect();
-            (!found.is_empty()).then_some(found)
-        };
-        let found = match with_kind {
-            Some((name, kind)) => find(&|pod| pod.workload == name && pod.workload_kind == kind),
-            None => find(&|pod| pod.origin == Origin::Live && pod.name == name)
-                .or_else(|| find(&|pod| pod.name == name || pod.workload == name)),
-        };
-        found.ok_or_else(|| {
-            let wanted = format!("{namespace}/{name}");
-            let workloads = self
-                .pods()
-                .map(|endpoint| format!("{}/{}", endpoint.pod.namespace, endpoint.pod.workload));
-            let pods = self
-                .pods_in(namespace)
-                .map(|endpoint| format!("{namespace}/{}", endpoint.pod.name));
-            let service = self.service(namespace, name).map(|_| format!("svc/{wanted}"));
-            let missing = format!("the input has no pod or workload {wanted}");
-            Error::unknown(missing, &wanted, workloads.chain(pods).chain(service))
+            let nearest = self.namespaces_like(name).into_iter().map(str::to_owned).collect();
+            self.or_unread(name, Error::Unknown { missing, nearest })
         })
     }
 
@@ -284,7 +312,8 @@ impl Cluster {
             (Content::Endpoints(listed), Some(namespace)) => {
                 self.namespace_mut(namespace).listed_endpoints.extend(listed.iter().cloned());
             }
-            (_, Some(namespace)) => {
+            (Content::Unread(Unread { namespace: Some(namespace), .. }), _)
+            | (_, Some(namespace)) => {
                 self.namespace_mut(namespace);
             }
             (_, None) => {}
@@ -299,6 +328,9 @@ impl Cluster {
         for pod in pods {
             let id = self.add_endpoint(Arc::clone(pod));
             self.namespace_mut(&pod.namespace).pods.push(id);
+            if pod.workload_kind == "DaemonSet" && !pod.caches_dns_at.is_empty() {
+                self.dns_caches.push(id);
+            }
             if pod.host_network {
                 if let Some(node) = &pod.node {
                     self.nodes.entry(node.clone()).or_default().addresses.extend(&pod.addresses);
@@ -326,25 +358,16 @@ impl Cluster {
                 self.namespace_mut(namespace).policy_names.insert((kind.clone(), name.clone()));
             }
             let policies: Vec<_> = policies.iter().map(|policy| self.bind(policy)).collect();
-            if policies
-                .iter()
-                .any(|policy| !matches!(policy.dialect, Dialect::Kubernetes | Dialect::Cilium))
-            {
+            if !policies.iter().all(Policy::is_evaluated) {
                 let object = &resource.object;
                 let message = format!("{object} is not evaluated; what it may affect is `depends`");
-                self.warnings.push(Problem { location: object.location.clone(), message });
+                self.unevaluated.push(Problem { location: object.location.clone(), message });
             }
             for policy in policies {
-                let id = self.policies.len();
-                if let Some(namespace) = &policy.object.namespace {
-                    self.namespace_mut(namespace).policies.push(id);
-                }
-                if matches!(policy.subject, Subject::Nodes(_)) {
-                    self.host_policies.push(id);
-                }
-                self.policies.push(policy);
+                self.add_policy(policy);
             }
         }
+        self.unread_policies().into_iter().for_each(|policy| self.add_policy(policy));
 
         let index = Index::new(&self.endpoints);
         let select = |(id, policy): (usize, _)| match policy {
@@ -360,9 +383,26 @@ impl Cluster {
             }
         }
     }
+
+    fn add_policy(&mut self, policy: Policy) {
+        let id = self.policies.len();
+        match (&policy.subject, &policy.object.namespace, policy.dialect) {
+            (Subject::Nodes(_), ..) => self.host_policies.push(id),
+            (_, Some(namespace), Dialect::Kubernetes | Dialect::Cilium) => {
+                self.namespace_mut(namespace).policies.push(id);
+            }
+            _ => self.wider_policies.push(id),
+        }
+        self.has_blocks.push(policy.sections.each_ref().map(|section| {
+            section.rules.iter().flat_map(|rule| &rule.peers).any(|peer| peer.block().is_some())
+        }));
+        let names = policy.section(Direction::Egress).rules.iter().flat_map(Rule::port_names);
+        self.egress_port_names.extend(names.map(str::to_owned));
+        self.policies.push(policy);
+    }
 }
 
-fn latest(resources: &[Resource]) -> (Vec<Resource>, Vec<Problem>) {
+fn latest(resources: &[Resource]) -> (Vec<Resource>, Vec<(ObjectRef, Problem)>) {
     let (mut kept, mut warnings) = (Vec::<Resource>::new(), Vec::new());
     let mut places = HashMap::new();
     for resource in resources {
@@ -378,7 +418,7 @@ fn latest(resources: &[Resource]) -> (Vec<Resource>, Vec<Problem>) {
             && (earlier.0.labels != resource.0.labels || earlier.0.content != resource.0.content)
         {
             let message = format!("{object} is defined twice; this one replaces the one at {at}");
-            warnings.push(Problem { location: object.location.clone(), message });
+            warnings.push((object.clone(), Problem { location: object.location.clone(), message }));
         }
         *earlier = resource.clone();
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Node};
 use crate::model::identity::Endpoint;
 use crate::model::objects::{Origin, Pod};
 use crate::model::settings::Cni;
@@ -23,6 +23,10 @@ pub(crate) struct Host<'w> {
     pub pod: Option<&'w Pod>,
     /// `None` if the input does not tell whether an API server runs there.
     pub runs_api_server: Option<bool>,
+    /// It is the node of the other end, whichever that is.
+    pub is_local: bool,
+    /// Names a node that is known only by what it does.
+    pub role: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +35,8 @@ pub(crate) struct External {
     pub address: Option<IpAddr>,
     pub name: Option<String>,
     pub is_api_server: bool,
+    /// Names a sender whose address is not known.
+    pub role: Option<&'static str>,
 }
 
 impl<'w> Party<'w> {
@@ -83,6 +89,11 @@ impl fmt::Display for Party<'_> {
             };
         }
         match (self, self.address()) {
+            (
+                Self::Node(Host { role: Some(role), .. })
+                | Self::Outside(External { role: Some(role), .. }),
+                _,
+            ) => f.write_str(role),
             (Self::Node(Host { node: Some(node), .. }), _) => write!(f, "node {node}"),
             (Self::Outside(External { name: Some(name), .. }), _) => f.write_str(name),
             (_, Some(address)) => address.fmt(f),
@@ -95,12 +106,46 @@ impl fmt::Display for Party<'_> {
 impl Cluster {
     /// Under Cilium, a pod on the host network is its node.
     pub(crate) fn party<'w>(&'w self, endpoint: &'w Endpoint) -> Party<'w> {
-        let pod = &*endpoint.pod;
-        if !pod.host_network || self.cni == Cni::Kubernetes {
+        if !endpoint.pod.host_network || self.cni == Cni::Kubernetes {
             return Party::Pod(endpoint);
         }
+        self.node_of(&endpoint.pod)
+    }
+
+    /// Whether some plugins would take a party for its node, and others for a pod.
+    pub(crate) fn may_be_its_node(&self, party: &Party<'_>) -> bool {
+        !self.settings.like_netpol_analyzer
+            && party.endpoint().is_some_and(|endpoint| endpoint.pod.host_network)
+    }
+
+    pub(crate) fn node_of<'w>(&'w self, pod: &'w Pod) -> Party<'w> {
         let host = self.host(pod.node.as_deref(), pod.addresses.first().copied());
         Party::Node(Host { pod: Some(pod), ..host })
+    }
+
+    /// Indices of the policies that select a party, or for a node, that might.
+    pub(crate) fn policies_of<'w>(&'w self, party: &Party<'w>) -> &'w [usize] {
+        match party {
+            Party::Pod(endpoint) => &endpoint.policies,
+            Party::Node(_) => &self.host_policies,
+            Party::Outside(_) => &[],
+        }
+    }
+
+    /// The addresses that a node may have, where the input lists the nodes. An API server that is
+    /// only assumed to be on one may have any.
+    pub(crate) fn node_addresses(&self, party: &Party<'_>) -> Vec<IpAddr> {
+        let Party::Node(host) = party else { return Vec::new() };
+        let may_be = |(name, node): &(&String, &Node)| {
+            node.labels.is_some()
+                && (host.pod.is_some() || host.role.is_some())
+                && host.node.is_none_or(|own| own == *name)
+        };
+        self.nodes
+            .iter()
+            .filter(may_be)
+            .flat_map(|(_, node)| node.addresses.iter().copied())
+            .collect()
     }
 
     /// The pods that have an address, else its node, else the outside.
@@ -127,7 +172,11 @@ impl Cluster {
         if node.is_some() || (is_api_server && !nodes_are_listed) || on_host_network() {
             return vec![Party::Node(self.host(node, Some(address)))];
         }
-        vec![Party::Outside(External { address: Some(address), name: None, is_api_server })]
+        vec![Party::Outside(External {
+            address: Some(address),
+            is_api_server,
+            ..External::default()
+        })]
     }
 
     fn host<'w>(&'w self, node: Option<&'w str>, address: Option<IpAddr>) -> Host<'w> {
@@ -136,7 +185,7 @@ impl Cluster {
         let api_servers: Vec<_> = self.api_server_addresses().collect();
         let runs_api_server = (!own.is_empty() && !api_servers.is_empty())
             .then(|| own.iter().any(|address| api_servers.contains(address)));
-        Host { node, address, pod: None, runs_api_server }
+        Host { node, address, runs_api_server, ..Host::default() }
     }
 
     fn api_server_addresses(&self) -> impl Iterator<Item = IpAddr> {

@@ -35,6 +35,16 @@ impl Cluster {
             let name = format!("a new pod in {namespace}");
             let new_pod = Pod { namespace: namespace.clone(), name, ..Pod::default() };
             self.namespace_mut(&namespace).new_pod = self.add_endpoint(Arc::new(new_pod));
+            if let Some(unread) = self.unread_in(&namespace) {
+                let name = format!("a pod in {namespace} from {unread}");
+                let pod = Pod {
+                    namespace: namespace.clone(),
+                    name,
+                    has_unknown_labels: true,
+                    ..Pod::default()
+                };
+                self.namespace_mut(&namespace).unread_pod = Some(self.add_endpoint(Arc::new(pod)));
+            }
 
             let mut services = std::mem::take(&mut self.namespace_mut(&namespace).services);
             for entry in services.values_mut().filter(|entry| !entry.service.selector.is_empty()) {
@@ -93,13 +103,8 @@ impl Cluster {
         self.namespace_mut(namespace).services.entry(name.to_owned()).or_insert(assumed);
     }
 
-    /// A Service selects by the pods' own labels, also those that Cilium drops.
     fn pods_behind(&mut self, service: &Service) -> Vec<usize> {
-        let selected = |&id: &usize| {
-            let pod = &self.endpoints[id].pod;
-            !pod.finished
-                && service.selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
-        };
+        let selected = |&id: &usize| service.selects(&self.endpoints[id].pod);
         let pods = self.namespaces[&service.namespace].pods.iter().copied();
         let pods: Vec<_> = pods.filter(selected).collect();
         if !pods.is_empty() {

@@ -75,7 +75,6 @@ fn rule(
         denies: false,
         peers: if peers.is_empty() { vec![Peer::Anyone] } else { peers },
         ports: (!ports.is_empty()).then_some(ports),
-        needs_authentication: false,
     })
 }
 
@@ -98,7 +97,7 @@ fn peer(node: &Node, direction: Direction, namespace: &str, warnings: &mut Warni
         (Some(block), None, None) => {
             warnings.unknown_fields(block, &["cidr", "except"]);
             let cidr = cidr(block, &block.text("cidr")?.unwrap_or_default())?;
-            let block = Block { cidr, except: exceptions(block, Some(cidr))? };
+            let block = Block::new(cidr, &exceptions(block, Some(cidr))?);
             Ok(match direction {
                 Direction::Egress => Peer::Block(block),
                 Direction::Ingress => Peer::IngressBlock(block, namespace.to_owned()),

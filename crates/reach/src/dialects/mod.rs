@@ -3,4 +3,5 @@
 
 pub(crate) mod cilium;
 pub(crate) mod kubernetes;
+pub(crate) mod mesh;
 pub(crate) mod unevaluated;

@@ -57,3 +57,22 @@ pub(crate) fn read(node: &Node, object: &ObjectRef, warnings: &mut Warnings) -> 
         sections: [section("egress")?, section("ingress")?],
     }]))
 }
+
+/// Cilium's ConfigMap. A setting that changes how policy is enforced may overrule any policy.
+pub(crate) fn cilium_settings(node: &Node, object: &ObjectRef, _: &mut Warnings) -> Read<Content> {
+    const DEFAULTS: [(&str, &[&str]); 6] = [
+        ("enable-policy", &["default"]),
+        ("enable-k8s-networkpolicy", &["true"]),
+        ("policy-audit-mode", &["false"]),
+        ("policy-cidr-match-mode", &[]),
+        ("allow-localhost", &["auto", "always"]),
+        ("labels", &[]),
+    ];
+    let data = node.mapping(&["data"])?.unwrap_or(node);
+    let differs = DEFAULTS.iter().any(|(key, usual)| {
+        let value = data.get(key).and_then(Node::as_str);
+        value.is_some_and(|value| !value.is_empty() && !usual.contains(&value))
+    });
+    let policy = Policy::stand_in(object.clone(), Dialect::Unevaluated, Selector::default());
+    Ok(Content::Policies(differs.then_some(policy).into_iter().collect()))
+}

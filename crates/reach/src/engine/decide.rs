@@ -3,8 +3,9 @@
 use crate::cluster::party::Party;
 use crate::engine::matching::Side;
 use crate::engine::unknowns::Assumptions;
+use crate::model::objects::Service;
 use crate::model::policy::{Dialect, Direction, Limit, Policy, Rule};
-use crate::model::ports::{Port, PortSet};
+use crate::model::ports::{Port, PortRange, PortSet, Protocol};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PolicyRule<'w> {
@@ -28,17 +29,44 @@ pub(crate) enum Decision<'w> {
     Refused(PolicyRule<'w>),
     /// The subject is isolated, and no rule allows the connection.
     Dropped,
+    /// The same, where the peer appears as a node, so that no rule for its pods would help.
+    DroppedAsNode,
+    /// No policy is asked: the Service does not pass it on.
+    Stopped(Stop<'w>),
     Unevaluated {
         policy: &'w Policy,
         passes: bool,
     },
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stop<'w> {
+    SourceRanges(&'w Service),
+    NoLocalBackend(&'w Service),
+}
+
+impl std::fmt::Display for Stop<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::SourceRanges(service) => {
+                write!(f, "the client is not among the loadBalancerSourceRanges of {service}")
+            }
+            Self::NoLocalBackend(service) => {
+                write!(f, "{service} has a Local traffic policy, and no pod on that node")
+            }
+        }
+    }
+}
+
 impl Decision<'_> {
     pub(crate) fn passes(&self) -> bool {
         match self {
             Self::Open | Self::OwnNode | Self::Itself | Self::Allowed { .. } => true,
-            Self::Denied(_) | Self::Refused(_) | Self::Dropped => false,
+            Self::Denied(_)
+            | Self::Refused(_)
+            | Self::Dropped
+            | Self::DroppedAsNode
+            | Self::Stopped(_) => false,
             Self::Unevaluated { passes, .. } => *passes,
         }
     }
@@ -62,12 +90,31 @@ impl<'w> Applicable<'w> {
     fn overruled(&self, assumed: &mut Assumptions) -> Option<(&'w Policy, bool)> {
         let policy = self.unevaluated?;
         let answers = ["if it allows", "if it denies", "if it has no say"].map(str::to_owned);
-        match assumed.choose(format!("{}, which is not evaluated", policy.object), answers.to_vec())
-        {
+        match assumed.choose(policy.as_unknown(), answers.to_vec()) {
             0 => Some((policy, true)),
             1 => Some((policy, false)),
             _ => None,
         }
+    }
+
+    /// The unread policy that settles the connection in this run unless a rule denies it, and
+    /// whether it passes. One that cannot deny takes nothing from a pod that is isolated already.
+    fn unread(&self, assumed: &mut Assumptions) -> Option<(&'w Policy, bool)> {
+        let unread = self.policies.iter().filter_map(|&policy| match policy.dialect {
+            Dialect::Unread { may_deny } => Some((policy, may_deny)),
+            _ => None,
+        });
+        let (policy, may_deny) = unread.max_by_key(|&(_, may_deny)| may_deny)?;
+        let answers = ["if one allows it", "if none allows it"].map(str::to_owned);
+        let passes = assumed.choose(policy.as_unknown(), answers) == 0;
+        (passes || may_deny || !self.isolated).then_some((policy, passes))
+    }
+
+    /// The mesh's policy that blocks TCP in this run.
+    fn blocking_mesh(&self, assumed: &mut Assumptions) -> Option<&'w Policy> {
+        let policy = *self.policies.iter().find(|policy| policy.dialect == Dialect::Mesh)?;
+        let answers = ["if it denies", "if it allows"].map(str::to_owned);
+        (assumed.choose(policy.as_unknown(), answers) == 0).then_some(policy)
     }
 
     fn rules(&self, direction: Direction, denying: bool) -> impl Iterator<Item = PolicyRule<'w>> {
@@ -89,8 +136,7 @@ impl<'w> Side<'_, 'w> {
     }
 
     pub(crate) fn is_isolated_by(&self, policy: &Policy) -> bool {
-        matches!(policy.dialect, Dialect::Kubernetes | Dialect::Cilium)
-            && policy.section(self.direction).isolates
+        policy.is_evaluated() && policy.section(self.direction).isolates
     }
 
     fn is_from_own_node(&self, assumed: &mut Assumptions) -> bool {
@@ -114,6 +160,29 @@ impl<'w> Side<'_, 'w> {
         if let Some(by) = denies.find(|by| !self.fits(*by, port, assumed).is_empty()) {
             return Decision::Denied(by);
         }
+        let decision = match (
+            self.by_allow_rules(&applicable, port, lookup, assumed),
+            applicable.unread(assumed),
+        ) {
+            (decision, Some((policy, passes))) if passes != decision.passes() => {
+                Decision::Unevaluated { policy, passes }
+            }
+            (decision, _) => decision,
+        };
+        let is_meshed = decision.passes() && port.protocol == Protocol::Tcp;
+        match is_meshed.then(|| applicable.blocking_mesh(assumed)).flatten() {
+            Some(policy) => Decision::Unevaluated { policy, passes: false },
+            None => decision,
+        }
+    }
+
+    fn by_allow_rules(
+        &self,
+        applicable: &Applicable<'w>,
+        port: Port,
+        lookup: Option<&str>,
+        assumed: &mut Assumptions,
+    ) -> Decision<'w> {
         if !applicable.isolated {
             return Decision::Open;
         }
@@ -131,7 +200,7 @@ impl<'w> Side<'_, 'w> {
         }
         let admits = |fit: &&Match<'_>| match (fit.limit, lookup) {
             (Some(Limit::Lookups(names)), Some(name)) => {
-                names.iter().any(|pattern| pattern.matches(name))
+                names.iter().any(|pattern| self.name_matches(pattern, name, assumed))
             }
             _ => true,
         };
@@ -157,6 +226,7 @@ impl<'w> Side<'_, 'w> {
         let applicable = self.applicable(assumed);
         let mut rules = applicable.rules(self.direction, false);
         rules.any(|by| self.fits(by, port, assumed).iter().any(|fit| is_dns(fit.limit)))
+            || matches!(applicable.unread(assumed), Some((_, true)))
     }
 
     fn fits(&self, by: PolicyRule<'w>, port: Port, assumed: &mut Assumptions) -> Vec<Match<'w>> {
@@ -176,11 +246,16 @@ impl<'w> Side<'_, 'w> {
         if let Some((_, passes)) = applicable.overruled(assumed) {
             return if passes { PortSet::all() } else { PortSet::default() };
         }
-        let allowed = if !applicable.isolated || self.is_from_own_node(assumed) {
-            PortSet::all()
-        } else {
-            self.ports_of(applicable.rules(self.direction, false), assumed)
+        let mut allowed = match applicable.unread(assumed) {
+            Some((_, false)) => return PortSet::default(),
+            None if applicable.isolated && !self.is_from_own_node(assumed) => {
+                self.ports_of(applicable.rules(self.direction, false), assumed)
+            }
+            _ => PortSet::all(),
         };
+        if applicable.blocking_mesh(assumed).is_some() {
+            allowed = allowed.without(&PortRange::whole(Protocol::Tcp).into());
+        }
         allowed.without(&self.ports_of(applicable.rules(self.direction, true), assumed))
     }
 

@@ -1,11 +1,13 @@
 //! Whether a rule's peers and ports fit a connection.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use crate::cluster::Cluster;
 use crate::cluster::party::{External, Host, Party};
 use crate::engine::unknowns::Assumptions;
-use crate::model::address::{AddressRange, Block};
+use crate::model::address::{Block, Space};
+use crate::model::dns_name::NamePattern;
 use crate::model::objects::Origin;
 use crate::model::policy::{Direction, Entity, Peer, Policy, Ports, Rule, Subject};
 use crate::model::ports::{Port, PortRange, Protocol};
@@ -22,6 +24,17 @@ pub(crate) struct Side<'a, 'w> {
     pub peer: &'a Party<'w>,
     /// Whether Cilium's DNS proxy saw the lookup of the peer's name. `None` if that is unsure.
     pub name_was_seen: Option<bool>,
+}
+
+/// The node that a pod on the host network counts as in this run. Kubernetes leaves that open.
+pub(crate) fn as_node<'w>(
+    cluster: &'w Cluster,
+    party: &Party<'w>,
+    assumed: &mut Assumptions,
+) -> Option<Party<'w>> {
+    let is_node = cluster.may_be_its_node(party)
+        && assumed.whether("the network plugin takes a pod on the host network for its node");
+    party.pod().filter(|_| is_node).map(|pod| cluster.node_of(pod))
 }
 
 impl<'a, 'w> Side<'a, 'w> {
@@ -43,15 +56,12 @@ impl<'a, 'w> Side<'a, 'w> {
     /// The policies that say something in this direction and select the subject, or might.
     pub(crate) fn possible_policies(&self) -> impl Iterator<Item = &'w Policy> + use<'w> {
         let (cluster, direction) = (self.cluster, self.direction);
-        let ids: &'w [usize] = match self.subject {
-            Party::Pod(endpoint) => &endpoint.policies,
-            Party::Node(_) => &cluster.host_policies,
-            Party::Outside(_) => &[],
-        };
-        ids.iter().map(move |&id| &cluster.policies[id]).filter(move |policy| {
-            let section = policy.section(direction);
-            section.isolates || !section.rules.is_empty()
-        })
+        cluster.policies_of(self.subject).iter().map(move |&id| &cluster.policies[id]).filter(
+            move |policy| {
+                let section = policy.section(direction);
+                section.isolates || !section.rules.is_empty()
+            },
+        )
     }
 
     pub(crate) fn applies(&self, policy: &Policy, assumed: &mut Assumptions) -> bool {
@@ -83,14 +93,15 @@ impl<'a, 'w> Side<'a, 'w> {
             }
             (Peer::Selected(selector), Party::Pod(endpoint)) => endpoint.is_selected_by(selector),
             (Peer::Selected(selector), _) => self.selects_beyond_pods(selector, assumed),
-            (Peer::IngressBlock(_, namespace), Party::Pod(endpoint)) => {
-                self.cluster.cni == Cni::Cilium
-                    && endpoint.pod.namespace == *namespace
+            (Peer::IngressBlock(_, namespace), Party::Pod(endpoint))
+                if self.cluster.cni == Cni::Cilium =>
+            {
+                endpoint.pod.namespace == *namespace
                     && self.release(assumed) == CiliumRelease::V1_19
             }
             (Peer::Block(block) | Peer::IngressBlock(block, _), _) => self.is_in(block, assumed),
             (Peer::Name(pattern), Party::Outside(External { name: Some(name), .. })) => {
-                pattern.matches(name)
+                self.name_matches(pattern, name, assumed)
                     && self.name_was_seen.unwrap_or_else(|| {
                         assumed.whether("the lookup passes through Cilium's DNS proxy")
                     })
@@ -147,24 +158,71 @@ impl<'a, 'w> Side<'a, 'w> {
         })
     }
 
+    pub(crate) fn name_matches(
+        &self,
+        pattern: &NamePattern,
+        name: &str,
+        assumed: &mut Assumptions,
+    ) -> bool {
+        pattern.matches(name)
+            && (!pattern.spans_labels_of(name) || self.release(assumed) >= CiliumRelease::V1_19)
+    }
+
     fn is_in(&self, block: &Block, assumed: &mut Assumptions) -> bool {
         match (self.peer, self.cluster.cni) {
-            (Party::Pod(_), _) | (Party::Node(_), Cni::Cilium) => false,
+            (Party::Pod(_) | Party::Node(_), Cni::Cilium) => false,
+            (Party::Pod(_), _) if self.cluster.settings.like_netpol_analyzer => false,
+            (Party::Pod(endpoint), _) => {
+                let is_inside = match endpoint.pod.addresses.as_slice() {
+                    [] => {
+                        Space::Private.overlaps(block)
+                            && block.contains(self.assume_address(assumed))
+                    }
+                    known => known.iter().any(|&address| block.contains(address)),
+                };
+                is_inside && assumed.whether("the network plugin lets an ipBlock match a pod, as Calico does and Cilium does not")
+            }
             _ => {
                 block.contains(self.peer.address().unwrap_or_else(|| self.assume_address(assumed)))
             }
         }
     }
 
-    /// One address from each range that the subject's rules treat differently.
+    /// One address from each class that the subject's rules treat differently.
     fn assume_address(&self, assumed: &mut Assumptions) -> IpAddr {
+        if let Some(address) = assumed.addresses[self.direction as usize] {
+            return address;
+        }
         let own = self.subject.pod().map_or(&[][..], |pod| &pod.addresses);
         let only_ipv6 = !own.is_empty() && own.iter().all(IpAddr::is_ipv6);
-        let whole = if only_ipv6 { AddressRange::IPV6 } else { AddressRange::IPV4 };
-        let mut ranges = whole.cut(self.possible_peers().filter_map(Peer::block));
-        ranges.retain(|range| range.can_hold_a_server());
-        let answers = ranges.iter().map(|range| format!("in {range}")).collect();
-        ranges[assumed.choose(format!("the address of {}", self.peer), answers)].first
+        // Pods that policy cannot tell apart share their results, so a pod is not named here.
+        let (space, peer) = match (self.peer, self.direction) {
+            (Party::Pod(_), Direction::Egress) => (Space::Private, "the receiving pod".to_owned()),
+            (Party::Pod(_), Direction::Ingress) => (Space::Private, "the sending pod".to_owned()),
+            (peer, _) => (if only_ipv6 { Space::Ipv6 } else { Space::Ipv4 }, peer.to_string()),
+        };
+        let classes = self.cluster.address_classes(
+            self.cluster.policies_of(self.subject),
+            self.direction,
+            space,
+        );
+        let noun = if self.direction == Direction::Egress { "address" } else { "source address" };
+        let question = format!("the {noun} of {peer}");
+
+        let listed = self.cluster.node_addresses(self.peer).into_iter();
+        let mut listed: Vec<_> =
+            listed.filter_map(|address| Some((classes.class_of(address)?, address))).collect();
+        listed.sort_unstable();
+        listed.dedup_by_key(|(class, _)| *class);
+        let address = if listed.is_empty() {
+            let (possible, answers) = &classes.possible;
+            classes.examples[possible[assumed.choose(question, Arc::clone(answers))]]
+        } else {
+            let answers: Vec<_> =
+                listed.iter().map(|(_, address)| format!("for {address}")).collect();
+            listed[assumed.choose(question, answers)].1
+        };
+        *assumed.addresses[self.direction as usize].insert(address)
     }
 
     pub(crate) fn possible_peers(&self) -> impl Iterator<Item = &'w Peer> + use<'w> {
@@ -191,7 +249,12 @@ impl<'a, 'w> Side<'a, 'w> {
     }
 
     pub(crate) fn share_a_node(&self, assumed: &mut Assumptions) -> bool {
-        if let Some((own, theirs)) = self.subject.node().zip(self.peer.node()) {
+        if [self.subject, self.peer]
+            .iter()
+            .any(|end| matches!(end, Party::Node(Host { is_local: true, .. })))
+        {
+            return true;
+        } else if let Some((own, theirs)) = self.subject.node().zip(self.peer.node()) {
             return own == theirs;
         }
         // Both sides must ask in the same words, to get the same answer.

@@ -4,45 +4,56 @@
 //! it asks, and [`explore`] runs it once for every answer. A verdict is sure only if all runs
 //! agree, and the questions that tell them apart are what it depends on.
 
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
+
 /// Beyond this the verdict is `depends`, so that no input can make the search explode.
 const MAX_CASES: usize = 512;
+/// How many answers to one question are spelt out.
+const MAX_ANSWERS: usize = 4;
 
 #[derive(Clone, Debug)]
 struct Choice {
     question: String,
-    answers: Vec<String>,
+    answers: Arc<[String]>,
     chosen: usize,
 }
 
 /// The answers given in one run.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Assumptions(Vec<Choice>);
+pub(crate) struct Assumptions {
+    choices: Vec<Choice>,
+    /// The address that was chosen for the peer of each direction, which every CIDR asks for.
+    pub addresses: [Option<IpAddr>; 2],
+}
 
 impl Assumptions {
     /// The index of the answer that holds in this run. Answers are worded to follow "blocked".
-    pub(crate) fn choose(&mut self, question: String, answers: Vec<String>) -> usize {
+    pub(crate) fn choose(&mut self, question: String, answers: impl Into<Arc<[String]>>) -> usize {
         if let Some(choice) = self.find(&question) {
             return choice.chosen;
         }
-        self.0.push(Choice { question, answers, chosen: 0 });
+        self.choices.push(Choice { question, answers: answers.into(), chosen: 0 });
         0
     }
 
     pub(crate) fn whether(&mut self, fact: &str) -> bool {
-        let answers = vec!["if so".to_owned(), "if not".to_owned()];
-        self.choose(format!("whether {fact}"), answers) == 0
+        static ANSWERS: LazyLock<Arc<[String]>> =
+            LazyLock::new(|| ["if so", "if not"].map(str::to_owned).into());
+        self.choose(format!("whether {fact}"), Arc::clone(&ANSWERS)) == 0
     }
 
     fn find(&self, question: &str) -> Option<&Choice> {
-        self.0.iter().find(|choice| choice.question == question)
+        self.choices.iter().find(|choice| choice.question == question)
     }
 
     /// Moves to the next run, depth first. False after the last.
     fn advance(&mut self) -> bool {
-        while let Some(mut choice) = self.0.pop() {
+        self.addresses = [None; 2];
+        while let Some(mut choice) = self.choices.pop() {
             choice.chosen += 1;
             if choice.chosen < choice.answers.len() {
-                self.0.push(choice);
+                self.choices.push(choice);
                 return true;
             }
         }
@@ -51,7 +62,7 @@ impl Assumptions {
 
     /// The one question that both runs asked and answered differently, if there is just one.
     fn only_difference(&self, other: &Self) -> Option<&Choice> {
-        let mut differing = self.0.iter().filter(|choice| {
+        let mut differing = self.choices.iter().filter(|choice| {
             other.find(&choice.question).is_some_and(|theirs| theirs.chosen != choice.chosen)
         });
         differing.next().filter(|_| differing.next().is_none())
@@ -106,7 +117,11 @@ impl<T> Cases<T> {
             }
         }
         let word = |(question, answers): &(&str, Vec<&str>)| {
-            format!("{question} (blocked {})", answers.join(" or "))
+            let more = answers.len().saturating_sub(MAX_ANSWERS);
+            let shown = answers[..answers.len() - more].join(" or ");
+            let more =
+                if more == 0 { String::new() } else { format!(", and in {more} more cases") };
+            format!("{question} (blocked {shown}{more})")
         };
         deciding.iter().map(word).collect()
     }

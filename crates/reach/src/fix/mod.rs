@@ -1,5 +1,6 @@
 //! The narrowest policies that open a path.
 
+mod influence;
 mod manifest;
 mod rules;
 mod selection;
@@ -7,6 +8,7 @@ mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::influence::Influence;
 pub use self::manifest::Manifest;
 pub use self::rules::Fix;
 use self::rules::{AllowRule, AllowedPeer, Dns};
@@ -14,29 +16,25 @@ use crate::answer::RuleRef;
 use crate::cluster::party::{External, Host, Party};
 use crate::engine::decide::Decision;
 use crate::model::error::Error;
-use crate::model::objects::Service;
+use crate::model::objects::{PodChoice, Service};
 use crate::model::policy::Direction;
 use crate::model::selector::Selector;
 use crate::model::settings::Cni;
 use crate::model::verdict::{Purpose, Verdict};
 use crate::route::Route;
 use crate::route::target::Source;
-use crate::trace::{Link, Trace};
+use crate::trace::{Leg, Link, Trace};
 
 impl Route<'_> {
     /// Opens only the sides that block, and isolates no pod that was open.
     ///
     /// For a [`Source`] that is a namespace, the policies cover all its pods, whatever their labels.
     pub fn fix(&self, source: &Source) -> Result<Fix, Error> {
-        let unknowns = self.unknowns.iter().cloned().collect();
-        let fix = Fix {
-            cni: self.cluster.cni,
-            grants: BTreeMap::new(),
-            obstacles: BTreeSet::new(),
-            unknowns,
-        };
-        let whole_namespace = matches!(source, Source::NewPod(_) | Source::EveryPod(_));
-        let mut builder = FixBuilder { route: self, whole_namespace, fix };
+        let whole_namespace = matches!(
+            source,
+            Source::NewPod(_) | Source::EveryPod(_) | Source::Pods { choice: PodChoice::All, .. }
+        );
+        let mut builder = FixBuilder::new(self, whole_namespace);
         let mut traces = self.traces(source)?.into_iter();
         if let Source::EveryPod(_) = source {
             traces.next().inspect(|new_pod| builder.trace(new_pod));
@@ -61,7 +59,17 @@ struct FixBuilder<'a, 'w> {
     fix: Fix,
 }
 
-impl<'w> FixBuilder<'_, 'w> {
+impl<'a, 'w> FixBuilder<'a, 'w> {
+    fn new(route: &'a Route<'w>, whole_namespace: bool) -> Self {
+        let fix = Fix {
+            cni: route.cluster.cni,
+            grants: BTreeMap::new(),
+            obstacles: BTreeSet::new(),
+            unknowns: route.unknowns.iter().cloned().collect(),
+        };
+        Self { route, whole_namespace, fix }
+    }
+
     fn trace(&mut self, trace: &Trace<'w>) {
         let (cluster, client) = (self.route.cluster, &trace.client);
         match trace.lookups.misdirected {
@@ -79,7 +87,17 @@ impl<'w> FixBuilder<'_, 'w> {
         }
 
         let mut needs_proxy = false;
-        for (first, onward) in &trace.branches {
+        self.fix.unknowns.extend(trace.lookups.unknowns.iter().cloned());
+        let legs = trace.legs();
+        let refusals = legs.iter().filter_map(|leg| leg.refusal.as_ref());
+        if trace.branches.iter().all(Leg::is_refused) {
+            self.fix.obstacles.extend(refusals.cloned());
+        } else {
+            self.fix
+                .unknowns
+                .extend(refusals.map(|why| format!("which backend gets the request: {why}")));
+        }
+        for first in trace.branches.iter().map(|leg| &leg.link) {
             let by_name = matches!(first.to.party, Party::Outside(External { name: Some(_), .. }));
             if by_name && first.to.is_assumed {
                 continue;
@@ -91,9 +109,9 @@ impl<'w> FixBuilder<'_, 'w> {
             } else {
                 self.link(first, None);
             }
-            for link in onward {
-                self.link(link, None);
-            }
+        }
+        for leg in legs.iter().filter(|leg| leg.link.purpose == Purpose::Backend) {
+            self.link(&leg.link, None);
         }
 
         let name = self.route.lookup.as_ref().map_or("*", |lookup| &lookup.name);
@@ -114,7 +132,9 @@ impl<'w> FixBuilder<'_, 'w> {
     }
 
     fn link(&mut self, link: &Link<'w>, dns: Option<&Dns>) {
-        let is_deny = |decision: &Decision<'_>| matches!(decision, Decision::Denied(_));
+        let is_deny = |decision: &Decision<'_>| {
+            matches!(decision, Decision::Denied(_) | Decision::Stopped(_))
+        };
         let always_denied = link.cases.outcomes().all(|both| both.iter().any(is_deny));
         for decision in link.cases.outcomes().flatten() {
             match *decision {
@@ -128,7 +148,13 @@ impl<'w> FixBuilder<'_, 'w> {
                     self.fix.unknowns.insert(format!("whether {} denies it", RuleRef::from(by)));
                 }
                 Decision::Unevaluated { policy, .. } => {
-                    self.fix.unknowns.insert(format!("{}, which is not evaluated", policy.object));
+                    self.fix.unknowns.insert(policy.as_unknown());
+                }
+                Decision::Stopped(stop) if always_denied => {
+                    self.fix.obstacles.insert(stop.to_string());
+                }
+                Decision::Stopped(_) | Decision::DroppedAsNode => {
+                    self.fix.unknowns.extend(link.unknowns());
                 }
                 _ => {}
             }
@@ -166,6 +192,10 @@ impl<'w> FixBuilder<'_, 'w> {
                 AllowedPeer::Entities(&["kube-apiserver"])
             }
             (Party::Node(_), Cni::Cilium, _) => AllowedPeer::Entities(&["host", "remote-node"]),
+            (Party::Outside(External { role: Some(role), .. }), ..) => {
+                self.fix.obstacles.insert(format!("a rule for {role} needs the addresses that it sends from, which the input lacks"));
+                return;
+            }
             (_, _, Some(address)) => AllowedPeer::Address(address),
             (Party::Outside(External { name: Some(name), .. }), Cni::Cilium, _) => {
                 AllowedPeer::Name(name.clone())
@@ -204,11 +234,8 @@ impl<'w> FixBuilder<'_, 'w> {
 
     /// With a named target port, a Service's pods can listen on different numbers.
     fn has_one_port(&self, service: &Service, link: &Link<'w>) -> bool {
-        let destinations = self
-            .route
-            .branches
-            .iter()
-            .flat_map(|branch| std::iter::once(&branch.destination).chain(&branch.onward));
+        let destinations =
+            self.route.hops().into_iter().map(|(_, to)| to).filter(|to| to.party.pod().is_some());
         let requested = link.to.via.map(|(_, port)| port);
         let mut alike = destinations.filter(|destination| {
             destination

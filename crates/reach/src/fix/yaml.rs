@@ -8,7 +8,6 @@ use crate::answer::Answer;
 use crate::cluster::Cluster;
 use crate::model::error::Error;
 use crate::model::policy::Direction;
-use crate::model::ports::Protocol;
 
 /// Leaves room, in a name's 253 characters, for the prefix and the numbers.
 const MAX_STEM_LENGTH: usize = 200;
@@ -61,13 +60,8 @@ impl Fix {
 fn stem(answer: &Answer) -> String {
     let to = answer.to.strip_prefix("svc/").unwrap_or(&answer.to);
     let to = to.split_once(".svc.").map_or(to, |(service, _)| service).trim_end_matches(".svc");
-    let protocol = if answer.port.protocol == Protocol::Tcp {
-        String::new()
-    } else {
-        answer.port.protocol.to_string()
-    };
-    let text =
-        format!("{} to {to} {} {protocol}", answer.from, answer.port.number).to_ascii_lowercase();
+    let port = answer.port.map_or(String::new(), |port| port.to_string().replace("/TCP", ""));
+    let text = format!("{} to {to} {port}", answer.from).to_ascii_lowercase();
     let words: Vec<_> =
         text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let mut stem = words.join("-");

@@ -7,7 +7,7 @@ pub(crate) fn canonical(name: &str) -> String {
     name.trim().trim_end_matches('.').to_ascii_lowercase()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NamePattern(String);
 
 impl NamePattern {
@@ -26,15 +26,16 @@ impl NamePattern {
             if pattern == "**" && patterns.peek().is_none() {
                 return true;
             }
-            if !label_matches(pattern, label) {
+            if !glob_matches(pattern, label) {
                 return false;
             }
         }
         labels.next().is_none()
     }
 
-    pub(crate) fn spans_labels(&self) -> bool {
-        self.0.starts_with("**.")
+    /// Whether a match needs `**.` to span labels. Before Cilium 1.19 it is the same as `*.`.
+    pub(crate) fn spans_labels_of(&self, name: &str) -> bool {
+        self.0.starts_with("**.") && name.split('.').count() > self.0.split('.').count()
     }
 
     /// A name that the pattern matches, and that a narrower one is unlikely to.
@@ -43,7 +44,8 @@ impl NamePattern {
     }
 }
 
-fn label_matches(pattern: &str, label: &str) -> bool {
+/// `*` stands for any text.
+pub(crate) fn glob_matches(pattern: &str, label: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == label };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = label.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));

@@ -33,6 +33,11 @@ pub(crate) fn cilium_drops(key: &str) -> bool {
     PREFIXES.iter().any(|prefix| key.starts_with(prefix)) || key.contains("beta.kubernetes.io")
 }
 
+/// Whether no selector can see a label under Cilium: it drops it, and does not add it itself.
+pub(crate) fn is_hidden_by_cilium(key: &str) -> bool {
+    cilium_drops(key) && !key.starts_with("io.cilium.k8s") && key != NAMESPACE_KEY
+}
+
 #[derive(Debug)]
 pub(crate) struct Endpoint {
     pub pod: Arc<Pod>,

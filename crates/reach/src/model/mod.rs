@@ -3,6 +3,7 @@
 pub(crate) mod address;
 pub(crate) mod dns_name;
 pub(crate) mod error;
+pub(crate) mod gateway;
 pub(crate) mod identity;
 pub(crate) mod lists;
 pub(crate) mod objects;
@@ -11,4 +12,5 @@ pub(crate) mod ports;
 pub(crate) mod resource;
 pub(crate) mod selector;
 pub(crate) mod settings;
+pub(crate) mod unread;
 pub(crate) mod verdict;

@@ -3,15 +3,16 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use serde::Serialize;
 use serde::ser::SerializeMap;
 use tenantry_manifests::Location;
 
 use crate::model::ports::{Port, Protocol};
-use crate::model::selector::Labels;
+use crate::model::selector::{Labels, list_labels};
 
 /// Names an object, and says where it was written if it came from a file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectRef {
     pub kind: String,
     pub namespace: Option<String>,
@@ -25,6 +26,14 @@ impl ObjectRef {
         self.location.as_ref().map_or(String::new(), |location| format!(" ({location})"))
     }
 
+    /// `namespace/name`, or the name of a cluster-scoped object.
+    pub fn key(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{namespace}/{}", self.name),
+            None => self.name.clone(),
+        }
+    }
+
     /// Empty for a cluster-scoped object.
     pub(crate) fn namespace_name(&self) -> &str {
         self.namespace.as_deref().unwrap_or_default()
@@ -33,10 +42,7 @@ impl ObjectRef {
 
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.namespace {
-            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
-            None => write!(f, "{} {}", self.kind, self.name),
-        }
+        write!(f, "{} {}", self.kind, self.key())
     }
 }
 
@@ -54,6 +60,7 @@ impl Serialize for ObjectRef {
 
 /// A pod, or the pods that a workload's template will make.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(crate) struct Pod {
     pub origin: Origin,
     pub namespace: String,
@@ -62,6 +69,8 @@ pub(crate) struct Pod {
     pub workload_kind: String,
     pub workload: String,
     pub labels: Labels,
+    /// Those of the object that a template is in. Its pods do not get them.
+    pub workload_labels: Labels,
     pub account: String,
     pub ports: Vec<ContainerPort>,
     pub addresses: Vec<IpAddr>,
@@ -75,6 +84,31 @@ pub(crate) struct Pod {
     pub resolver: Resolver,
     /// The Ingress classes and controller names that its command line claims.
     pub serves_ingress: Vec<String>,
+    /// The addresses at which it answers lookups on its node, if it is NodeLocal DNSCache.
+    pub caches_dns_at: Vec<IpAddr>,
+    /// It is the template of a DaemonSet that no node keeps away.
+    pub runs_on_every_node: bool,
+}
+
+/// Which pods of a namespace one end of a question is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PodChoice {
+    /// A pod or a workload. `name[Kind]` says which is meant.
+    Named(String),
+    /// Every pod and workload.
+    All,
+    /// A new pod with these labels.
+    New(Labels),
+}
+
+impl fmt::Display for PodChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(name) => f.write_str(name),
+            Self::All => f.write_str("*"),
+            Self::New(labels) => f.write_str(&list_labels(labels)),
+        }
+    }
 }
 
 /// Stands for a label value that is chosen when the pod is made. No selector can spell it.
@@ -106,6 +140,14 @@ pub(crate) struct ContainerPort {
 }
 
 impl Pod {
+    /// As connection lists name it: `namespace/name[Kind]`.
+    pub(crate) fn workload_label(&self) -> String {
+        match self.origin {
+            Origin::Placeholder => self.name.clone(),
+            _ => format!("{}/{}[{}]", self.namespace, self.workload, self.workload_kind),
+        }
+    }
+
     pub(crate) fn port_named(&self, name: &str, protocol: Protocol) -> Option<Port> {
         let mut ports = self.ports.iter().filter(|declared| declared.port.protocol == protocol);
         ports.find(|declared| declared.name.as_deref() == Some(name)).map(|declared| declared.port)
@@ -113,6 +155,7 @@ impl Pod {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(crate) struct Service {
     pub namespace: String,
     pub name: String,
@@ -123,8 +166,45 @@ pub(crate) struct Service {
     pub load_balancer: bool,
     pub external_name: Option<String>,
     pub cluster_addresses: Vec<IpAddr>,
-    /// The addresses and host names that it has outside the cluster.
-    pub external_addresses: Vec<String>,
+    pub external_addresses: Vec<ExternalAddress>,
+    /// `internalTrafficPolicy: Local`.
+    pub is_internally_local: bool,
+    /// `externalTrafficPolicy: Local`.
+    pub is_externally_local: bool,
+    /// Who may use its load balancer. Empty is everybody.
+    pub source_ranges: Vec<IpNet>,
+}
+
+impl Service {
+    /// It goes by the pod's own labels, also those that Cilium drops.
+    pub(crate) fn selects(&self, pod: &Pod) -> bool {
+        !pod.finished
+            && !self.selector.is_empty()
+            && self.selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
+    }
+}
+
+/// An address or host name that a Service has outside the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ExternalAddress {
+    pub text: String,
+    pub entry: Entry,
+}
+
+/// How a connection enters a Service, which decides what happens to it before policy sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Entry {
+    /// The sender dials the pod itself, as a proxy or the client of a headless Service does.
+    Direct,
+    ClusterIp,
+    NodePort,
+    ExternalIp,
+    /// A load balancer's address, which nodes translate themselves.
+    Balancer,
+    /// A load balancer outside the cluster, which ends the connection and opens another.
+    Proxy,
+    /// That other connection.
+    BehindProxy,
 }
 
 impl fmt::Display for Service {
@@ -167,10 +247,30 @@ pub(crate) struct Ingress {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct IngressPath {
     pub host: String,
-    pub path: String,
-    pub exact: bool,
+    pub path: PathMatch,
     /// `None` for a backend that is no Service.
     pub backend: Option<(String, PortRef)>,
+}
+
+/// The default is every path.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct PathMatch {
+    pub text: String,
+    pub exact: bool,
+}
+
+impl PathMatch {
+    /// How well it fits a path; more is better.
+    pub(crate) fn rank(&self, path: &str) -> Option<(usize, bool)> {
+        let prefix = self.text.trim_end_matches('/');
+        let below = |rest: &str| rest.is_empty() || rest.starts_with('/');
+        let fits = if self.exact {
+            self.text == path
+        } else {
+            path.strip_prefix(prefix).is_some_and(below)
+        };
+        fits.then_some((prefix.len(), self.exact))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

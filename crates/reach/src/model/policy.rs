@@ -35,6 +35,32 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    /// One that has no rules, and may have a say in both directions for these pods.
+    pub(crate) fn stand_in(object: ObjectRef, dialect: Dialect, pods: Selector) -> Self {
+        let sections = Direction::BOTH.map(|_| Section { isolates: true, rules: Vec::new() });
+        Self { object, dialect, subject: Subject::Pods(pods), conditions: Vec::new(), sections }
+    }
+
+    pub(crate) fn is_evaluated(&self) -> bool {
+        matches!(self.dialect, Dialect::Kubernetes | Dialect::Cilium)
+    }
+
+    /// Names a policy that is not evaluated, in words that follow "depends on".
+    pub(crate) fn as_unknown(&self) -> String {
+        match self.dialect {
+            Dialect::Unread { .. } => {
+                format!("a policy in {}, which is not read", self.object.name)
+            }
+            _ => format!("{}, which is not evaluated", self.object),
+        }
+    }
+
+    pub(crate) fn rules(&self) -> impl Iterator<Item = (Direction, &Rule)> {
+        Direction::BOTH.into_iter().flat_map(|direction| {
+            self.section(direction).rules.iter().map(move |rule| (direction, rule))
+        })
+    }
+
     pub(crate) fn section(&self, direction: Direction) -> &Section {
         &self.sections[direction as usize]
     }
@@ -48,6 +74,12 @@ pub(crate) enum Dialect {
     Unevaluated,
     /// Not evaluated, and consulted only where no other policy isolates.
     UnevaluatedBaseline,
+    /// A service mesh's. Not evaluated; it may block TCP, and opens nothing.
+    Mesh,
+    /// Stands for whatever is in a part of the input that was not read. Its object's name says which.
+    Unread {
+        may_deny: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,7 +105,16 @@ pub(crate) struct Rule {
     pub peers: Vec<Peer>,
     /// `None` is every port.
     pub ports: Option<Vec<PortRule>>,
-    pub needs_authentication: bool,
+}
+
+impl Rule {
+    /// The names among its ports.
+    pub(crate) fn port_names(&self) -> impl Iterator<Item = &str> {
+        self.ports.iter().flatten().filter_map(|entry| match &entry.ports {
+            Ports::Named(name, _) => Some(name.as_str()),
+            Ports::Range(_) => None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -135,20 +176,20 @@ pub(crate) enum Entity {
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PortRule {
     pub ports: Ports,
     pub limit: Option<Limit>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Ports {
     Range(PortRange),
     Named(String, Protocol),
 }
 
 /// What a proxy lets through once the connection is open.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Limit {
     Lookups(Vec<NamePattern>),
     /// Worded to follow "only some".

@@ -104,7 +104,7 @@ pub(crate) fn is_port_name(text: &str) -> bool {
 }
 
 /// Both ends are included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct PortRange {
     pub protocol: Protocol,
     pub first: u16,
@@ -121,6 +121,24 @@ impl PortRange {
     }
 }
 
+/// `8080`, `8000-8100` or `53/UDP`.
+impl FromStr for PortRange {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (numbers, protocol) = text.split_once('/').unwrap_or((text, "TCP"));
+        let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
+        match (first.trim().parse(), last.trim().parse()) {
+            (Ok(first @ 1..), Ok(last)) if first <= last => {
+                Ok(Self { protocol: protocol.trim().parse()?, first, last })
+            }
+            _ => {
+                Err(format!("{text:?} is not a port or a range, such as 8080, 8000-8100 or 53/UDP"))
+            }
+        }
+    }
+}
+
 impl From<Port> for PortRange {
     fn from(port: Port) -> Self {
         Self { protocol: port.protocol, first: port.number, last: port.number }
@@ -131,7 +149,7 @@ impl From<Port> for PortRange {
 ///
 /// The protocols lie end to end on one line, and the set is the sorted points at which it starts
 /// and stops. Port 0 is in no set, so no range runs from one protocol into the next.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PortSet(Vec<u32>);
 
 const PER_PROTOCOL: u32 = 1 << 16;
@@ -143,7 +161,7 @@ fn point(protocol: Protocol, number: u16) -> u32 {
 }
 
 impl PortSet {
-    pub(crate) fn all() -> Self {
+    pub fn all() -> Self {
         Self(EVERY_PORT.to_vec())
     }
 
@@ -168,7 +186,10 @@ impl PortSet {
         })
     }
 
-    pub(crate) fn union(self, other: &Self) -> Self {
+    pub fn union(self, other: &Self) -> Self {
+        if other.is_empty() || self == *other {
+            return self;
+        }
         self.combine(other, |left, right| left || right)
     }
 

@@ -7,6 +7,11 @@ pub(crate) type Labels = BTreeMap<String, String>;
 
 pub(crate) const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// As in `app=web,tier=front`.
+pub(crate) fn list_labels(labels: &Labels) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+}
+
 /// What a requirement looks at. Namespaces have keys of their own, so no pod label can forge one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Key {

@@ -12,6 +12,9 @@ pub struct Settings {
     pub cilium_release: Option<CiliumRelease>,
     /// `None` is `cluster.local`, or the domain that the name of a Service in the input ends in.
     pub cluster_domain: Option<String>,
+    /// Where Kubernetes leaves the choice to the plugin, read policy as netpol-analyzer does: an
+    /// `ipBlock` matches no pod, and a pod on the host network is like any other.
+    pub like_netpol_analyzer: bool,
 }
 
 /// Whose reading of the policies counts.

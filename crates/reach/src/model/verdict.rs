@@ -4,7 +4,9 @@ use serde::Serialize;
 use strum::{Display, EnumString};
 
 /// Whether the connection opens. Ordered from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Display, EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Verdict {
@@ -39,6 +41,8 @@ pub enum Blocker {
     Dns,
     Egress,
     Ingress,
+    /// No policy: a Service or a Gateway does not pass it on.
+    Route,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -46,6 +50,6 @@ pub enum Blocker {
 pub enum Purpose {
     Dns,
     Connection,
-    /// From an ingress controller to its backend.
+    /// From a load balancer, an ingress controller or a Gateway to its backend.
     Backend,
 }

@@ -1,13 +1,15 @@
 //! Reduces each Kubernetes object to a [`Resource`], by its kind.
 
+mod gateway;
 mod routing;
+mod unread;
 mod workload;
 
 use std::sync::Arc;
 
 use tenantry_manifests::{Input, Node, Object};
 
-use crate::dialects::{cilium, kubernetes, unevaluated};
+use crate::dialects::{cilium, kubernetes, mesh, unevaluated};
 use crate::fields::{Fields, Read, Warnings, problem};
 use crate::model::error::Problem;
 use crate::model::objects::{ObjectRef, Scope};
@@ -15,14 +17,16 @@ use crate::model::resource::{Content, Reduced, Resource};
 
 type Reader = fn(&Node, &ObjectRef, &mut Warnings) -> Read<Content>;
 
-fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
+fn reader(source: &Object) -> Option<(Scope, Reader)> {
     use Scope::{Cluster, Namespaced};
+    let (group, kind) = (source.group(), source.kind());
     // The group is empty, too, for an object that states no `apiVersion`.
     let built_in = matches!(
         group,
         "" | "apps" | "batch" | "extensions" | "networking.k8s.io" | "discovery.k8s.io"
     );
     let in_cilium = matches!(group, "" | "cilium.io");
+    let in_gateway_api = matches!(group, "" | "gateway.networking.k8s.io");
     Some(match kind {
         "Namespace" if built_in => (Cluster, |node, _, _| {
             Ok(Content::Namespace {
@@ -42,6 +46,15 @@ fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
         {
             (Namespaced, |node, object, _| workload::template(node, object))
         }
+        "Rollout" if group == "argoproj.io" => {
+            (Namespaced, |node, object, _| workload::template(node, object))
+        }
+        "Gateway" if in_gateway_api => (Namespaced, |node, _, _| gateway::gateway(node)),
+        "GatewayClass" if in_gateway_api => (Cluster, |node, _, _| gateway::class(node)),
+        "HTTPRoute" | "GRPCRoute" | "TLSRoute" | "TCPRoute" | "UDPRoute" if in_gateway_api => {
+            (Namespaced, |node, object, _| gateway::route(node, object))
+        }
+        "ReferenceGrant" if in_gateway_api => (Namespaced, |node, _, _| gateway::grant(node)),
         "Service" if built_in => (Namespaced, |node, object, _| routing::service(node, object)),
         "Endpoints" if built_in => (Namespaced, |node, object, _| routing::endpoints(node, object)),
         "EndpointSlice" if built_in => (Namespaced, |node, _, _| routing::endpoint_slice(node)),
@@ -51,6 +64,15 @@ fn reader(group: &str, kind: &str) -> Option<(Scope, Reader)> {
         "CiliumNetworkPolicy" if in_cilium => (Namespaced, cilium::read),
         "CiliumClusterwideNetworkPolicy" if in_cilium => (Cluster, cilium::read),
         "CiliumCIDRGroup" if in_cilium => (Cluster, |node, _, _| cilium::block_group(node)),
+        "ConfigMap"
+            if source.name() == Some("cilium-config")
+                && source
+                    .namespace()
+                    .is_some_and(|name| name == "kube-system" || name.ends_with("cilium")) =>
+        {
+            (Namespaced, unevaluated::cilium_settings)
+        }
+        _ if mesh::has(group, kind) => (Namespaced, mesh::read),
         _ => (unevaluated::scope(group, kind)?, unevaluated::read),
     })
 }
@@ -61,7 +83,7 @@ impl Resource {
     /// An invalid policy is no error. It has no effect, as in a cluster, and the cluster warns of it.
     pub fn read(source: &Object) -> Result<Option<Self>, Problem> {
         let (group, kind, node) = (source.group(), source.kind(), source.node());
-        let Some((scope, read)) = reader(group, kind) else { return Ok(None) };
+        let Some((scope, read)) = reader(source) else { return Ok(None) };
 
         let metadata = node.mapping(&["metadata"])?;
         let text = |key| metadata.map_or(Ok(None), |metadata| metadata.text(key));
@@ -88,21 +110,24 @@ impl Resource {
         Ok(Some(Self(Arc::new(Reduced { group, object, labels, content, warnings }))))
     }
 
-    /// Everything in an input. What could not be parsed is an error: it might have been a policy.
-    pub fn read_all(input: &Input) -> Result<Vec<Self>, Problem> {
-        if let Some(skipped) = input.skipped.first() {
-            let location = skipped.span.as_ref().map(tenantry_manifests::Span::start);
-            let file =
-                if location.is_some() { String::new() } else { format!("{}: ", skipped.file) };
-            let message = format!("{file}{}; no verdict is safe without it", skipped.reason);
-            return Err(Problem { location, message });
-        }
-        input.objects().filter_map(|object| Self::read(&object).transpose()).collect()
+    /// Everything in an input. What could not be read is kept as that, with whatever it may
+    /// hold: first the objects, and last one for each that the input has skipped.
+    pub fn read_all(input: &Input) -> Vec<Self> {
+        let read = |object: Object| {
+            reader(&object)?;
+            let read = unread::unknown_value(&object).map_or_else(|| Self::read(&object), Err);
+            read.unwrap_or_else(|problem| Some(unread::of_object(&object, problem)))
+        };
+        input
+            .objects()
+            .filter_map(read)
+            .chain(input.skipped.iter().map(unread::of_skipped))
+            .collect()
     }
 
     /// Whether a file's text could hold an object that [`Resource::read`] keeps.
     pub fn may_be_in(text: &str) -> bool {
-        const PARTS_OF_KINDS: [&str; 13] = [
+        const PARTS_OF_KINDS: [&str; 19] = [
             "Namespace",
             "Node",
             "Pod",
@@ -116,7 +141,15 @@ impl Resource {
             "Policy",
             "CIDRGroup",
             "EgressFirewall",
+            "Gateway",
+            "Route",
+            "ReferenceGrant",
+            "Rollout",
+            ".istio.io",
+            "linkerd.io",
         ];
-        text.contains("kind") && PARTS_OF_KINDS.iter().any(|part| text.contains(part))
+        text.contains("kind")
+            && (PARTS_OF_KINDS.iter().any(|part| text.contains(part))
+                || text.contains("cilium-config"))
     }
 }

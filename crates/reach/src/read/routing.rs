@@ -4,10 +4,11 @@ use std::net::IpAddr;
 
 use tenantry_manifests::Node;
 
-use crate::fields::{Fields, Read, addresses, problem, texts_of};
+use crate::fields::{Fields, Read, addresses, cidr, problem, texts_of};
 use crate::model::dns_name::canonical;
 use crate::model::objects::{
-    Ingress, IngressClass, IngressPath, ListedEndpoints, ObjectRef, PortRef, Service, ServicePort,
+    Entry, ExternalAddress, Ingress, IngressClass, IngressPath, ListedEndpoints, ObjectRef,
+    PathMatch, PortRef, Service, ServicePort,
 };
 use crate::model::ports::{Port, is_port_name};
 use crate::model::resource::Content;
@@ -34,14 +35,25 @@ pub(super) fn service(node: &Node, object: &ObjectRef) -> Read<Content> {
         service.external_name = spec.text("externalName")?.as_deref().map(canonical);
     }
     service.cluster_addresses = addresses(cluster_ip.into_iter().chain(spec.texts("clusterIPs")?));
+    let entered =
+        |entry| move |text: String| ExternalAddress { text: external_address(&text), entry };
     if service.load_balancer && service.external_addresses.is_empty() {
         service
             .external_addresses
-            .extend(spec.text("loadBalancerIP")?.as_deref().map(external_address));
+            .extend(spec.text("loadBalancerIP")?.map(entered(Entry::Balancer)));
     }
     service
         .external_addresses
-        .extend(spec.texts("externalIPs")?.iter().map(|text| external_address(text)));
+        .extend(spec.texts("externalIPs")?.into_iter().map(entered(Entry::ExternalIp)));
+    service.is_internally_local = spec.text("internalTrafficPolicy")?.as_deref() == Some("Local");
+    service.is_externally_local = spec.text("externalTrafficPolicy")?.as_deref() == Some("Local");
+    let mut ranges = spec.texts("loadBalancerSourceRanges")?;
+    if ranges.is_empty() {
+        let listed = annotation(node, "service.beta.kubernetes.io/load-balancer-source-ranges")?;
+        ranges.extend(listed.iter().flat_map(|listed| listed.split(',')).map(str::to_owned));
+    }
+    service.source_ranges =
+        ranges.iter().map(|text| cidr(spec, text.trim())).collect::<Read<_>>()?;
     for port in spec.mappings("ports")? {
         let number = port.port("port")?.filter(|&number| number != 0);
         let number = number.ok_or_else(|| problem(port, "a Service port needs a number"))?;
@@ -64,15 +76,23 @@ fn port_ref(node: &Node, key: &str) -> Read<Option<PortRef>> {
 }
 
 /// One spelling for each address or host name, so that they compare as text.
-fn external_address(text: &str) -> String {
+pub(super) fn external_address(text: &str) -> String {
     text.parse::<IpAddr>().map_or_else(|_| canonical(text), |address| address.to_string())
 }
 
-fn load_balancer(node: &Node) -> Read<Vec<String>> {
+fn load_balancer(node: &Node) -> Read<Vec<ExternalAddress>> {
     let Some(status) = node.mapping(&["status", "loadBalancer"])? else { return Ok(Vec::new()) };
     let points = status.mappings("ingress")?;
-    let texts = [texts_of(points, "ip")?, texts_of(points, "hostname")?].concat();
-    Ok(texts.iter().map(|text| external_address(text)).collect())
+    // Nodes translate only an address that they know, and that the balancer lets them (KEP-1860).
+    let has_address = !texts_of(points, "ip")?.is_empty();
+    let mut found = Vec::new();
+    for point in points {
+        let is_proxy = !has_address || point.text("ipMode")?.as_deref() == Some("Proxy");
+        let entry = if is_proxy { Entry::Proxy } else { Entry::Balancer };
+        let texts = point.text("ip")?.into_iter().chain(point.text("hostname")?);
+        found.extend(texts.map(|text| ExternalAddress { text: external_address(&text), entry }));
+    }
+    Ok(found)
 }
 
 fn listed_ports(node: &Node) -> Read<Vec<(Option<String>, Port)>> {
@@ -119,7 +139,7 @@ pub(super) fn ingress(node: &Node) -> Read<Content> {
         class: annotation(node, "kubernetes.io/ingress.class")?,
         paths: Vec::new(),
         tls_hosts: Vec::new(),
-        external_addresses: load_balancer(node)?,
+        external_addresses: load_balancer(node)?.into_iter().map(|address| address.text).collect(),
     };
     let Some(spec) = node.mapping(&["spec"])? else { return Ok(Content::Ingress(ingress)) };
     ingress.class = spec.text("ingressClassName")?.or(ingress.class);
@@ -133,14 +153,16 @@ pub(super) fn ingress(node: &Node) -> Read<Content> {
         for path in paths {
             ingress.paths.push(IngressPath {
                 host: host.clone(),
-                path: path.text("path")?.unwrap_or_default(),
-                exact: path.text("pathType")?.as_deref() == Some("Exact"),
+                path: PathMatch {
+                    text: path.text("path")?.unwrap_or_default(),
+                    exact: path.text("pathType")?.as_deref() == Some("Exact"),
+                },
                 backend: backend(path, "backend")?,
             });
         }
         if paths.is_empty() {
             let backend = backend(spec, "defaultBackend")?;
-            ingress.paths.push(IngressPath { host, path: String::new(), exact: false, backend });
+            ingress.paths.push(IngressPath { host, path: PathMatch::default(), backend });
         }
     }
     Ok(Content::Ingress(ingress))

@@ -1,5 +1,6 @@
 //! Pods, and workloads through their templates.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use tenantry_manifests::Node;
@@ -8,9 +9,16 @@ use crate::fields::{Fields, Read, addresses, texts_of};
 use crate::model::objects::{ContainerPort, ObjectRef, Origin, Pod, Resolver, VALUE_NOT_YET_KNOWN};
 use crate::model::ports::Port;
 use crate::model::resource::Content;
+use crate::model::selector::Labels;
 
 /// The pods of a StatefulSet have names and labels of their own. Beyond this many they add nothing.
 const MAX_ORDINALS: i64 = 64;
+
+/// The flags by which ingress controllers are told their class.
+const INGRESS_FLAGS: &[&str] = &["-ingress-class", "-controller-class", ".ingressclass"];
+
+/// Where NodeLocal DNSCache listens, if its manifest still has placeholders.
+const USUAL_DNS_CACHE: IpAddr = IpAddr::V4(Ipv4Addr::new(169, 254, 20, 10));
 
 pub(super) fn pod(node: &Node, object: &ObjectRef) -> Read<Content> {
     let mut pod = Pod { origin: Origin::Live, ..read_pod(node, object)? };
@@ -39,6 +47,10 @@ pub(super) fn template(node: &Node, object: &ObjectRef) -> Read<Content> {
     };
 
     let mut pod = read_pod(template, object)?;
+    pod.workload_labels =
+        node.get("metadata").map_or(Ok(Labels::new()), |metadata| metadata.labels("labels"))?;
+    pod.runs_on_every_node =
+        object.kind == "DaemonSet" && template.get("spec").is_some_and(fits_every_node);
     let job_name = match object.kind.as_str() {
         "Job" => Some(object.name.as_str()),
         "CronJob" => Some(VALUE_NOT_YET_KNOWN),
@@ -62,6 +74,15 @@ pub(super) fn template(node: &Node, object: &ObjectRef) -> Read<Content> {
         Arc::new(pod)
     };
     Ok(Content::Pods((0..replicas.clamp(1, MAX_ORDINALS)).map(member).collect()))
+}
+
+fn fits_every_node(spec: &Node) -> bool {
+    let tolerates_all = |toleration: &Node| {
+        toleration.get("operator").and_then(Node::as_str) == Some("Exists")
+            && ["key", "effect"].iter().all(|key| toleration.get(key).is_none())
+    };
+    ["nodeName", "nodeSelector", "affinity"].iter().all(|key| spec.get(key).is_none())
+        && spec.get("tolerations").is_some_and(|listed| listed.items().iter().any(tolerates_all))
 }
 
 fn controller(node: &Node) -> Read<Option<(String, String)>> {
@@ -116,20 +137,23 @@ fn read_pod(node: &Node, object: &ObjectRef) -> Read<Pod> {
                 host_port: declared.port("hostPort")?,
             });
         }
-        pod.serves_ingress.extend(ingress_flags(container));
+        pod.serves_ingress.extend(flag_values(container, INGRESS_FLAGS));
+        for listed in flag_values(container, &["-localip"]) {
+            let found = addresses(listed.split(',').map(|text| text.trim().to_owned()));
+            pod.caches_dns_at.extend(if found.is_empty() { vec![USUAL_DNS_CACHE] } else { found });
+        }
     }
     Ok(pod)
 }
 
-/// The values of the flags by which ingress controllers are told their class.
-fn ingress_flags(container: &Node) -> Vec<String> {
-    const FLAGS: [&str; 3] = ["-ingress-class", "-controller-class", ".ingressclass"];
+/// What a container's command line gives the flags that end in one of these.
+fn flag_values(container: &Node, endings: &[&str]) -> Vec<String> {
     let words = ["command", "args"].into_iter().filter_map(|key| container.get(key));
     let mut words = words.flat_map(Node::items).filter_map(Node::as_str);
     let mut values = Vec::new();
     while let Some(word) = words.next() {
         let (flag, value) = word.split_once('=').map_or((word, None), |(a, b)| (a, Some(b)));
-        if flag.starts_with('-') && FLAGS.iter().any(|known| flag.ends_with(known)) {
+        if flag.starts_with('-') && endings.iter().any(|known| flag.ends_with(known)) {
             values.extend(value.or_else(|| words.next()).map(str::to_owned));
         }
     }

@@ -1,12 +1,14 @@
 //! From an Ingress host to the controller's pods, and on to the backends.
 
-use super::service::{listed, ports_of};
-use super::{Branch, Destination, Resolved, Resolver, choose_port, list_ports};
+use super::service::{Door, ports_of};
+use super::{
+    Branch, Destination, Resolved, Resolver, branches, choose_port, keep_best, list_ports,
+};
 use crate::cluster::ServiceEntry;
-use crate::cluster::party::Party;
 use crate::model::error::Error;
-use crate::model::objects::{Ingress, IngressPath, ObjectRef, Origin, Pod, PortRef};
+use crate::model::objects::{Entry, Ingress, IngressPath, ObjectRef, Origin, Pod, PortRef};
 use crate::model::ports::Port;
+use crate::model::resource::{Content, Reduced};
 use crate::route::target::Target;
 
 /// One path of one Ingress.
@@ -25,30 +27,12 @@ fn covers(pattern: &str, host: &str) -> bool {
     }
 }
 
-/// Keeps those that rank highest. If none has a rank, keeps all.
-fn keep_best<T, R: Ord>(items: &mut Vec<T>, rank: impl Fn(&T) -> Option<R>) {
-    let best = items.iter().map(&rank).max().flatten();
-    items.retain(|item| rank(item) == best);
-}
-
-impl IngressPath {
-    fn rank(&self, path: &str) -> Option<(usize, bool)> {
-        let prefix = self.path.trim_end_matches('/');
-        let below = |rest: &str| rest.is_empty() || rest.starts_with('/');
-        let fits = if self.exact {
-            self.path == path
-        } else {
-            path.strip_prefix(prefix).is_some_and(below)
-        };
-        fits.then_some((prefix.len(), self.exact))
-    }
-}
-
 impl<'w> Resolver<'w, '_> {
     /// `None` if no trusted Ingress has the host.
     pub(super) fn by_ingress(&mut self, host: &str, to: &Target) -> Option<Resolved<'w>> {
         let mut claims = Vec::new();
-        for (object, ingress) in self.cluster.ingresses() {
+        for Reduced { object, content, .. } in self.cluster.naming(host) {
+            let Content::Ingress(ingress) = content else { continue };
             let namespace = object.namespace.as_deref().unwrap_or_default();
             for path in ingress.paths.iter().filter(|path| covers(&path.host, host)) {
                 if self.admits("Ingress", namespace, &object.name) {
@@ -57,7 +41,7 @@ impl<'w> Resolver<'w, '_> {
             }
         }
         keep_best(&mut claims, |claim| Some(claim.path.host == host));
-        keep_best(&mut claims, |claim| claim.path.rank(to.path.as_deref()?));
+        keep_best(&mut claims, |claim| claim.path.path.rank(to.path.as_deref()?));
         (!claims.is_empty()).then(|| self.follow(&claims, host, to))
     }
 
@@ -73,26 +57,30 @@ impl<'w> Resolver<'w, '_> {
             false,
         )?;
 
-        let mut branches = Vec::new();
+        let mut found = Vec::new();
         for claim in claims {
             self.notes.push(format!("{} serves {host}", claim.object));
-            let onward = self.backends_of(claim)?;
-            let controllers = self.controllers(claim.ingress, port, &to)?;
+            let onward = branches(self.backends_of(claim)?);
+            let mut controllers = self.controllers(claim.ingress, port, &to)?;
             if controllers.is_empty() {
-                branches.push(Branch {
-                    destination: self.unknown_controller(claim, host, port),
-                    onward: Vec::new(),
-                });
+                let class = claim
+                    .ingress
+                    .class
+                    .as_ref()
+                    .map_or(String::new(), |class| format!(" (class {class})"));
+                let unknown = format!(
+                    "the controller of {}{class}, which is not found in {}",
+                    claim.object,
+                    self.searched()
+                );
+                controllers.push(self.unseen_proxy(unknown, host, port));
             }
-            for destination in controllers {
-                // Judged from the outside, the next hop would meet the wrong rules.
-                let is_unknown =
-                    destination.is_assumed && matches!(destination.party, Party::Outside(_));
-                let onward = if is_unknown { Vec::new() } else { onward.clone() };
-                branches.push(Branch { destination, onward });
+            for controller in &mut controllers {
+                controller.extend(&onward, None);
             }
+            found.extend(controllers);
         }
-        Ok((port, branches))
+        Ok((port, found))
     }
 
     fn backends_of(&mut self, claim: &Claim<'w>) -> Result<Vec<Destination<'w>>, Error> {
@@ -122,7 +110,7 @@ impl<'w> Resolver<'w, '_> {
                 named.ok_or_else(unknown)?.port.number
             }
         };
-        self.through(entry, Port::tcp(number))
+        self.through(entry, Port::tcp(number), Entry::Direct)
     }
 
     /// By the address in the Ingress's status, or where it has none, by its class.
@@ -131,46 +119,34 @@ impl<'w> Resolver<'w, '_> {
         ingress: &Ingress,
         port: Port,
         to: &Target,
-    ) -> Result<Vec<Destination<'w>>, Error> {
-        let mut services: Vec<_> = ingress
-            .external_addresses
-            .iter()
-            .flat_map(|external_address| self.services_at(external_address))
-            .collect();
+    ) -> Result<Vec<Branch<'w>>, Error> {
+        let addresses = ingress.external_addresses.iter();
+        let mut services: Vec<_> =
+            addresses.flat_map(|address| self.services_at(address)).collect();
         let by_address = !services.is_empty();
         if !by_address {
-            services = self.services_of_class(ingress);
-            // The controller's webhook and metrics have Services too.
-            services.retain(|entry| listed(&entry.service, port).is_some());
-            keep_best(&mut services, |entry| {
-                Some(entry.service.load_balancer || !entry.service.external_addresses.is_empty())
-            });
+            services = Door::outer(self.services_of_class(ingress), port);
         }
-        services.sort_by_key(|entry| (&entry.service.namespace, &entry.service.name));
-        services.dedup_by(|one, other| std::ptr::eq(*one, *other));
+        services.sort_by_key(|door| (&door.to.service.namespace, &door.to.service.name));
+        services.dedup_by(|one, other| std::ptr::eq(one.to, other.to));
         if services.is_empty() {
             return Ok(Vec::new());
         }
-        let mut destinations: Vec<_> = self
-            .by_services(&services, to)?
-            .1
-            .into_iter()
-            .map(|branch| branch.destination)
-            .collect();
+        let (_, mut found) = self.by_services(&services, to)?;
         // A Service with another address than the Ingress: something else may stand in front of it.
         if !by_address
             && !ingress.external_addresses.is_empty()
-            && services.iter().all(|entry| !entry.service.external_addresses.is_empty())
+            && services.iter().all(|door| !door.to.service.external_addresses.is_empty())
         {
             self.unknowns.push(format!(
                 "what answers at {}, which is no Service's address",
                 ingress.external_addresses.join(" and ")
             ));
-            for destination in &mut destinations {
-                destination.is_assumed = true;
+            for branch in &mut found {
+                branch.destination.is_assumed = true;
             }
         }
-        Ok(destinations)
+        Ok(found)
     }
 
     fn services_of_class(&self, ingress: &Ingress) -> Vec<&'w ServiceEntry> {
@@ -182,8 +158,7 @@ impl<'w> Resolver<'w, '_> {
         let name = ingress.class.as_ref().or(class.map(|(resource, _)| &resource.object.name));
         let controller = class.and_then(|(_, class)| class.controller.as_ref());
         let with_pod = |wanted: &dyn Fn(&Pod) -> bool| {
-            let services =
-                self.cluster.services().filter(|entry| self.trusts(&entry.service.namespace));
+            let services = self.trusted_services().into_iter();
             let has_one = |entry: &&ServiceEntry| {
                 let mut pods = entry.pods.iter().map(|&id| &self.cluster.endpoints[id].pod);
                 pods.any(|pod| pod.origin != Origin::Placeholder && wanted(pod))
@@ -203,19 +178,5 @@ impl<'w> Resolver<'w, '_> {
             })
         };
         claims(name).or_else(from_same_chart).or_else(|| claims(controller)).unwrap_or_default()
-    }
-
-    /// Shows the first hop as if the controller were outside, and makes no verdict of it.
-    fn unknown_controller(&mut self, claim: &Claim<'w>, host: &str, port: Port) -> Destination<'w> {
-        let class =
-            claim.ingress.class.as_ref().map_or(String::new(), |class| format!(" (class {class})"));
-        let place =
-            self.trusted.as_ref().map_or("the input".to_owned(), |trusted| trusted.join(" or "));
-        self.unknowns.push(format!(
-            "the controller of {}{class}, which is not found in {place}",
-            claim.object
-        ));
-        let party: Party<'w> = self.asked_for(host);
-        Destination { is_assumed: true, ..Destination::direct(party, port) }
     }
 }

@@ -1,7 +1,10 @@
-//! Where a target leads: from a name or an address, through Services and Ingresses, to pods.
+//! Where a target leads: from a name or an address, through Services, Ingresses and Gateways, to pods.
 //!
 //! A route does not depend on who connects to it, so it is resolved once and asked for many sources.
 
+mod dns;
+mod forwarding;
+mod gateway;
 mod ingress;
 mod name;
 mod service;
@@ -12,7 +15,7 @@ use std::net::IpAddr;
 use crate::cluster::Cluster;
 use crate::cluster::party::Party;
 use crate::model::error::Error;
-use crate::model::objects::{ObjectRef, Service};
+use crate::model::objects::{Entry, ObjectRef, PodChoice, Service};
 use crate::model::ports::{Port, PortChoice};
 use crate::route::target::{Place, Source, Target};
 
@@ -41,8 +44,28 @@ pub(crate) struct Lookup {
 #[derive(Clone)]
 pub(crate) struct Branch<'w> {
     pub destination: Destination<'w>,
-    /// Where an ingress controller may send the request next.
-    pub onward: Vec<Destination<'w>>,
+    /// Where a proxy at the destination may send the request next.
+    pub onward: Vec<Self>,
+    /// Why the proxy sends it nowhere.
+    pub refusal: Option<String>,
+}
+
+impl<'w> Branch<'w> {
+    fn to(destination: Destination<'w>) -> Self {
+        Self { destination, onward: Vec::new(), refusal: None }
+    }
+
+    /// Goes on from wherever this one ends.
+    fn extend(&mut self, onward: &[Self], refusal: Option<&str>) {
+        if !self.onward.is_empty() {
+            return self.onward.iter_mut().for_each(|next| next.extend(onward, refusal));
+        }
+        self.refusal = refusal.map(str::to_owned);
+        // Judged from the outside, the next hop would meet the wrong rules.
+        if !(self.destination.is_assumed && matches!(self.destination.party, Party::Outside(_))) {
+            self.onward = onward.to_vec();
+        }
+    }
 }
 
 /// Where a connection arrives, after address translation. This is what policy sees.
@@ -52,13 +75,16 @@ pub(crate) struct Destination<'w> {
     pub port: Port,
     /// The Service that it came through, and the port requested there.
     pub via: Option<(&'w Service, Port)>,
+    pub entry: Entry,
+    /// The node whose node port was dialled.
+    pub dialled_node: Option<&'w str>,
     /// The party stands in for what the input does not show: a Service's pods, or a controller.
     pub is_assumed: bool,
 }
 
 impl<'w> Destination<'w> {
     pub(crate) fn direct(party: Party<'w>, port: Port) -> Self {
-        Self { party, port, via: None, is_assumed: false }
+        Self { party, port, via: None, entry: Entry::Direct, dialled_node: None, is_assumed: false }
     }
 
     pub(crate) fn has_unknown_labels(&self) -> bool {
@@ -66,7 +92,18 @@ impl<'w> Destination<'w> {
     }
 }
 
-impl Route<'_> {
+impl<'w> Route<'w> {
+    /// Every hop: the proxy that it comes from, if not from the client, and where it arrives.
+    pub(crate) fn hops(&self) -> Vec<(Option<&Destination<'w>>, &Destination<'w>)> {
+        let mut pending: Vec<_> = self.branches.iter().map(|branch| (None, branch)).collect();
+        let mut hops = Vec::new();
+        while let Some((from, Branch { destination, onward, .. })) = pending.pop() {
+            hops.push((from, destination));
+            pending.extend(onward.iter().map(|next| (Some(destination), next)));
+        }
+        hops
+    }
+
     /// Objects outside the trusted namespaces that claim the same host or address. They were ignored.
     pub fn ignored_claims(&self) -> &[ObjectRef] {
         &self.ignored_claims
@@ -76,13 +113,7 @@ impl Route<'_> {
 impl Cluster {
     /// Resolves a target as `from` would, trusting every object in the input.
     pub fn route(&self, from: &Source, to: &Target) -> Result<Route<'_>, Error> {
-        let search = match from {
-            Source::Pods { namespace, .. }
-            | Source::NewPod(namespace)
-            | Source::EveryPod(namespace) => Some(namespace.as_str()),
-            Source::Address(_) => None,
-        };
-        Resolver { search, ..Resolver::new(self, None) }.resolve(to)
+        Resolver { search: from.namespace(), ..Resolver::new(self, None) }.resolve(to)
     }
 
     /// Resolves a target so that no other namespace can steer it.
@@ -95,18 +126,12 @@ impl Cluster {
         Resolver::new(self, Some(trusted)).resolve(to)
     }
 
-    /// Where the cluster's DNS takes a lookup, and the notes on what was assumed of it.
-    pub(crate) fn dns_destinations(&self) -> Result<(Vec<Destination<'_>>, Vec<String>), Error> {
-        let mut resolver = Resolver::new(self, None);
-        let entry = resolver.service(&self.dns.0, &self.dns.1)?;
-        let destinations = resolver.through(entry, Port::udp(53))?;
-        Ok((destinations, resolver.notes))
-    }
-
     pub(crate) fn api_server_destinations(&self) -> Vec<Destination<'_>> {
         let mut resolver = Resolver::new(self, None);
         let entry = resolver.service("default", "kubernetes");
-        entry.and_then(|entry| resolver.through(entry, Port::tcp(443))).unwrap_or_default()
+        entry
+            .and_then(|entry| resolver.through(entry, Port::tcp(443), Entry::ClusterIp))
+            .unwrap_or_default()
     }
 }
 
@@ -126,7 +151,13 @@ struct Resolver<'w, 'a> {
 type Resolved<'w> = Result<(Port, Vec<Branch<'w>>), Error>;
 
 fn branches(destinations: Vec<Destination<'_>>) -> Vec<Branch<'_>> {
-    destinations.into_iter().map(|destination| Branch { destination, onward: Vec::new() }).collect()
+    destinations.into_iter().map(Branch::to).collect()
+}
+
+/// Keeps those that rank highest. If none has a rank, keeps all.
+fn keep_best<T, R: Ord>(items: &mut Vec<T>, rank: impl Fn(&T) -> Option<R>) {
+    let best = items.iter().map(&rank).max().flatten();
+    items.retain(|item| rank(item) == best);
 }
 
 impl<'w> Resolver<'w, '_> {
@@ -137,7 +168,7 @@ impl<'w> Resolver<'w, '_> {
 
     fn resolve(mut self, to: &Target) -> Result<Route<'w>, Error> {
         let (port, branches) = match &to.place {
-            Place::Pods { namespace, name } => self.pods(namespace, name, to)?,
+            Place::Pods { namespace, choice } => self.pods(namespace, choice, to)?,
             Place::Service { namespace, name } => {
                 self.trust(namespace);
                 self.by_service(self.service(namespace, name)?, to)?
@@ -199,8 +230,8 @@ impl<'w> Resolver<'w, '_> {
         Ok((port, branches(vec![Destination::direct(party, port)])))
     }
 
-    fn pods(&mut self, namespace: &str, name: &str, to: &Target) -> Resolved<'w> {
-        let endpoints = self.cluster.pods_named(namespace, name)?;
+    fn pods(&mut self, namespace: &str, choice: &PodChoice, to: &Target) -> Resolved<'w> {
+        let endpoints = self.cluster.pods_chosen(namespace, choice)?;
         let parties = endpoints.into_iter().map(|endpoint| self.cluster.party(endpoint));
         self.directly(parties.collect(), to)
     }
@@ -214,16 +245,38 @@ impl<'w> Resolver<'w, '_> {
             let ports = list_ports(&declared).join(", ");
             self.notes.push(format!("{} does not declare port {port}, only {ports}", to.place));
         }
-        Ok((
-            port,
-            branches(parties.into_iter().map(|party| Destination::direct(party, port)).collect()),
-        ))
+        let destination = |party| {
+            let destination = Destination::direct(party, port);
+            Destination { is_assumed: destination.has_unknown_labels(), ..destination }
+        };
+        Ok((port, branches(parties.into_iter().map(destination).collect())))
+    }
+
+    /// `None` if no trusted Gateway or Service has the address or the load balancer's name.
+    fn by_external_address(&mut self, address: &str, to: &Target) -> Option<Resolved<'w>> {
+        self.by_gateway_address(address, to).or_else(|| {
+            let services = self.services_at(address);
+            (!services.is_empty()).then(|| self.by_services(&services, to))
+        })
+    }
+
+    /// Shows the first hop as if the proxy were outside, and makes no verdict of it.
+    fn unseen_proxy(&mut self, unknown: String, host: &str, port: Port) -> Branch<'w> {
+        self.unknowns.push(unknown);
+        Branch::to(Destination {
+            is_assumed: true,
+            ..Destination::direct(self.asked_for(host), port)
+        })
+    }
+
+    /// Where objects were looked for, in words that follow "not found in".
+    fn searched(&self) -> String {
+        self.trusted.as_ref().map_or("the input".to_owned(), |trusted| trusted.join(" or "))
     }
 
     fn address(&mut self, address: IpAddr, to: &Target) -> Resolved<'w> {
-        let claimants = self.services_at(&address.to_string());
-        if !claimants.is_empty() {
-            return self.by_services(&claimants, to);
+        if let Some(resolved) = self.by_external_address(&address.to_string(), to) {
+            return resolved;
         }
         let mut parties = self.cluster.parties_at(address);
         parties.retain(|party| {

@@ -1,9 +1,10 @@
-//! What a host name means to a pod: a Service, an Ingress, a load balancer, or the outside.
+//! What a host name means to a pod: a Service, an Ingress, a Gateway, a load balancer, or the outside.
 
-use super::{Lookup, Resolved, Resolver};
+use super::{Lookup, Resolved, Resolver, choose_port};
 use crate::cluster::ServiceEntry;
 use crate::cluster::party::Party;
 use crate::model::error::Error;
+use crate::model::unread::Unread;
 use crate::route::target::Target;
 
 const DEFAULT_DOMAIN: &str = "cluster.local";
@@ -206,12 +207,28 @@ impl<'w> Resolver<'w, '_> {
         if let Some(resolved) = self.by_ingress(name, to) {
             return resolved;
         }
-        let services = self.services_at(name);
-        if !services.is_empty() {
-            return self.by_services(&services, to);
+        if let Some(resolved) =
+            self.by_gateway_host(name, to).or_else(|| self.by_external_address(name, to))
+        {
+            return resolved;
+        }
+        let may_serve = |unread: &Unread| {
+            unread.mentions(name)
+                && unread.namespace.as_deref().is_none_or(|namespace| self.trusts(namespace))
+        };
+        if let Some(unread) = self.cluster.unread_that(may_serve) {
+            let missing = format!("the input has no Ingress or route for {name}");
+            return Err(Error::Unread { missing, unread });
+        }
+        if let Some(gateway) = self.gateway_listening_for(name) {
+            let port = choose_port(to, &name, &[], false)?;
+            let unknown = format!(
+                "whether {name} leads to {gateway}, which listens for it and has no route for it"
+            );
+            return Ok((port, vec![self.unseen_proxy(unknown, name, port)]));
         }
         if self.trusted.is_none() {
-            self.notes.push(format!("no Ingress or Service in the input has the name {name}; taken to be outside the cluster"));
+            self.notes.push(format!("no Ingress, route or Service in the input has the name {name}; taken to be outside the cluster"));
         }
         self.outside(self.asked_for(name), to)
     }

@@ -7,15 +7,16 @@ use std::str::FromStr;
 use url::{Host, Url};
 
 use crate::model::dns_name::canonical;
+use crate::model::objects::PodChoice;
 use crate::model::ports::{Port, PortChoice};
 
 /// Who opens the connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// `namespace/name`: a pod or a workload.
+    /// `namespace/name`, `namespace/*` or `namespace/key=value`.
     Pods {
         namespace: String,
-        name: String,
+        choice: PodChoice,
     },
     /// A bare namespace: a new pod in it, without labels.
     NewPod(String),
@@ -28,6 +29,17 @@ pub enum Source {
     Address(IpAddr),
 }
 
+impl Source {
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Pods { namespace, .. } | Self::NewPod(namespace) | Self::EveryPod(namespace) => {
+                Some(namespace)
+            }
+            Self::Address(_) => None,
+        }
+    }
+}
+
 impl FromStr for Source {
     type Err = String;
 
@@ -35,12 +47,10 @@ impl FromStr for Source {
         if let Ok(address) = text.parse::<IpAddr>() {
             return Ok(Self::Address(address.to_canonical()));
         }
-        match parts(text).as_deref() {
-            Some([namespace]) => Ok(Self::NewPod((*namespace).to_owned())),
-            Some([namespace, name]) => {
-                Ok(Self::Pods { namespace: (*namespace).to_owned(), name: (*name).to_owned() })
-            }
-            _ => Err(format!("{text:?} is not NAMESPACE/NAME, a namespace or an IP address")),
+        match (pods(text)?, parts(text).as_deref()) {
+            (Some((namespace, choice)), _) => Ok(Self::Pods { namespace, choice }),
+            (None, Some([namespace])) => Ok(Self::NewPod((*namespace).to_owned())),
+            _ => Err(format!("{text:?} is not {POD_FORMS}, a namespace or an IP address")),
         }
     }
 }
@@ -48,11 +58,44 @@ impl FromStr for Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Pods { namespace, name } => write!(f, "{namespace}/{name}"),
+            Self::Pods { namespace, choice } => write!(f, "{namespace}/{choice}"),
             Self::NewPod(namespace) | Self::EveryPod(namespace) => f.write_str(namespace),
             Self::Address(address) => address.fmt(f),
         }
     }
+}
+
+const POD_FORMS: &str = "NAMESPACE/NAME, NAMESPACE/*, NAMESPACE/KEY=VALUE";
+
+/// `None` for text that has none of the [`POD_FORMS`].
+fn pods(text: &str) -> Result<Option<(String, PodChoice)>, String> {
+    let split = text.split_once('/').filter(|_| text.bytes().all(|byte| byte.is_ascii_graphic()));
+    let is_namespace = |name: &str| !name.is_empty() && name.parse::<IpAddr>().is_err();
+    let Some((namespace, rest)) = split.filter(|(name, _)| is_namespace(name)) else {
+        return Ok(None);
+    };
+    let label = |pair: &str| {
+        let is_label =
+            |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        match pair.split_once('=') {
+            Some((key, value)) if !key.is_empty() && is_label(key) && is_label(value) => {
+                Ok((key.to_owned(), value.to_owned()))
+            }
+            _ => {
+                Err(format!("{pair:?} is not a label: write KEY=VALUE, with commas between labels"))
+            }
+        }
+    };
+    let choice = match rest {
+        // Without the star, a shell has nothing to expand.
+        "*" | "" => PodChoice::All,
+        _ if rest.contains('=') => {
+            PodChoice::New(rest.split(',').map(label).collect::<Result<_, _>>()?)
+        }
+        _ if rest.contains('/') => return Ok(None),
+        name => PodChoice::Named(name.to_owned()),
+    };
+    Ok(Some((namespace.to_owned(), choice)))
 }
 
 fn parts(text: &str) -> Option<Vec<&str>> {
@@ -76,7 +119,7 @@ pub struct Target {
 pub(crate) enum Place {
     Pods {
         namespace: String,
-        name: String,
+        choice: PodChoice,
     },
     Service {
         namespace: String,
@@ -91,9 +134,17 @@ pub(crate) enum Place {
 }
 
 impl Target {
-    pub(crate) fn at(address: IpAddr, port: Port) -> Self {
-        let port = Some(PortChoice::Number(port));
-        Self { place: Place::Address(address), port, default_port: None, path: None }
+    pub(crate) fn at_port(place: Place, port: Port) -> Self {
+        Self { place, port: Some(PortChoice::Number(port)), default_port: None, path: None }
+    }
+
+    /// The port, if the target gives its number.
+    pub(crate) fn port_number(&self) -> Option<Port> {
+        match &self.port {
+            Some(PortChoice::Number(port)) => Some(*port),
+            Some(PortChoice::Name(..)) => None,
+            None => self.default_port,
+        }
     }
 
     /// The namespace in a name of the form `service.namespace.svc`, with or without a domain.
@@ -169,17 +220,15 @@ impl FromStr for Target {
             }
             _ => (text, None),
         };
-        let place = match *parts(text).unwrap_or_default() {
-            [name] => host(name)?,
-            [namespace, name] if namespace.parse::<IpAddr>().is_err() => {
-                Place::Pods { namespace: namespace.to_owned(), name: name.to_owned() }
-            }
-            ["svc" | "service", namespace, name] => {
+        let place = match (pods(text)?, &*parts(text).unwrap_or_default()) {
+            (Some((namespace, choice)), _) => Place::Pods { namespace, choice },
+            (None, [name]) => host(name)?,
+            (None, &["svc" | "service", namespace, name]) => {
                 Place::Service { namespace: namespace.to_owned(), name: name.to_owned() }
             }
             _ => {
                 return Err(format!(
-                    "{text:?} is not NAMESPACE/NAME, svc/NAMESPACE/NAME, an IP address, a host name or a URL"
+                    "{text:?} is not {POD_FORMS}, svc/NAMESPACE/NAME, an IP address, a host name or a URL"
                 ));
             }
         };
@@ -190,7 +239,7 @@ impl FromStr for Target {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Pods { namespace, name } => write!(f, "{namespace}/{name}"),
+            Self::Pods { namespace, choice } => write!(f, "{namespace}/{choice}"),
             Self::Service { namespace, name } => write!(f, "svc/{namespace}/{name}"),
             Self::Address(address) => address.fmt(f),
             Self::Host { name, .. } => f.write_str(name),

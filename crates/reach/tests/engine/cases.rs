@@ -5,24 +5,25 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tenantry_reach::{
-    Answer, CiliumRelease, Cluster, Cni, Expectations, Resource, Settings, Verdict,
+    Answer, CiliumRelease, Cluster, Cni, Connections, Expectations, Peers, Resource, Settings,
+    Verdict,
 };
 use tenantry_testbed::{reference, workspace_root};
 
 use crate::{ask, resources, under};
 
-fn cases(name: &str) -> PathBuf {
+pub(crate) fn cases(name: &str) -> PathBuf {
     workspace_root().join("crates/reach/tests/cases").join(name)
 }
 
-fn folders_in(parent: &Path) -> Vec<PathBuf> {
+pub(crate) fn folders_in(parent: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(parent).expect("a folder").flatten();
     entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
 }
 
-fn load(paths: &[PathBuf], settings: Settings) -> Cluster {
+pub(crate) fn load(paths: &[PathBuf], settings: Settings) -> Cluster {
     let input = tenantry_manifests::read(paths, Resource::may_be_in).expect("readable files");
-    Cluster::new(Resource::read_all(&input).expect("readable objects"), settings)
+    Cluster::new(Resource::read_all(&input), settings)
 }
 
 /// As the tables spell it.
@@ -37,7 +38,7 @@ fn check(cluster: &Cluster, table: &Path) -> (usize, Vec<String>) {
     let lines: Vec<Vec<_>> = text.lines().map(|line| line.split('\t').collect()).collect();
     let column = lines[0].iter().position(|name| *name == "blocked_by");
     let expectations = Expectations::parse(&table.to_string_lossy(), &text);
-    let rows = expectations.expect("a valid table").check(cluster);
+    let rows = expectations.expect("a valid table").check(|from, to| cluster.ask(from, to));
     let wrong = rows.iter().filter(|row| {
         let sides = column.map(|column| lines[row.line - 1][column].to_owned());
         !row.holds || (sides.is_some() && sides != row.answer.as_ref().map(blocked_by))
@@ -135,8 +136,12 @@ fn connection_lists_equal_netpol_analyzer_s() {
     let lines = |text: String| text.lines().map(str::to_owned).collect::<BTreeSet<_>>();
     let mut wrong = Vec::new();
     for folder in folders {
-        let cluster = load(&[folder.join("input")], under(Cni::Kubernetes));
-        let ours = lines(cluster.connections().lines().to_string());
+        let cluster = load(
+            &[folder.join("input")],
+            Settings { like_netpol_analyzer: true, ..under(Cni::Kubernetes) },
+        );
+        let peers = Peers::of(&[&cluster]);
+        let ours = lines(Connections::new(&cluster, &peers).lines().to_string());
         let theirs = lines(fs::read_to_string(folder.join("expected.txt")).unwrap());
         let name = folder.display();
         wrong.extend(ours.difference(&theirs).take(3).map(|line| format!("{name}: extra {line}")));

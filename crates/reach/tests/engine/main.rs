@@ -5,6 +5,7 @@ mod clusters;
 mod fixes;
 mod properties;
 mod questions;
+mod routes;
 mod tables;
 
 use tenantry_manifests::Input;
@@ -17,7 +18,7 @@ fn under(cni: Cni) -> Settings {
 /// From YAML documents, or from lines that each hold one in flow style.
 fn resources(text: &str) -> Vec<Resource> {
     let input = Input::from_text("cluster.yaml", text.replace("\n{", "\n--- {"));
-    Resource::read_all(&input).expect("the manifests are readable")
+    Resource::read_all(&input)
 }
 
 fn cluster(cni: Cni, text: &str) -> Cluster {
@@ -25,8 +26,7 @@ fn cluster(cni: Cni, text: &str) -> Cluster {
 }
 
 fn try_ask(cluster: &Cluster, from: &str, to: &str) -> Result<Answer, Error> {
-    let from: Source = from.parse().expect("a source");
-    cluster.route(&from, &to.parse().expect("a target"))?.judge(&from)
+    cluster.ask(&from.parse().expect("a source"), &to.parse().expect("a target"))
 }
 
 #[track_caller]

@@ -1,13 +1,16 @@
 //! What must hold in every cluster.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{TestCaseResult, TestRunner};
-use tenantry_reach::{Cluster, Cni, Port, Source, Target, Verdict};
+use tenantry_reach::{
+    Changes, Cluster, Cni, Connections, Diff, Isolation, OpenPorts, Peers, Port, Source, Target,
+    Tenancy, Verdict,
+};
 
 use crate::clusters::{ADDRESSES, NAMESPACES, PODS, Sample, sample};
 use crate::{ask, fix, resources};
@@ -128,8 +131,16 @@ fn a_fix_opens_its_flow_and_no_other(cni: Cni) {
             prop_assert!(is <= was, "{flow:?} went from {was} to {is} by\n{yaml}");
             let is_lookup = by_name && to == DNS && port.number == 53;
             let is_meant = *port == fixed_port && receiver.covers(&sample, to);
-            let may_open = sender.covers(&sample, from) && (is_lookup || is_meant);
-            prop_assert!(is == was || may_open, "{flow:?} went from {was} to {is} by\n{yaml}");
+            // Some pod may have the private address that was opened.
+            let may_have_it = host == ADDRESSES[0] && *port == fixed_port && is == Verdict::Depends;
+            let may_open = sender.covers(&sample, from) && (is_lookup || is_meant || may_have_it);
+            let may_be_sender = matches!(sender, End::Address(address) if address == ADDRESSES[0])
+                && is_meant
+                && is == Verdict::Depends;
+            prop_assert!(
+                is == was || may_open || may_be_sender,
+                "{flow:?} went from {was} to {is} by\n{yaml}"
+            );
         }
         Ok(())
     });
@@ -146,6 +157,13 @@ fn a_cilium_fix_opens_its_flow_and_no_other() {
     a_fix_opens_its_flow_and_no_other(Cni::Cilium);
 }
 
+/// A list has no new pods, and IPv6 only if a policy mentions it.
+fn is_listed(from: &str, to: &str, has_ipv6: bool) -> bool {
+    from != to
+        && !NAMESPACES.contains(&from)
+        && (has_ipv6 || !(from.contains(':') || to.contains(':')))
+}
+
 /// Whether a label in the connection list stands for an end of a flow.
 fn stands_for(label: &str, end: &str) -> bool {
     let range = label.strip_suffix("[External]").and_then(|range| range.split_once('-'));
@@ -160,28 +178,124 @@ fn stands_for(label: &str, end: &str) -> bool {
 fn the_list_of_connections_agrees_with_single_questions() {
     for_all(150, &prop_oneof![sample(Cni::Kubernetes), sample(Cni::Cilium)], |sample| {
         let cluster = Cluster::new(resources(&sample.manifests()), sample.settings.clone());
-        let list = cluster.connections();
-        let has_ipv6 = list.peers.iter().any(|peer| peer.label.contains(':'));
+        let peers = Peers::of(&[&cluster]);
+        let list: Vec<_> = Connections::new(&cluster, &peers).listed().collect();
+        let has_ipv6 = sample.manifests().contains("::/");
         for ((from, to, port), single) in flows(&sample, &cluster) {
-            // The list has no new pods, and IPv6 only if a policy mentions it.
-            if from == to
-                || NAMESPACES.contains(&&*from)
-                || [&from, &to].iter().any(|end| end.contains(':') && !has_ipv6)
-            {
-                continue;
+            if is_listed(&from, &to, has_ipv6) {
+                let pair = list
+                    .iter()
+                    .find(|pair| stands_for(pair.from, &from) && stands_for(pair.to, &to));
+                prop_assert_eq!(
+                    listed(pair.map(|pair| pair.ports), port),
+                    single,
+                    "{} -> {} {}",
+                    from,
+                    to,
+                    port
+                );
             }
-            let listed = match list
-                .listed()
-                .find(|pair| stands_for(pair.from, &from) && stands_for(pair.to, &to))
-            {
-                Some(pair) if pair.ports.allow.contains(port) => Verdict::Allow,
-                Some(pair) if pair.ports.depends.contains(port) => Verdict::Depends,
-                _ => Verdict::Deny,
-            };
-            prop_assert_eq!(listed, single, "{} -> {} {}", from, to, port);
         }
         Ok(())
     });
+}
+
+fn listed(ports: Option<&OpenPorts>, port: Port) -> Verdict {
+    match ports {
+        Some(ports) if ports.allow.contains(port) => Verdict::Allow,
+        Some(ports) if ports.depends.contains(port) => Verdict::Depends,
+        _ => Verdict::Deny,
+    }
+}
+
+#[test]
+fn isolation_agrees_with_single_questions() {
+    let seen = RefCell::new(BTreeSet::new());
+    for_all(300, &prop_oneof![sample(Cni::Kubernetes), sample(Cni::Cilium)], |sample| {
+        let cluster = Cluster::new(resources(&sample.manifests()), sample.settings.clone());
+        let tenants = NAMESPACES.map(|name| (name.to_owned(), BTreeSet::new())).into();
+        let tenancy = Tenancy { tenants, ..Tenancy::default() };
+        let isolation = Isolation::new(&cluster, &tenancy);
+        let leaks: Vec<_> = isolation.leaks().collect();
+        // A tenant that has no pod is judged by a new one.
+        let pods = |namespace: &str| {
+            let pods =
+                (0..PODS).map(|number| sample.pod(number)).filter(|pod| pod.starts_with(namespace));
+            let pods: Vec<_> = pods.collect();
+            if pods.is_empty() { vec![format!("{namespace}/new=pod")] } else { pods }
+        };
+        for (from, to) in [("a", "b"), ("b", "a")] {
+            let leak = leaks.iter().find(|leak| (leak.from, leak.to) == (from, to));
+            for port in PORTS {
+                let (senders, receivers) = (pods(from), pods(to));
+                let pairs =
+                    senders.iter().flat_map(|from| receivers.iter().map(move |to| (from, to)));
+                let best = pairs.map(|(from, to)| verdict(&cluster, from, to, port)).min();
+                prop_assert_eq!(
+                    Some(listed(leak.map(|leak| &leak.ports), port)),
+                    best,
+                    "{} -> {} {}",
+                    from,
+                    to,
+                    port
+                );
+                seen.borrow_mut().extend(best);
+            }
+        }
+        let worst = leaks.iter().map(|leak| leak.verdict).min();
+        prop_assert_eq!(isolation.summary().verdict(), worst.unwrap_or(Verdict::Deny));
+        Ok(())
+    });
+    assert_eq!(seen.borrow().len(), 3, "some verdict never came up");
+}
+
+#[test]
+fn a_diff_agrees_with_single_questions() {
+    let seen = RefCell::new(BTreeSet::new());
+    let samples = prop_oneof![
+        (sample(Cni::Kubernetes), sample(Cni::Kubernetes)),
+        (sample(Cni::Cilium), sample(Cni::Cilium))
+    ];
+    for_all(100, &samples, |(before, other)| {
+        let after = Sample { policies: other.policies, ..before.clone() };
+        let [old, new] = [&before, &after]
+            .map(|sample| Cluster::new(resources(&sample.manifests()), sample.settings.clone()));
+        let peers = Peers::of(&[&old, &new]);
+        let diff = Diff::new(&old, &new, &peers);
+        let lists = [Changes::Opened, Changes::Closed]
+            .map(|changes| diff.listed(changes).collect::<Vec<_>>());
+        let has_ipv6 = [&before, &after].iter().any(|sample| sample.manifests().contains("::/"));
+        for (((from, to, port), was), is) in
+            flows(&before, &old).into_iter().zip(flows(&after, &new).into_values())
+        {
+            if !is_listed(&from, &to, has_ipv6) {
+                continue;
+            }
+            for (list, ends) in lists.iter().zip([(was, is), (is, was)]) {
+                let expected = match ends {
+                    (Verdict::Deny, Verdict::Allow) => Verdict::Allow,
+                    (less, more) if more < less => Verdict::Depends,
+                    _ => Verdict::Deny,
+                };
+                let pair = list
+                    .iter()
+                    .find(|pair| stands_for(pair.from, &from) && stands_for(pair.to, &to));
+                prop_assert_eq!(
+                    listed(pair.map(|pair| pair.ports), port),
+                    expected,
+                    "{} -> {} {}: {} to {}",
+                    from,
+                    to,
+                    port,
+                    was,
+                    is
+                );
+                seen.borrow_mut().insert(expected);
+            }
+        }
+        Ok(())
+    });
+    assert_eq!(seen.borrow().len(), 3, "some kind of change never came up");
 }
 
 #[test]

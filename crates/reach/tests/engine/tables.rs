@@ -20,7 +20,8 @@ fn every_spelling_of_a_table_checks_the_same_rows() {
     ] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let rows = Expectations::read(file.path()).unwrap().check(&cluster(Cni::Kubernetes, SHOP));
+        let cluster = cluster(Cni::Kubernetes, SHOP);
+        let rows = Expectations::read(file.path()).unwrap().check(|from, to| cluster.ask(from, to));
         assert_eq!(
             rows.iter().map(|row| (row.line, row.holds)).collect::<Vec<_>>(),
             [(2, true), (3, false)]

@@ -11,12 +11,13 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use strum::VariantNames;
 use tenantry_alerts::Deployment;
 use tenantry_check::{
-    Listing, Revision, Server, ServerOptions, Settings, check_files, check_loaded,
+    Comparison, Files, Listing, Revision, Server, ServerOptions, Settings, check_files,
+    check_loaded,
 };
 use tenantry_findings::{
     Baseline, Catalogue, Config, Engine, Format, PrometheusVersion, Report, Severity,
 };
-use tenantry_paths::check as paths;
+use tenantry_paths::{IsolationRules, check as paths};
 
 use crate::cluster_args::{ClusterArgs, block_on};
 use crate::network_args::NetworkArgs;
@@ -68,6 +69,15 @@ pub(crate) struct Args {
     /// With --cluster: the SharedService that `tenantry run` uses in place of the strategies' endpoints
     #[arg(long, value_name = "NAME", requires = "cluster")]
     backup_service: Option<String>,
+    /// The one overlay or cluster to check, where the files have several [default: each]
+    #[arg(long, value_name = "NAME", conflicts_with = "cluster")]
+    overlay: Option<String>,
+    /// Fail if a tenant can reach another [default: if the config has `isolation`]
+    #[arg(long)]
+    isolation: bool,
+    /// With --isolation: the namespaces that are tenants, by their labels [default: all but kube-*]
+    #[arg(long, value_name = "SELECTOR", requires = "isolation")]
+    tenants: Option<String>,
     #[command(flatten)]
     network: NetworkArgs,
     #[command(flatten)]
@@ -124,6 +134,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
             ..rules
         },
         network: args.network.settings(),
+        isolation: (args.isolation || config.isolation.is_some())
+            .then(|| IsolationRules::new(config.isolation.as_ref(), args.tenants.as_deref()))
+            .transpose()?,
         backup_service: args.backup_service.clone(),
     };
     let mut report = report(args, &config, &settings)?;
@@ -145,7 +158,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     }
     if report.coverage.is_empty() {
         bail!(if args.cluster && report.coverage.skipped.is_empty() {
-            "nothing was checked: the cluster has no alert rule, SharedService, backup or bucket"
+            "nothing was checked: the cluster has no alert rule, network policy, SharedService, backup or bucket"
         } else if args.cluster
             || (report.coverage.has_server && !report.coverage.skipped.is_empty())
         {
@@ -153,7 +166,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         } else if args.paths.is_empty() && report.coverage.has_server {
             "nothing was checked: the server lists no rules; name the files, or its vmalert with --ruler"
         } else {
-            "nothing was checked: the input holds no rule that could be read, and no tenant's path"
+            "nothing was checked: the input holds no rule that could be read, no network policy and no tenant's path"
         });
     }
     let has_gaps = args.fail_on_skipped && !report.coverage.skipped.is_empty();
@@ -164,12 +177,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
 fn report(args: &Args, config: &Config, settings: &Settings) -> anyhow::Result<Report> {
     let Some(options) = args.server.options()? else {
         let mut server = args.snapshot.as_deref().map(Server::from_snapshot).transpose()?;
-        let listing = args.cluster.then(|| block_on(list_cluster(args))).transpose()?;
+        let listing = args.cluster.then(|| block_on(list_cluster(args, settings))).transpose()?;
         return check(args, config, settings, listing, server.as_mut());
     };
     block_on(async {
-        let listing =
-            OptionFuture::from(args.cluster.then(|| list_cluster(args))).await.transpose()?;
+        let listing = OptionFuture::from(args.cluster.then(|| list_cluster(args, settings)))
+            .await
+            .transpose()?;
         let options = ServerOptions {
             is_for_snapshot: args.save_snapshot.is_some(),
             progress: progress(),
@@ -183,8 +197,8 @@ fn report(args: &Args, config: &Config, settings: &Settings) -> anyhow::Result<R
     })
 }
 
-async fn list_cluster(args: &Args) -> anyhow::Result<Listing> {
-    Ok(Listing::take(&args.connection.client().await?).await?)
+async fn list_cluster(args: &Args, settings: &Settings) -> anyhow::Result<Listing> {
+    Ok(Listing::take(&args.connection.client().await?, settings).await?)
 }
 
 fn check(
@@ -200,6 +214,8 @@ fn check(
         Ok((name, Revision::check_out(name, paths)?))
     });
     let base = base.transpose().context("--base")?;
+    let files = Files { paths, config, overlay: args.overlay.as_deref(), original: None };
+    let mut rendered = None;
     let mut report = match (cluster, server.as_deref_mut()) {
         (Some(listing), server) => {
             let mut report = Report::default();
@@ -211,18 +227,21 @@ fn check(
         {
             check_loaded(server, &settings.rules)
         }
-        (None, server) => check_files(paths, config, settings, server)?,
+        (None, server) => check_files(rendered.insert(files.render()?), paths, settings, server),
     };
     config.apply_to(&mut report);
-    if let Some((name, revision)) = base {
-        let mut before = check_files(
-            &revision.paths,
-            &revision.config(config),
-            settings,
-            server.as_deref_mut(),
-        )?;
+    if let Some(((name, revision), rendered)) = base.zip(rendered) {
+        let (config, original) = (&revision.config(config), paths.first().map(PathBuf::as_path));
+        let older = Files { paths: &revision.paths, config, original, ..files }.render_older()?;
+        let mut before = check_files(&older, &revision.paths, settings, server.as_deref_mut());
         config.apply_to(&mut before);
         report.compare_with(&before, name);
+        Comparison::add_to(
+            &mut report,
+            [&older, &rendered],
+            &settings.network,
+            args.format.format(),
+        );
     }
     if let Some(server) = server {
         server.describe_in(&mut report);

@@ -163,7 +163,7 @@ fn a_repository_is_searched_and_one_broken_file_hides_no_other() {
     assert_eq!(each(&report["findings"], "line"), json!([6, 5]));
     assert_eq!(
         each(&report["coverage"]["skipped"], "file"),
-        json!(["broken.yaml", "chart/templates/rules.yaml", "deep.yaml"])
+        json!(["broken.yaml", "chart/Chart.yaml", "chart/templates/rules.yaml", "deep.yaml"])
     );
 }
 

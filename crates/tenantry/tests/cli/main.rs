@@ -6,7 +6,10 @@ mod check_adoption;
 mod check_base;
 mod check_cases;
 mod check_server;
+mod checkout;
 mod reach;
+mod rendering;
+mod tenants;
 mod usage;
 
 use std::io::{Seek, Write};
@@ -23,12 +26,18 @@ struct Run {
 fn run_in(folder: &Path, arguments: &str, stdin: &str) -> Run {
     let mut input = tempfile::tempfile().expect("a scratch file");
     input.write_all(stdin.as_bytes()).and_then(|()| input.rewind()).expect("room for the input");
-    let output = Command::new(env!("CARGO_BIN_EXE_tenantry"))
-        .args(arguments.split(' '))
-        .current_dir(folder)
-        .stdin(input)
-        .output()
-        .expect("tenantry starts");
-    let text = |bytes| String::from_utf8(bytes).expect("text");
-    Run { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tenantry"));
+    Run::of(command.args(arguments.split(' ')).current_dir(folder).stdin(input))
+}
+
+impl Run {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().expect("tenantry starts");
+        let text = |bytes| String::from_utf8(bytes).expect("text");
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
 }

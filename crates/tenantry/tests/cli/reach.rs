@@ -87,7 +87,7 @@ fn bad_input_gives_no_verdict() {
             "",
             "name a port of Service tenant-root/s3: 8333/TCP (s3), 9327",
         ),
-        ("tenant-shop 203.0.113.9:443 -f . -f -", "kind: NetworkPolicy\nspec: [", "<stdin>:"),
+        ("tenant-shop 203.0.113.9:443 -f -", "kind: NetworkPolicy\nspec: [", "<stdin>:"),
         ("tenant-shop https://me:hunter2@[ -f .", "", "the URL is not valid"),
         ("--all -f -", "", "the input has no pod"),
         ("--all -f nowhere", "", "cannot read nowhere"),
@@ -120,6 +120,6 @@ fn check_finds_the_grandchild_and_its_fix_makes_the_run_clean() {
 #[test]
 fn check_claims_nothing_of_paths_without_a_shared_service() {
     let run = tenantry("check platform.yaml tenants.yaml", "");
-    assert_eq!(run.code, Some(2));
+    assert_eq!(run.code, Some(0));
     assert!(run.stdout.starts_with("There is no SharedService"), "{}", run.stdout);
 }

@@ -218,13 +218,16 @@ impl Reader<'_> {
         }
 
         let mode = node.at(&["authentication", "mode"]).and_then(Node::as_str).filter(|_| !denies);
+        if mode == Some("required") {
+            let fact = format!("the mutual authentication that {} requires succeeds", self.object);
+            peers = peers.into_iter().map(|peer| peer.provided(fact.clone())).collect();
+        }
         Ok(Rule {
             path,
             location: node.location(),
             denies: denies || mode == Some("test-always-fail"),
             peers,
             ports,
-            needs_authentication: mode == Some("required"),
         })
     }
 
@@ -273,7 +276,7 @@ impl Reader<'_> {
         match (node.text("cidr")?, node.text("cidrGroupRef")?, labels) {
             (Some(text), None, None) => {
                 let cidr = cidr(node, &text)?;
-                Ok(Peer::Block(Block { cidr, except: exceptions(node, Some(cidr))? }))
+                Ok(Peer::Block(Block::new(cidr, &exceptions(node, Some(cidr))?)))
             }
             (None, name, labels) if name.is_some() != labels.is_some() => {
                 let groups =
@@ -313,12 +316,7 @@ impl Reader<'_> {
         {
             return Err(problem(node, format!("{sign:?} is not allowed in {text:?}")));
         }
-        let pattern = NamePattern::new(&text);
-        if pattern.spans_labels() {
-            let message = format!("judged as Cilium 1.19 reads {text}; earlier, ** is one label");
-            self.warnings.0.push(problem(node, message));
-        }
-        Ok(pattern)
+        Ok(NamePattern::new(&text))
     }
 }
 
@@ -339,6 +337,6 @@ fn entity(node: &Node, name: &str) -> Read<Peer> {
 fn address_or_cidr(node: &Node, text: &str) -> Read<Peer> {
     Ok(Peer::Block(match text.parse::<IpAddr>() {
         Ok(address) => address.into(),
-        Err(_) => Block { cidr: cidr(node, text)?, except: Vec::new() },
+        Err(_) => Block::new(cidr(node, text)?, &[]),
     }))
 }

@@ -133,7 +133,7 @@ fn neglected_plans_and_backups_that_failed_are_found() -> Result<()> {
 
     let listing = tokio::runtime::Runtime::new()?.block_on(async {
         let client = tenantry_controller::connect::client(Some(&checker), None).await?;
-        anyhow::Ok(Listing::take(&client).await?)
+        anyhow::Ok(Listing::take(&client, &Settings::default()).await?)
     })?;
     let mut report = Report::default();
     tenantry_check::check(listing, &Settings::default(), None, later, &mut report);

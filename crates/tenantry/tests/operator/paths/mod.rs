@@ -4,6 +4,7 @@
 //! has its own tests, says what they allow.
 
 pub(crate) mod cozystack;
+mod gateway;
 mod plain;
 mod probe;
 
