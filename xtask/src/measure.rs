@@ -1,9 +1,10 @@
 //! Timing, statistics and targets, for the benchmarks and the soak.
 
-use std::process::Command;
-use std::time::Instant;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use tenantry_testbed::Process;
 
 /// Figures beside their targets.
 #[derive(Default)]
@@ -42,6 +43,18 @@ pub(crate) fn timed(command: &mut Command) -> anyhow::Result<(f64, String)> {
         String::from_utf8_lossy(&output.stderr)
     );
     Ok((time, String::from_utf8(output.stdout)?))
+}
+
+/// In MiB. The kernel forgets the peak at the exit, so it is read every millisecond until then.
+pub(crate) fn peak_memory(command: &mut Command) -> anyhow::Result<f64> {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut peak = 0;
+    while let Ok(bytes) = Process::peak_memory_of(child.id()) {
+        peak = bytes;
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    ensure!(child.wait()?.success() && peak > 0, "{command:?} failed");
+    Ok(mebibytes(peak))
 }
 
 #[expect(clippy::cast_precision_loss, reason = "no process is that large")]

@@ -1,14 +1,14 @@
 //! A month's statement of a large ledger. docs/performance.md has the method.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use tenantry_testbed::{ControlPlane, Operator, Postgres, Process, cargo, programs, sandbox, wait};
 
-use crate::measure::{Targets, median};
+use crate::measure::{Targets, median, peak_memory};
 use crate::progress::step;
 use crate::setup;
 
@@ -163,16 +163,8 @@ impl<'a> Ledger<'a> {
         ratio(|| Process::output(&mut self.usage(flags)), || self.sql(BARE_SUM))
     }
 
-    /// In MiB. The kernel forgets the peak at the exit, so it is read every millisecond until then.
     fn peak_memory(&self, flags: &str) -> anyhow::Result<f64> {
-        let mut child = self.usage(flags).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        let mut peak = 0;
-        while let Ok(bytes) = Process::peak_memory_of(child.id()) {
-            peak = bytes;
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        ensure!(child.wait()?.success() && peak > 0, "usage {flags} failed");
-        Ok(f64::from(u32::try_from(peak >> 10)?) / 1024.0)
+        peak_memory(&mut self.usage(flags))
     }
 }
 

@@ -1,27 +1,29 @@
-//! `tenantry reach --all` against NCA on one generated cluster, and against itself on a larger one.
+//! `tenantry reach` against NCA on one generated cluster, and against itself on larger inputs.
+
+mod cluster;
+mod growth;
+mod operator;
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, ensure};
-use serde_json::{Value, json};
 use tenantry_testbed::cargo;
 use tenantry_testbed::programs;
 
+use self::cluster::PODS_PER_TENANT;
 use crate::measure::{Targets, median, timed};
 use crate::progress::Step;
 use crate::setup;
 
 const NCA: &str = "network-config-analyzer==2.1.0";
 const TENANTS: usize = 100;
-const PODS_PER_TENANT: usize = 10;
 const MIN_SPEEDUP: f64 = 200.0;
 const MAX_GROWTH: f64 = 15.0;
 
-/// `reach --all` on 1,000 pods against NCA, and on 10,000 against 1,000
+/// `reach` against NCA, its growth with pods, addresses and tenants, and the paths operator's
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Runs of tenantry at each size, of which the median counts; NCA runs once
@@ -30,11 +32,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    setup::servers()?;
     let nca = install_nca()?;
     let tenantry = cargo::build_tenantry("release")?;
     let scratch = tempfile::tempdir()?;
-    let [small, large] =
-        [TENANTS, 10 * TENANTS].map(|tenants| write_cluster(scratch.path(), tenants));
+    let [small, large] = [TENANTS, 10 * TENANTS].map(|tenants| {
+        cluster::write(scratch.path(), &tenants.to_string(), &cluster::tenants(tenants))
+    });
     let (small, large) = (small?, large?);
 
     let step = Step::start("run NCA");
@@ -78,6 +82,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let speedup = nca_time / small_time;
     targets.at_least("times as fast as NCA, with the same connections", speedup, MIN_SPEEDUP);
     targets.at_most("times as long for ten times the pods", large_time / small_time, MAX_GROWTH);
+    growth::run(&tenantry, scratch.path(), args.runs.min(5), &mut targets)?;
+    operator::run(&tenantry, &mut targets)?;
     targets.verdict()
 }
 
@@ -94,52 +100,6 @@ fn install_nca() -> anyhow::Result<PathBuf> {
         step.done();
     }
     Ok(venv.join("bin/nca"))
-}
-
-/// Tenants that talk among themselves, and one pod of each to a store in the first.
-fn write_cluster(scratch: &Path, tenants: usize) -> anyhow::Result<PathBuf> {
-    let pods = |app: &str| json!({"matchLabels": {"app": app}});
-    let (neighbours, s3) = (json!([{"podSelector": {}}]), json!([{"port": 8333}]));
-    let store = json!([{"namespaceSelector": {"matchLabels": {"tenant": "t0"}}, "podSelector": pods("p0")}]);
-    let anyone = json!([{"namespaceSelector": {}}]);
-    let policies = [
-        (
-            "isolate",
-            json!({"podSelector": {}, "policyTypes": ["Ingress", "Egress"],
-            "ingress": [{"from": neighbours}], "egress": [{"to": neighbours}]}),
-        ),
-        (
-            "to-store",
-            json!({"podSelector": pods("p1"), "policyTypes": ["Egress"],
-            "egress": [{"to": store, "ports": s3}]}),
-        ),
-        (
-            "store",
-            json!({"podSelector": pods("p0"), "policyTypes": ["Ingress"],
-            "ingress": [{"from": anyone, "ports": s3}]}),
-        ),
-    ];
-
-    let mut objects: Vec<Value> = Vec::new();
-    for tenant in (0..tenants).map(|number| format!("t{number}")) {
-        objects.push(json!({"apiVersion": "v1", "kind": "Namespace",
-            "metadata": {"name": tenant, "labels": {"tenant": tenant}}}));
-        for app in (0..PODS_PER_TENANT).map(|number| format!("p{number}")) {
-            objects.push(json!({"apiVersion": "v1", "kind": "Pod",
-                "metadata": {"name": app, "namespace": tenant, "labels": {"app": app}},
-                "spec": {"containers": [{"name": "c", "image": "x"}]}}));
-        }
-        for (name, spec) in &policies {
-            objects.push(json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
-                "metadata": {"name": name, "namespace": tenant}, "spec": spec}));
-        }
-    }
-    let mut text = String::new();
-    objects.iter().try_for_each(|object| writeln!(text, "---\n{object}"))?;
-    let folder = scratch.join(tenants.to_string());
-    fs::create_dir(&folder)?;
-    fs::write(folder.join("cluster.yaml"), text)?;
-    Ok(folder)
 }
 
 /// The lines of either tool's list, in netpol-analyzer's spelling.
