@@ -32,7 +32,9 @@ impl Paths {
         let declared =
             services.clone().map(|objects| Demand::read_all(objects, report)).unwrap_or_default();
         // A verdict without one kind of policy would be a guess.
-        let snapshot = self.snapshot.and_then(|listed| or_skip(listed, "tenants' paths", report));
+        let has_paths = !declared.is_empty() || default_class.is_some();
+        let what = if has_paths { "tenants' paths" } else { "network policies" };
+        let snapshot = self.snapshot.and_then(|listed| or_skip(listed, what, report));
         let Some(snapshot) = snapshot else { return };
 
         let network = Network::new(snapshot.resources, settings.network.clone());
@@ -53,7 +55,7 @@ impl Paths {
         }
         let scope = Scope {
             services: &services.unwrap_or_default(),
-            has_paths: !declared.is_empty() || implied.is_some(),
+            has_paths,
             isolation: settings.isolation.as_ref(),
             unreadable: &snapshot.unreadable,
         };

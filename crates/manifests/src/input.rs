@@ -73,6 +73,14 @@ pub(crate) fn read_files(
             input.add(path, text::read(path), &|_| true).map_err(failed)?;
         }
     }
+    // A link that was not followed may be named as well.
+    let is_named =
+        |file: &str| paths.iter().any(|path| name_of(path.as_ref()).trim_end_matches('/') == file);
+    input.skipped.retain(|skipped| {
+        !matches!(skipped.reason, SkipReason::Unreadable(_))
+            || !is_named(&skipped.file)
+            || !Path::new(&skipped.file).is_symlink()
+    });
     Ok(input)
 }
 

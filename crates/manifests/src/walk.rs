@@ -27,10 +27,22 @@ impl Walker {
 
     pub(crate) fn files_under(&self, root: &Path) -> Vec<Found> {
         let mut found = Vec::new();
+        // A pull request must not get the files of the machine that checks it quoted.
+        let real = root.canonicalize().unwrap_or_default();
+        let checkout = git_root(&real);
         // Links wait until the rest is done, so that a file goes by its own name if it has one.
         let mut pending = VecDeque::from([root.to_owned()]);
         while let Some(path) = pending.pop_front() {
+            let leaves_checkout = checkout.is_some_and(|checkout| {
+                path.canonicalize().is_ok_and(|real| !real.starts_with(checkout))
+            });
             match path.metadata() {
+                Ok(target) if leaves_checkout && (target.is_dir() || is_candidate(&path)) => {
+                    found.push(Err((
+                        path,
+                        "it is a link out of the repository; name it to have it read".to_owned(),
+                    )));
+                }
                 Ok(target) if target.is_dir() && self.is_new(&path) => {
                     self.list(&path, &mut found, &mut pending);
                 }
@@ -45,9 +57,7 @@ impl Walker {
     }
 
     fn list(&self, folder: &Path, found: &mut Vec<Found>, links: &mut VecDeque<PathBuf>) {
-        let in_repository = folder
-            .canonicalize()
-            .is_ok_and(|real| real.ancestors().any(|above| above.join(".git").exists()));
+        let in_repository = folder.canonicalize().is_ok_and(|real| git_root(&real).is_some());
         let walker = self.clone();
         let entries = WalkBuilder::new(folder)
             // Only `.gitignore`: a user's own settings would make the result differ from CI's.
@@ -76,6 +86,10 @@ impl Walker {
             }
         }
     }
+}
+
+pub(crate) fn git_root(real: &Path) -> Option<&Path> {
+    real.ancestors().find(|above| above.join(".git").exists())
 }
 
 fn is_folder(entry: &DirEntry) -> bool {

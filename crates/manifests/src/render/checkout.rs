@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::input::Input;
+use crate::walk::git_root;
 
 /// The revisions that a checkout stands for, besides its own branch.
 const USUAL_REVISIONS: [&str; 3] = ["HEAD", "main", "master"];
@@ -200,10 +201,6 @@ pub(super) fn canonical_url(url: &str) -> String {
         authority.rsplit('@').next().unwrap_or_default().split(':').next().unwrap_or_default();
     let path = path.split('?').next().unwrap_or_default().trim_matches('/');
     format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path)).to_ascii_lowercase()
-}
-
-fn git_root(path: &Path) -> Option<&Path> {
-    path.ancestors().find(|above| above.join(".git").exists())
 }
 
 /// In a worktree or a submodule, `.git` is a file that names the folder.

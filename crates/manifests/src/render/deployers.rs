@@ -11,11 +11,15 @@ pub(super) fn may_be_in(text: &str) -> bool {
     text.contains(".fluxcd.io/") || text.contains("argoproj.io/")
 }
 
+/// One that was listed from a cluster is none: what it has deployed is in the list too.
 pub(super) fn is_deployer(object: &Object) -> bool {
-    flux::is_kustomization(object)
-        || flux::is_release(object)
-        || argo::is_application(object)
-        || application_set::is_application_set(object)
+    let kinds = [
+        flux::is_kustomization,
+        flux::is_release,
+        argo::is_application,
+        application_set::is_application_set,
+    ];
+    kinds.iter().any(|is_kind| is_kind(object)) && object.node().at(&["metadata", "uid"]).is_none()
 }
 
 pub(super) fn deployments(

@@ -4,7 +4,7 @@
 //! is written anew, and names only copies that were made here. Each object gets a file of its own,
 //! by which kustomize then says where it came from.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
@@ -51,7 +51,7 @@ struct Stage<'a> {
     /// The kustomizations that have been copied. `None` while one is being copied.
     copies: HashMap<PathBuf, Option<Copy>>,
     /// By the name of its copy, each resource as it is written.
-    resources: HashMap<String, Node>,
+    resources: BTreeMap<String, Node>,
     /// By the name of its copy, each file's own.
     names: Vec<(String, String)>,
     patches: Vec<Node>,
@@ -98,16 +98,17 @@ impl<'a> Stage<'a> {
             }
             Err(why) => return Output::failed(why),
         };
-        let (built, namespaces, skipped) = match copy(&mut stage) {
+        let (built, namespaces, mut skipped) = match copy(&mut stage) {
             Ok(top) => (stage.run(&top.name), top.namespaces, top.skipped),
             Err(why) => (Err(why), BTreeSet::new(), Vec::new()),
         };
-        let Self { referenced, rendered, .. } = stage;
+        let Self { referenced, rendered, resources, .. } = stage;
         match built {
             // A kustomization that makes nothing may still have a patch to check.
             Ok(output) if output.objects.is_empty() => Output { skipped, referenced, ..output },
             Ok(output) => Output { skipped, referenced, rendered, ..output },
             Err(why) => {
+                skipped.extend(beyond_namespace(&resources));
                 let namespaces = if namespaces.is_empty() {
                     vec![None]
                 } else {
@@ -482,6 +483,33 @@ impl<'a> Stage<'a> {
             ..Release::default()
         })
     }
+}
+
+/// Of resources that were not built, one for each kind that acts outside the kustomization's
+/// namespace.
+fn beyond_namespace(resources: &BTreeMap<String, Node>) -> Vec<Skipped> {
+    let mut gaps = BTreeMap::new();
+    for resource in resources.values() {
+        let kind = resource.text_at(&["kind"]).unwrap_or_default();
+        let target =
+            resource.text_at(&["spec", "targetNamespace"]).filter(|_| kind == "HelmRelease");
+        let is_wide_policy = kind.ends_with("NetworkPolicy")
+            && ["Cluster", "Admin", "Global"].iter().any(|part| kind.contains(part));
+        if is_wide_policy
+            || target.is_some()
+            || ["Kustomization", "Application", "ApplicationSet"].contains(&kind)
+        {
+            gaps.entry((kind, target)).or_insert(resource);
+        }
+    }
+    let gaps = gaps.into_iter().map(|((kind, target), resource)| {
+        let what =
+            format!("{kind} {}", resource.text_at(&["metadata", "name"]).unwrap_or_default());
+        let mut gap = unrendered(&what, "the kustomization that lists it is not", resource, target);
+        gap.contents.kinds = Some(vec![kind.to_owned()]);
+        gap
+    });
+    gaps.collect()
 }
 
 fn without_origin(object: &Node) -> Node {

@@ -12,23 +12,39 @@ const MIN_DISTINCTIVE: usize = 8;
 /// How many items of a list are searched for one that has moved.
 const MAX_SEARCHED: usize = 500;
 
-/// The long values of patches and of a chart's values, by their text.
-#[derive(Default)]
-pub(super) struct Values<'a>(HashMap<&'a str, &'a Node>);
+/// The long values of patches and of a chart's values, by their text, each with its mapping.
+pub(super) struct Values<'a>(HashMap<&'a str, Vec<(&'a Node, &'a Node)>>);
 
 impl<'a> Values<'a> {
     pub(super) fn of(documents: impl IntoIterator<Item = &'a Node>) -> Self {
-        let entries = documents.into_iter().flat_map(Node::descendants).flat_map(Node::entries);
-        let values = entries.filter_map(|(_, value)| Some((value.as_str()?, value)));
-        Self(
-            values
-                .filter(|(text, value)| text.len() >= MIN_DISTINCTIVE && value.span().is_some())
-                .collect(),
-        )
+        let mut values: HashMap<_, Vec<_>> = HashMap::new();
+        for holder in
+            documents.into_iter().flat_map(Node::descendants).filter(|node| node.span().is_some())
+        {
+            for (_, value) in holder.entries() {
+                if let Some(text) = value.as_str().filter(|text| text.len() >= MIN_DISTINCTIVE) {
+                    values.entry(text).or_default().push((value, holder));
+                }
+            }
+        }
+        Self(values)
     }
 
+    /// The last value that is the same, or the last mapping, as one that `toYaml` has copied is.
     fn find(&self, node: &Node) -> Option<Node> {
-        self.0.get(node.as_str()?).map(|&found| found.clone())
+        let written = |value: &Node| {
+            value
+                .as_str()
+                .and_then(|text| self.0.get(text))
+                .into_iter()
+                .flatten()
+                .rev()
+                .take(MAX_SEARCHED)
+        };
+        let mut holders =
+            node.entries().iter().flat_map(|(_, value)| written(value)).map(|&(_, holder)| holder);
+        let value = written(node).next().map(|&(value, _)| value);
+        value.or_else(|| holders.find(|holder| holder.is_same_as(node))).cloned()
     }
 }
 
@@ -152,6 +168,10 @@ impl Lines<'_> {
             };
             return self.values.find(node).unwrap_or_else(|| node.placed_at(Some(&rest_of_line)));
         }
-        Node { span: Some(span), ..node.map_children(|child| self.relocate(child)) }
+        let copied = self.values.find(node).filter(|_| node.is_mapping());
+        copied.unwrap_or_else(|| Node {
+            span: Some(span),
+            ..node.map_children(|child| self.relocate(child))
+        })
     }
 }

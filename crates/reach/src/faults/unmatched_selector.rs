@@ -62,7 +62,9 @@ fn unmatched(policy: &Examined<'_>, selector: &Selector) -> Option<String> {
     let shows_all = |endpoint: &&Endpoint| {
         survey.shows_all_of(&endpoint.pod.namespace) && !endpoint.pod.namespace.starts_with("kube-")
     };
-    (is_named && labels.0.iter().all(has_key) && placeholders.iter().all(shows_all))
+    // A platform's own policies also provide for what a tenant has not installed.
+    let is_local = policy.policy.object.namespace.is_some();
+    (is_local && is_named && labels.0.iter().all(has_key) && placeholders.iter().all(shows_all))
         .then(String::new)
 }
 

@@ -177,7 +177,7 @@ impl Summary<'_> {
                 let state = if self.pairs.is_empty() && self.causes.len() > MAX_DRAWN {
                     "not drawn"
                 } else {
-                    "apart"
+                    "without a leak"
                 };
                 writeln!(f, "  others([\"{} {state}\"])", counted(others, "tenant"))?;
             }

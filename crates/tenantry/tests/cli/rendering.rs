@@ -130,6 +130,23 @@ fn a_finding_points_to_its_line_in_a_base_a_patch_a_template_and_the_values() ->
 }
 
 #[test]
+fn a_comment_in_a_chart_s_values_silences_the_rule_that_is_copied_from_there() -> Result<()> {
+    let head = rule("").replace("    - alert: Gone\n      expr: ", "");
+    let values = format!("rules:\n- alert: Gone\n  expr: {NEVER_FIRES}");
+    let checkout = Checkout::of(&format!(
+        "=== Chart.yaml\n{CHART}\n=== values.yaml\n{values}\n=== templates/rules.yaml\n{head}{{{{ toYaml .Values.rules | indent 4 }}}}"
+    ))?;
+    assert_eq!(
+        findings(&checkout.json("check"), ["file", "line", "subject"]),
+        json!([["values.yaml", 3, "Gone"]])
+    );
+    checkout
+        .write(&format!("=== values.yaml\n{values}\n  # tenantry: ignore impossible-threshold"))?;
+    assert_eq!(checkout.json("check")["findings"], json!([]));
+    Ok(())
+}
+
+#[test]
 fn overlays_for_one_namespace_are_kept_apart_and_paired_by_name() -> Result<()> {
     let app = |name: &str, prod: &str| {
         let base = workload(name);
@@ -348,7 +365,9 @@ fn no_file_outside_the_checkout_is_rendered_and_no_chart_takes_all_memory() -> R
         "=== ../outside.txt\n{}\n=== chart/Chart.yaml\n{CHART}\n=== chart/templates/a.yaml\n{{{{ .Files.Get \"link\" }}}}",
         rule(NEVER_FIRES)
     ))?;
-    symlink(checkout.scratch.path().join("outside.txt"), checkout.root.join("chart/link"))?;
+    for link in ["chart/link", "link.yaml"] {
+        symlink(checkout.scratch.path().join("outside.txt"), checkout.root.join(link))?;
+    }
     checkout.write(&format!(
         "=== app/kustomization.yaml\nresources: [../../outside.txt]\n=== circle/kustomization.yaml\nresources: [.]
 === greedy/Chart.yaml\n{CHART}\n=== greedy/templates/a.yaml\n{{{{ repeat 4000000000 \"x\" | len }}}}"
@@ -359,11 +378,13 @@ fn no_file_outside_the_checkout_is_rendered_and_no_chart_takes_all_memory() -> R
     for reason in [
         "link is outside the repository",
         "outside.txt is outside the repository",
+        "a link out of the repository",
         "includes itself",
         "out of memory",
     ] {
         assert!(skipped.contains(reason), "{reason}: {report:#}");
     }
+    assert_eq!(checkout.run("check link.yaml").code, Some(1));
     Ok(())
 }
 
@@ -404,6 +425,30 @@ fn a_missing_program_is_named_and_what_it_cannot_change_stands() -> Result<()> {
         check.arg("check").current_dir(&checkout.root).env("PATH", program.with_file_name("")),
     );
     assert!(endless.stdout.contains("limit of 64 MiB"), "{}", endless.stdout);
+    Ok(())
+}
+
+#[test]
+fn what_fails_to_build_is_unknown_as_far_as_its_objects_act() -> Result<()> {
+    let checkout = Checkout::plain(&format!(
+        "=== mail.yaml\n{}\n{}\n=== shop/kustomization.yaml\n{{namespace: shop, resources: [more.yaml, missing.yaml]}}",
+        workload("mail/relay"),
+        workload("mail/queue"),
+    ))?;
+    let release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: r}, spec: {targetNamespace: mail}}";
+    for (more, verdict) in [
+        (&*fence("", ""), "allow"),
+        ("{kind: CiliumClusterwideNetworkPolicy, metadata: {name: p}}", "depends"),
+        (release, "depends"),
+        (&flux("apps", "./apps", ""), "depends"),
+    ] {
+        checkout.write(&format!("=== shop/more.yaml\n{more}"))?;
+        assert_eq!(checkout.verdict("mail/relay mail/queue:80"), verdict, "{more}");
+    }
+    // A release that was listed from a cluster has deployed what it deploys.
+    let listed = release.replace("name: r", "name: r, uid: '1'");
+    checkout.write(&format!("=== shop/more.yaml\n\n=== dump.yaml\n{listed}"))?;
+    assert_eq!(checkout.verdict("mail/relay mail/queue:80"), "allow");
     Ok(())
 }
 

@@ -47,7 +47,7 @@ pub(super) fn run(
     let short = cluster::write(scratch, "short", &cluster::with_blocklist(1000))?;
     let long = cluster::write(scratch, "long", &cluster::with_blocklist(10_000))?;
     for (what, arguments, code) in
-        [("--all", "--all", 0), ("one question", "t0/p1 example.org:443", 1)]
+        [("--all", "--all", 0), ("one question", "t0/p1 example.org:443", 3)]
     {
         let growth = ratio([(arguments, &long, code), (arguments, &short, code)])?;
         targets.at_most(&format!("{what}, 10,000 / 1,000 blocked ranges"), growth, 15.0);

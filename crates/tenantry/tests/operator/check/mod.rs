@@ -179,7 +179,7 @@ fn rules_paths_and_sizes_are_checked_and_what_may_not_be_listed_is_named() -> Re
     assert_eq!(Checked::run(&checker)?.about("child", "message"), "");
 
     let none = Checked::run(&plane.account_with("none", "")?)?;
-    assert_eq!((none.code, none.skipped().len()), (Some(2), 4));
+    assert_eq!((none.code, none.skipped().len()), (Some(2), 5));
     Ok(())
 }
 
