@@ -5,13 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use tenantry_text::{self as text, NotText};
 
 use crate::node::Node;
 use crate::object::Object;
 use crate::skipped::{Contents, SkipReason, Skipped};
 use crate::source::{Source, Span};
-use crate::walk::Walker;
+use crate::walk::{Found, Walker};
 use crate::{parse, template};
 
 /// The file name of what was read from `-`.
@@ -44,13 +45,16 @@ pub struct ReadError {
 /// A file found in a folder is parsed only if `wanted` accepts its text, which keeps a large
 /// repository quick and its unrelated templates out of [`Input::skipped`]. A file that is named is
 /// always parsed. Folders are searched for YAML and JSON, through links and honouring `.gitignore`.
-pub fn read(paths: &[impl AsRef<Path>], wanted: impl Fn(&str) -> bool) -> Result<Input, ReadError> {
+pub fn read(
+    paths: &[impl AsRef<Path>],
+    wanted: impl Fn(&str) -> bool + Sync,
+) -> Result<Input, ReadError> {
     read_files(paths, &|_, text| wanted(text))
 }
 
 pub(crate) fn read_files(
     paths: &[impl AsRef<Path>],
-    wanted: &dyn Fn(&Path, &str) -> bool,
+    wanted: &(dyn Fn(&Path, &str) -> bool + Sync),
 ) -> Result<Input, ReadError> {
     let mut input = Input::default();
     let walker = Walker::default();
@@ -60,14 +64,10 @@ pub(crate) fn read_files(
             let content = text::read_from(io::stdin().lock());
             input.add(Path::new(STDIN_NAME), content, &|_| true).map_err(failed)?;
         } else if path.is_dir() {
-            for found in walker.files_under(path) {
-                let added = found.and_then(|file| {
-                    let added = input.add(&file, text::read(&file), &|text| wanted(&file, text));
-                    added.map_err(|error| (file, error.to_string()))
-                });
-                if let Err((file, cause)) = added {
-                    input.skip(&file, None, SkipReason::Unreadable(cause));
-                }
+            let files = walker.files_under(path).into_par_iter();
+            for one in files.map(|found| Input::of_found(found, wanted)).collect::<Vec<_>>() {
+                input.passed_over += one.passed_over;
+                input.append(one);
             }
         } else if walker.is_new(path) {
             input.add(path, text::read(path), &|_| true).map_err(failed)?;
@@ -95,6 +95,27 @@ impl Input {
     /// Adds text as [`Input::from_text`] reads it.
     pub fn add_text(&mut self, name: &str, text: impl Into<Vec<u8>>) {
         self.add_decoded(Path::new(name), text::decode(&text.into()), &|_| true);
+    }
+
+    fn of_found(found: Found, wanted: &dyn Fn(&Path, &str) -> bool) -> Self {
+        let mut input = Self::default();
+        let added = found.and_then(|file| {
+            let content = text::read(&file);
+            if !template::is_script(&file) {
+                let added = input.add(&file, content, &|text| wanted(&file, text));
+                return added.map_err(|error| (file, error.to_string()));
+            }
+            if let Some(text) =
+                content.ok().filter(|text| template::writes_alerts(text) && wanted(&file, text))
+            {
+                input.skip_template(&file, &text);
+            }
+            Ok(())
+        });
+        if let Err((file, cause)) = added {
+            input.skip(&file, None, SkipReason::Unreadable(cause));
+        }
+        input
     }
 
     pub(crate) fn of_file(path: &Path) -> Self {
@@ -175,13 +196,7 @@ impl Input {
             return;
         }
         if template::is_template_path(path, &text) {
-            let (file, contents) = (name_of(path), Contents::of_broken(&text).into());
-            return self.skipped.push(Skipped {
-                file,
-                span: None,
-                reason: SkipReason::Template,
-                contents,
-            });
+            return self.skip_template(path, &text);
         }
         let source = Source::new(&name_of(path), text);
         let span = |bytes| Some(Span { source: Arc::clone(&source), bytes });
@@ -209,6 +224,11 @@ impl Input {
         if !documents.is_empty() || self.skipped.len() == skipped_before {
             self.files.push(File { source, documents });
         }
+    }
+
+    fn skip_template(&mut self, path: &Path, text: &str) {
+        let (file, contents) = (name_of(path), Contents::of_broken(text).into());
+        self.skipped.push(Skipped { file, span: None, reason: SkipReason::Template, contents });
     }
 
     fn skip(&mut self, path: &Path, span: Option<Span>, reason: SkipReason) {

@@ -85,6 +85,23 @@ pub(crate) const EXTENSIONS: &[&str] = &[
     "tpl",
 ];
 
+/// Programs and other text, which seldom hold manifests. They matter only if [`writes_alerts`].
+pub(crate) fn is_script(path: &Path) -> bool {
+    has_extension(
+        path,
+        &["bash", "bicep", "conf", "js", "py", "rb", "sh", "star", "toml", "ts", "txt"],
+    )
+}
+
+pub(crate) fn writes_alerts(text: &str) -> bool {
+    let has_key = |key: &str| {
+        let mut after = text.split(key).skip(1);
+        after.any(|rest| rest.trim_start_matches(['"', '\'', ' ']).starts_with([':', '=']))
+    };
+    // A minified program has every word.
+    has_key("alert") && has_key("expr") && text.lines().all(|line| line.len() < 10_000)
+}
+
 pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
         .is_some_and(|own| extensions.iter().any(|other| own.eq_ignore_ascii_case(other)))

@@ -8,7 +8,7 @@ use ignore::{DirEntry, WalkBuilder};
 
 use crate::template::{self, has_extension};
 
-const EXTENSIONS: &[&str] = &["yaml", "yml", "json", "rules", "rule"];
+const EXTENSIONS: &[&str] = &["yaml", "yml", "json", "rules", "rule", "alerts"];
 
 /// A file to read, or a path that could not be listed and why.
 pub(crate) type Found = Result<PathBuf, (PathBuf, String)>;
@@ -100,4 +100,5 @@ fn is_candidate(path: &Path) -> bool {
     path.ends_with("Kustomization")
         || has_extension(path, EXTENSIONS)
         || has_extension(path, template::EXTENSIONS)
+        || template::is_script(path)
 }

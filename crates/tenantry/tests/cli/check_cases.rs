@@ -93,6 +93,20 @@ fn each_text_case_gets_what_its_index_wants() {
     }
 }
 
+#[test]
+fn a_program_that_writes_rules_is_listed_and_no_other() {
+    let repository = Repository::of(&[
+        ("stack.ts", "new PrometheusRule({rules: [{alert: 'Down', expr: 'up == 0'}]});"),
+        ("install.sh", "cat > rules.yml <<E\n- alert: Down\n  expr: up == 0\nE\n"),
+        ("parser.py", "record = read()\nexpr = parse(record)\n"),
+        ("film.ts", "G\0\0"),
+    ]);
+    assert_eq!(
+        each(&repository.report("check")["coverage"]["skipped"], "file"),
+        serde_json::json!(["install.sh", "stack.ts"])
+    );
+}
+
 /// The files whose results are not those of the index, of which there are some on other engines.
 fn departures(flags: &str) -> Vec<String> {
     let mut wrong = Vec::new();
