@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::analysis::{Recording, Recordings};
-use crate::promql::{Expr, Op, Selector};
+use crate::promql::{Expr, Selector};
 use crate::rules::Rule;
 
 /// How many entries of one list are looked at, which keeps the cost of a rule constant.
@@ -60,7 +60,7 @@ impl<'a> Index<'a> {
         let recorded =
             recorded.flatten().take(MAX_CANDIDATES).filter_map(|recording| recording.expr);
         let read: Vec<_> = recorded.chain([root]).collect();
-        if read.iter().flat_map(|expr| expr.nodes()).any(reacts_to_absence) {
+        if read.iter().flat_map(|expr| expr.nodes()).any(Expr::reacts_to_absence) {
             for selector in read.into_iter().flat_map(Expr::selectors) {
                 let whole = selector.matchers.is_empty().then_some(Selecting::WholeMetric);
                 for key in labels_of(selector).chain(whole).chain([Selecting::Anything]) {
@@ -123,9 +123,4 @@ impl<'a> Index<'a> {
 
 fn labels_of(selector: &Selector) -> impl Iterator<Item = Selecting<'_>> {
     selector.matchers.iter().map(|matcher| Selecting::Label(&matcher.name, &matcher.value))
-}
-
-fn reacts_to_absence(node: &Expr) -> bool {
-    node.is_call_of(&["absent", "absent_over_time"])
-        || node.binary().is_some_and(|binary| matches!(binary.op, Op::Or | Op::Unless))
 }

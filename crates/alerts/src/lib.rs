@@ -60,6 +60,9 @@ pub fn check(
     }
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
-    pool.expect("a few threads can be started")
-        .install(|| runner::run(&rules::read(input, &settings, report), &settings, server, report));
+    let pool = pool.expect("a few threads can be started");
+    let files = pool.install(|| rules::read(input, &settings, report));
+    pool.install(|| runner::run(&files, &settings, server, report));
+    // Nobody need wait for the trees to be freed.
+    pool.spawn(move || drop(files));
 }

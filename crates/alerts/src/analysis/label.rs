@@ -13,7 +13,7 @@ use crate::promql::has_placeholder;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Label {
     /// All the values it can have, if they are few. They pass `tests`.
-    few: Option<BTreeSet<String>>,
+    few: Option<Rc<BTreeSet<String>>>,
     tests: Vec<Rc<Test>>,
     is_required: bool,
     /// The sorted values that a server has seen. Others may come, so they only tell whether two
@@ -34,7 +34,8 @@ impl Label {
     }
 
     pub(crate) fn gone() -> Self {
-        Self::pinned("")
+        thread_local!(static GONE: Label = Label::pinned(""));
+        GONE.with(Self::clone)
     }
 
     pub(crate) fn certain() -> Self {
@@ -43,7 +44,7 @@ impl Label {
 
     /// Any value, if the text is yet to be replaced.
     pub(crate) fn pinned(value: &str) -> Self {
-        let few = (!has_placeholder(value)).then(|| BTreeSet::from([value.to_owned()]));
+        let few = (!has_placeholder(value)).then(|| BTreeSet::from([value.to_owned()]).into());
         Self { few, ..Self::any() }
     }
 
@@ -62,7 +63,7 @@ impl Label {
             literals.literals().map(|all| all.iter().map(|one| one.as_bytes().to_vec()).collect());
         let few =
             prefixes.iter().flatten().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        let few = literals.is_exact().then(|| few.collect());
+        let few = literals.is_exact().then(|| Rc::new(few.collect()));
         let tests = vec![Rc::new(Test { matcher: matcher.clone(), prefixes })];
         Self { few, ..Self::any() }.meet(&Self { tests, ..Self::any() })
     }
@@ -78,7 +79,12 @@ impl Label {
     /// What satisfies both.
     pub(crate) fn meet(&self, other: &Self) -> Self {
         let few = self.few.as_ref().or(other.few.as_ref()).map(|few| {
-            few.iter().filter(|value| self.admits(value) && other.admits(value)).cloned().collect()
+            let passes = |value: &&String| self.admits(value) && other.admits(value);
+            if few.iter().all(|value| passes(&value)) {
+                Rc::clone(few)
+            } else {
+                Rc::new(few.iter().filter(passes).cloned().collect())
+            }
         });
         let mut tests = Vec::new();
         if few.is_none() {
@@ -92,7 +98,8 @@ impl Label {
 
     /// At least what satisfies either.
     pub(crate) fn join(&self, other: &Self) -> Self {
-        let few = self.few.as_ref().zip(other.few.as_ref()).map(|(own, its)| own | its);
+        let few =
+            self.few.as_ref().zip(other.few.as_ref()).map(|(own, its)| Rc::new(&**own | &**its));
         Self { few, is_required: self.is_certain() && other.is_certain(), ..Self::any() }
     }
 
@@ -136,7 +143,7 @@ impl Label {
     }
 
     pub(crate) fn few(&self) -> Option<&BTreeSet<String>> {
-        self.few.as_ref()
+        self.few.as_deref()
     }
 }
 

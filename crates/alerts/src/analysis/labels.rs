@@ -1,6 +1,7 @@
 //! What a series' labels can be, and whether two series can be paired.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use promql_parser::label::{METRIC_NAME, Matcher};
 
@@ -10,7 +11,7 @@ use crate::promql::Grouping;
 /// The metric's name is not followed: where it may be among the labels, it may be anything.
 #[derive(Clone, Debug)]
 pub(crate) struct Labels {
-    known: BTreeMap<String, Label>,
+    known: BTreeMap<Rc<str>, Label>,
     /// Whether labels other than the known ones are possible.
     is_open: bool,
 }
@@ -45,7 +46,7 @@ impl Labels {
     }
 
     pub(crate) fn set(&mut self, name: &str, label: Label) {
-        self.known.insert(name.to_owned(), if name == METRIC_NAME { Label::any() } else { label });
+        self.known.insert(name.into(), if name == METRIC_NAME { Label::any() } else { label });
     }
 
     pub(crate) fn may_have(&self, name: &str) -> bool {
@@ -62,7 +63,12 @@ impl Labels {
 
     /// The known labels that are not gone.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.known.iter().filter(|(_, label)| !label.is_gone()).map(|(name, _)| name.as_str())
+        self.known.iter().filter(|(_, label)| !label.is_gone()).map(|(name, _)| &**name)
+    }
+
+    /// Whether it is known of any label that the series lack it.
+    pub(crate) fn lacks_any(&self) -> bool {
+        !self.is_open || self.known.values().any(Label::is_gone)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -97,12 +103,12 @@ impl Labels {
         let names = grouping.names().iter();
         match grouping {
             Grouping::Only(_) => {
-                let known = names.map(|name| (name.clone(), self.get(name))).collect();
+                let known = names.map(|name| (name.as_str().into(), self.get(name))).collect();
                 Self { known, is_open: false }
             }
             Grouping::Except(_) => {
                 let mut labels = self.clone();
-                labels.known.extend(names.map(|name| (name.clone(), Label::gone())));
+                labels.known.extend(names.map(|name| (name.as_str().into(), Label::gone())));
                 labels.known.remove(METRIC_NAME);
                 labels
             }
@@ -164,9 +170,9 @@ impl Labels {
     }
 
     fn compared<'a>(&'a self, other: &'a Self, matching: &'a Grouping) -> BTreeSet<&'a str> {
-        let names = self.known.keys().chain(other.known.keys()).chain(matching.names());
+        let names = self.known.keys().chain(other.known.keys()).map(|name| &**name);
         names
-            .map(String::as_str)
+            .chain(matching.names().iter().map(String::as_str))
             .filter(|name| matching.keeps(name) && *name != METRIC_NAME)
             .collect()
     }

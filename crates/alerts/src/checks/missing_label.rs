@@ -16,6 +16,9 @@ pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
 /// One finding for a rule, at the first label that is missing.
 fn find(subject: &Subject<'_, '_>) -> Option<Finding> {
     let (rule, shape) = (subject.rule, &subject.shape);
+    if !shape.branches.iter().all(|branch| branch.labels.lacks_any()) {
+        return None;
+    }
     // vmalert, unlike Prometheus, lets an annotation see the rule's own labels.
     let is_added = |name: &str| {
         rule.engine == Engine::VictoriaMetrics

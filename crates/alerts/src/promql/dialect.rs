@@ -212,7 +212,7 @@ impl<'a> Place<'a> {
                     || token.text.contains("\\x")
             }
             Class::Word => {
-                (token.is_any(&["anchored", "smoothed"]) && self.follows_operand())
+                token.is_any(&["anchored", "smoothed"])
                     || (token.is_any(&["xrate", "xincrease", "xdelta"]) && self.precedes(&["("]))
                     || (token.is_any(EXPERIMENTAL_FUNCTIONS) && self.precedes(&["("]))
                     || (is_offset && self.precedes(&["("]))

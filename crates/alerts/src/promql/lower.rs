@@ -7,6 +7,7 @@ use promql_parser::label::{Labels, METRIC_NAME, MatchOp};
 use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{self as ast, LabelModifier, Offset, VectorMatchCardinality, token};
 
+use super::pattern;
 use super::tokens::Token;
 use super::tree::Position;
 use super::{
@@ -72,7 +73,7 @@ impl Cursor<'_> {
     }
 
     fn selector(&mut self, parsed: &ast::VectorSelector, range: Option<Duration>) -> Kind {
-        let start = self.start();
+        let (start, own_tokens) = (self.start(), self.tokens);
         if parsed.name.is_some() {
             self.take();
         }
@@ -84,6 +85,7 @@ impl Cursor<'_> {
         self.take_time_modifiers();
 
         let mut matchers = parsed.matchers.matchers.clone();
+        pattern::restore(&mut matchers, own_tokens);
         let named = matchers
             .iter()
             .position(|matcher| matcher.name == METRIC_NAME && matcher.op == MatchOp::Equal);

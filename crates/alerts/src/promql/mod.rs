@@ -19,7 +19,7 @@ use promql_parser::parser::{self, Function};
 use tenantry_manifests::has_helm_action;
 
 pub(crate) use dialect::has_placeholder;
-pub(crate) use pattern::looks_like_pattern;
+pub(crate) use pattern::{looks_like_pattern, repeated_size};
 use tokens::Token;
 pub use tokens::metric_selector;
 pub(crate) use tokens::{label_name, string_literal};
@@ -32,7 +32,7 @@ const MAX_KIBIBYTES: usize = 64;
 const MAX_OPERATORS: usize = 500;
 const MAX_NESTING: usize = 64;
 /// Of all regular expressions together, with their repetitions written out.
-const MAX_PATTERN_SIZE: u64 = 2000;
+pub(crate) const MAX_PATTERN_SIZE: u64 = 2000;
 
 #[derive(Debug)]
 pub(crate) enum ParseError {
@@ -65,7 +65,7 @@ pub(crate) fn parse(text: &str) -> Result<Expr, ParseError> {
     }
     check_patterns(&tokens)?;
     register_retired_functions();
-    let parsed = parser::parse(&pattern::with_ascii_classes(text, &tokens));
+    let parsed = parser::parse(&pattern::for_parser(text, &tokens));
     if let Some(failure) = dialect::foreign(&tokens, parsed.is_ok()) {
         return Err(failure);
     }
@@ -81,9 +81,9 @@ pub(crate) fn parse(text: &str) -> Result<Expr, ParseError> {
 
 fn check_patterns(tokens: &[Token<'_>]) -> Result<(), ParseError> {
     let mut total = 0_u64;
-    for (token, pattern) in pattern::patterns(tokens) {
+    for (index, pattern) in pattern::patterns(tokens) {
         let broken = |why: String| {
-            Err(ParseError::Broken(SyntaxError { at: token.span(), why, instead: None }))
+            Err(ParseError::Broken(SyntaxError { at: tokens[index].span(), why, instead: None }))
         };
         let (size, repeats) = pattern::size_and_repeats(&pattern);
         if repeats > pattern::MAX_REPEATS {

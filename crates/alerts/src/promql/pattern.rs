@@ -1,44 +1,113 @@
 //! Prepares the regular expressions in matchers for the parser, which compiles them as Rust does.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
+use promql_parser::label::{MatchOp, Matcher};
+use regex::Regex;
 use regex_syntax::ast::{Ast, RepetitionKind, RepetitionRange};
 
-use super::tokens::{Class, Token, string_literal};
+use super::tokens::{Class, Token, scan, string_literal};
 
 /// Go refuses a pattern that repeats anything more often.
 pub(super) const MAX_REPEATS: u64 = 1000;
 /// What a Unicode class such as `\pL` costs to compile, in characters.
 const UNICODE_CLASS_SIZE: u64 = 200;
+const MAX_KEPT_PATTERNS: usize = 256;
+const MAX_KEPT_BYTES: usize = 200;
 
-/// The strings that follow `=~` or `!~`, with the patterns that they hold.
-pub(super) fn patterns<'t>(
-    tokens: &'t [Token<'t>],
-) -> impl Iterator<Item = (&'t Token<'t>, String)> {
-    let pairs = tokens
-        .windows(2)
-        .filter(|pair| pair[1].class == Class::Text && pair[0].is_any(&["=~", "!~"]));
-    pairs.filter_map(|pair| {
-        Some((&pair[1], promql_parser::util::unquote_string(pair[1].text).ok()?))
+/// The positions of the strings that follow `=~` or `!~`, with the patterns that they hold.
+pub(super) fn patterns(tokens: &[Token<'_>]) -> impl Iterator<Item = (usize, String)> {
+    let strings = (1..tokens.len()).filter(|&index| {
+        tokens[index].class == Class::Text && tokens[index - 1].is_any(&["=~", "!~"])
+    });
+    strings.filter_map(|index| {
+        Some((index, promql_parser::util::unquote_string(tokens[index].text).ok()?))
     })
 }
 
+/// How many characters an expression's counted repetitions stand for.
+pub(crate) fn repeated_size(text: &str) -> u64 {
+    let has_count = text
+        .as_bytes()
+        .windows(2)
+        .any(|pair| matches!(pair, [b'{', b'0'..=b'9'] | [b'\\', b'p' | b'P']));
+    let tokens = if has_count { scan(text) } else { Vec::new() };
+    patterns(&tokens)
+        .fold(0, |total, (_, pattern)| total.saturating_add(size_and_repeats(&pattern).0))
+}
+
+/// The text for the parser.
+///
 /// In Go `\w`, `\d` and `\s` are ASCII. Spelt so, they mean the same to Rust, where the Unicode
 /// classes take megabytes once they are repeated.
-pub(super) fn with_ascii_classes<'t>(text: &'t str, tokens: &[Token<'_>]) -> Cow<'t, str> {
-    if !text.contains('\\') {
+///
+/// The parser would compile a pattern at each use, and rules repeat a few of them many times. So it
+/// is given `=` for `=~`, and [`restore`] puts the pattern back.
+pub(super) fn for_parser<'t>(text: &'t str, tokens: &[Token<'_>]) -> Cow<'t, str> {
+    if !text.contains('~') {
         return text.into();
     }
     let (mut rewritten, mut done) = (String::new(), 0);
-    for (token, pattern) in patterns(tokens) {
-        let ascii = ascii_classes(&pattern);
-        if ascii != pattern {
-            rewritten += &text[done..token.start];
-            rewritten += &string_literal(&ascii);
-            done = token.span().end;
-        }
+    let braces: Vec<_> = (0..tokens.len()).filter(|&index| tokens[index].text == "{").collect();
+    for (index, pattern) in patterns(tokens) {
+        let (operator, ascii) = (&tokens[index - 1], ascii_classes(&pattern));
+        // Without a metric's name, the parser must know whether a pattern matches nothing at all.
+        let brace = braces[..braces.partition_point(|brace| *brace < index)].last();
+        let before_braces = brace.and_then(|brace| tokens.get(brace.checked_sub(1)?));
+        let is_named = before_braces.is_some_and(|token| {
+            token.class == Class::Word
+                && !token.is_any(&["bool", "group_left", "group_right"])
+                && !token.is_operator()
+        });
+        rewritten += &text[done..operator.start];
+        rewritten += match operator.text {
+            _ if !is_named || compiled(&ascii).is_none() => operator.text,
+            "=~" => "=",
+            _ => "!=",
+        };
+        rewritten +=
+            &if ascii == pattern { tokens[index].text.to_owned() } else { string_literal(&ascii) };
+        done = tokens[index].span().end;
     }
     (rewritten + &text[done..]).into()
+}
+
+/// Gives a selector's matchers, in the order of its `tokens`, the operators that were written.
+pub(super) fn restore(matchers: &mut [Matcher], tokens: &[Token<'_>]) {
+    let operators = tokens.iter().filter(|token| token.is_any(&["=", "!=", "=~", "!~"]));
+    let is_named = tokens.first().is_some_and(|token| token.class == Class::Word);
+    for (matcher, operator) in matchers.iter_mut().zip(operators).filter(|_| is_named) {
+        let op = match (&matcher.op, operator.text) {
+            (MatchOp::Equal, "=~") => MatchOp::Re,
+            (MatchOp::NotEqual, "!~") => MatchOp::NotRe,
+            _ => continue,
+        };
+        matcher.op = op(compiled(&matcher.value).expect("it has compiled before"));
+    }
+}
+
+/// `None` unless the pattern is valid, and small enough to keep.
+fn compiled(pattern: &str) -> Option<Regex> {
+    static KEPT: Mutex<BTreeMap<String, Regex>> = Mutex::new(BTreeMap::new());
+    let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if pattern.len() > MAX_KEPT_BYTES || may_be_large(pattern) {
+        return None;
+    }
+    if let Some(known) = kept().get(pattern) {
+        return Some(known.clone());
+    }
+    let regex = Regex::new(&format!("^(?:{pattern})$")).ok()?;
+    let mut kept = kept();
+    if kept.len() == MAX_KEPT_PATTERNS {
+        kept.clear();
+    }
+    Some(kept.entry(pattern.to_owned()).or_insert(regex).clone())
+}
+
+fn may_be_large(pattern: &str) -> bool {
+    pattern.contains('{') || pattern.contains("\\p") || pattern.contains("\\P")
 }
 
 fn ascii_classes(pattern: &str) -> String {
@@ -70,8 +139,8 @@ fn ascii_classes(pattern: &str) -> String {
 /// How many characters a pattern stands for once its repetitions are written out, and how often
 /// anything in it is repeated.
 pub(super) fn size_and_repeats(pattern: &str) -> (u64, u64) {
-    let needs_parsing = pattern.contains('{') || pattern.contains("\\p") || pattern.contains("\\P");
-    let ast = needs_parsing.then(|| regex_syntax::ast::parse::Parser::new().parse(pattern).ok());
+    let ast =
+        may_be_large(pattern).then(|| regex_syntax::ast::parse::Parser::new().parse(pattern).ok());
     ast.flatten().map_or((0, 1), |ast| measure(&ast, pattern))
 }
 

@@ -357,6 +357,12 @@ impl Expr {
         self.nodes().filter_map(Self::selector)
     }
 
+    /// Whether this node may return something because series are missing.
+    pub(crate) fn reacts_to_absence(&self) -> bool {
+        self.is_call_of(&["absent", "absent_over_time"])
+            || self.binary().is_some_and(|binary| matches!(binary.op, Op::Or | Op::Unless))
+    }
+
     /// Whether a node stands under `absent`, or on the right of `unless`.
     pub(crate) fn looks_for_absence_of(&self, wanted: &Self) -> bool {
         let mut negated = self.nodes().filter_map(|node| match node.binary() {

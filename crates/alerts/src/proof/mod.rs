@@ -19,6 +19,8 @@ use input::Inputs;
 use timing::Timing;
 
 const ATTEMPTS: usize = 300;
+/// Every fix is tried in every run, and few that work take more.
+const ATTEMPTS_FOR_FIX: usize = 60;
 const MAX_RECORDINGS: usize = 32;
 
 pub(crate) enum Claim<'a> {
@@ -105,16 +107,18 @@ pub(crate) fn fires_and_rests<'a>(
         std::iter::once(fix).chain(recordings.iter().filter_map(|(_, rule)| rule.expr)).collect();
     let mut inputs = Inputs::new(&exprs, context.recordings)?;
     let (mut has_fired, mut has_rested) = (false, !rule.is_alert);
-    for timing in Timing::choices(&exprs, rule.pending, 0.0) {
+    let may_need_absence = exprs.iter().flat_map(|expr| expr.nodes()).any(Expr::reacts_to_absence);
+    let mut timings = Timing::choices(&exprs, rule.pending, 0.0);
+    for timing in timings.next().into_iter().chain(timings.last()) {
         let sample = |series| Sample { series, start: timing.start, end: timing.end };
         // Firing for want of series counts, as `absent` does that. Resting for want of them does not.
         has_fired |= fires(context, fix, &sample(Vec::new())) == Some(true);
-        for mut series in inputs.by_ref().take(ATTEMPTS) {
+        for mut series in inputs.by_ref().take(ATTEMPTS_FOR_FIX) {
             let outcome = fires(context, fix, &sample(series.clone()));
             has_fired |= outcome == Some(true);
             has_rested |= outcome == Some(false);
             // One of several metrics may be the one that is meant to go missing.
-            if !has_fired && series.pop().is_some() {
+            if !has_fired && may_need_absence && series.pop().is_some() {
                 has_fired = fires(context, fix, &sample(series)) == Some(true);
             }
             if has_fired && has_rested {

@@ -14,6 +14,8 @@ use find::{Finder, RawRule};
 pub(crate) use find::{Level, Section, Strictness, first_line};
 
 const IGNORE_ANNOTATION: &str = "tenantry_ignore";
+/// Compiled, so many repeated characters take about 15 MiB.
+const MAX_REPEATED_IN_DOCUMENT: u64 = 100_000;
 
 /// Everything about rules that the input holds.
 pub(crate) struct RuleFiles {
@@ -144,7 +146,19 @@ pub(crate) fn read(input: &Input, settings: &Settings, report: &mut Report) -> R
 }
 
 fn parse_document(file: &str, found: Vec<RawRule>, settings: &Settings) -> Vec<Rule> {
-    let parsed: Vec<_> = found.par_iter().map(parse).collect();
+    let mut repeated = 0;
+    let is_within_limit = found.iter().map(|raw| {
+        let text = raw.node.get("expr").and_then(Node::as_str).unwrap_or_default();
+        let size = promql::repeated_size(text).min(promql::MAX_PATTERN_SIZE);
+        repeated += size;
+        size == 0 || repeated <= MAX_REPEATED_IN_DOCUMENT
+    });
+    let is_within_limit: Vec<_> = is_within_limit.collect();
+    let parsed: Vec<_> = found
+        .par_iter()
+        .zip(is_within_limit)
+        .map(|(raw, is_within_limit)| parse(raw, is_within_limit))
+        .collect();
     // vmalert reads plain rule files too, and its operator converts a PrometheusRule.
     let shows_vmalert = found.iter().any(|raw| raw.shows_vmalert)
         || parsed.iter().flatten().any(|result| matches!(result, Err(ParseError::MetricsQl(_))));
@@ -183,10 +197,13 @@ fn parse_document(file: &str, found: Vec<RawRule>, settings: &Settings) -> Vec<R
     rules.collect()
 }
 
-fn parse(raw: &RawRule) -> Option<Result<Expr, ParseError>> {
+fn parse(raw: &RawRule, is_within_limit: bool) -> Option<Result<Expr, ParseError>> {
     let text = raw.node.get("expr")?.as_str()?;
     Some(match &raw.language {
         Some(language) => Err(ParseError::NotChecked(format!("its group is of type {language}"))),
-        None => promql::parse(text),
+        None if is_within_limit => promql::parse(text),
+        None => Err(ParseError::NotChecked(format!(
+            "its document's regular expressions repeat beyond the limit of {MAX_REPEATED_IN_DOCUMENT} characters"
+        ))),
     })
 }

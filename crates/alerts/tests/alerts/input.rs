@@ -86,6 +86,10 @@ fn a_pattern_that_repeats_is_checked_up_to_a_limit() {
     assert_eq!(outcome(r"\\w{1000}"), (String::new(), 0));
     assert_eq!(outcome(r"\\pL{900}"), (String::new(), 1));
     assert_eq!(outcome(r"(\\w{100}){100}"), ("error invalid-expression".to_owned(), 0));
+
+    let rules = vec![json!({"alert": "A", "expr": r#"m{a=~"x{1000}"} > 1"#}); 101];
+    let coverage = check(&json!({"rules": rules}).to_string()).coverage;
+    assert_eq!((coverage.checked["rules"], coverage.skipped.len()), (100, 1));
 }
 
 #[test]
