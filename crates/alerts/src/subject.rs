@@ -76,7 +76,7 @@ impl<'a, 'c> Subject<'a, 'c> {
             index
                 .scraped_selectors(expr)
                 .into_iter()
-                .filter_map(|node| missing::find(server, node))
+                .filter_map(|node| missing::find(server, expr, node))
                 .collect()
         });
         let assumptions = assumptions_for(expr, context);

@@ -119,7 +119,10 @@ impl<'a> Analyser<'a, '_> {
             matching
         };
         for (name, values) in series.labels() {
-            let having = rows.iter().filter(|&&row| !series.value(row, name).is_empty()).count();
+            let having = match series.all_have(name) {
+                Some(true) => rows.len(),
+                _ => rows.iter().filter(|&&row| !series.value(row, name).is_empty()).count(),
+            };
             let is_sure = having == rows.len() && labels.get(name).is_gone();
             let label = if is_sure { Label::certain() } else { Label::any() };
             if having > 0 {

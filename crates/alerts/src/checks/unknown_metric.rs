@@ -10,6 +10,15 @@ use crate::subject::{Explanation, Subject};
 pub(super) static CHECK: Check = check!("unknown-metric", NeverFires);
 
 pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
+    // Where an exporter or a feature is missing, so are all its metrics. One of them says enough.
+    let (mut findings, unexplained): (Vec<_>, Vec<_>) =
+        of_each_metric(subject).into_iter().partition(|finding| finding.fix.is_some());
+    findings
+        .extend(unexplained.into_iter().min_by_key(|finding| std::cmp::Reverse(finding.severity)));
+    findings
+}
+
+fn of_each_metric(subject: &Subject<'_, '_>) -> Vec<Finding> {
     subject.missing_series(&CHECK, |missing| {
         let (metric, covered) =
             (missing.node.selector()?.name(), subject.server()?.facts.covered());

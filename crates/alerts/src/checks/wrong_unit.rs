@@ -12,7 +12,7 @@ use crate::subject::Subject;
 
 pub(super) static CHECK: Check = check!("wrong-unit", NeverFires);
 
-const LATENCY_WORDS: &[&str] = &["latency", "duration", "response", "request", "rtt"];
+const LATENCY_WORDS: &[&str] = &["latency", "response", "request", "rtt"];
 const EXPIRY_WORDS: &[&str] =
     &["expiry", "expiration", "expires", "expire", "remaining", "validity"];
 /// Such a metric may be a ratio or a percentage.
@@ -147,9 +147,10 @@ fn suspected(server: &Server<'_>, tested: &Expr, threshold: f64, is_upward: bool
     let is_in = |units: &[&str]| {
         units.contains(&declared) || words(metric).any(|word| units.contains(&word))
     };
-    // Whole minutes are what an author who thinks in seconds writes.
-    let is_milliseconds =
-        threshold >= 100.0 && (threshold % 60.0 != 0.0 || threshold % 1000.0 == 0.0);
+    // Whole minutes are what an author who thinks in seconds writes, but not of one request.
+    let is_minutes = threshold % 60.0 == 0.0 && threshold % 1000.0 != 0.0;
+    let is_milliseconds = threshold >= 100.0
+        && (is_in(LATENCY_WORDS) || (!is_minutes && (is_of_distribution || is_in(&["duration"]))));
     let is_named_share = words(metric).last().is_some_and(|last| SHARE_WORDS.contains(&last));
     let suspects = [
         (is_in(&["ratio"]) && is_percentage(2.0), PERCENT_FOR_RATIO),
@@ -166,13 +167,7 @@ fn suspected(server: &Server<'_>, tested: &Expr, threshold: f64, is_upward: bool
             is_in(&["percent", "percentage"]) && !is_upward && threshold > 0.0 && threshold < 1.0,
             RATIO_FOR_PERCENT,
         ),
-        (
-            is_in(&["seconds"])
-                && (is_of_distribution || is_in(LATENCY_WORDS))
-                && is_upward
-                && is_milliseconds,
-            MILLISECONDS_FOR_SECONDS,
-        ),
+        (is_in(&["seconds"]) && is_upward && is_milliseconds, MILLISECONDS_FOR_SECONDS),
         (
             is_in(&["bytes"]) && !is_upward && threshold > 1.0 && threshold < 1000.0,
             LARGER_FOR_BYTES,

@@ -106,6 +106,13 @@ pub enum Question {
         metric: String,
         label: String,
     },
+    /// Whether a selector of such a metric has series now.
+    Exists(String),
+    /// The metrics that a selector has now, and did not have at a Unix time.
+    NewMetrics {
+        selector: String,
+        since: i64,
+    },
     /// When a selector had series.
     Presence(String),
     /// The time between the samples of one series.
@@ -127,6 +134,7 @@ pub enum Answer {
     Names(BTreeSet<String>),
     Metadata(BTreeMap<String, Vec<Metadata>>),
     Series(SeriesSet),
+    Exists(bool),
     Presence(Option<Presence>),
     Spacing(Option<f64>),
     Trend(Trend),

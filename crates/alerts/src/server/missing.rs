@@ -80,11 +80,12 @@ impl Nearest {
     }
 }
 
-pub(crate) fn find<'a>(server: &Server<'_>, node: &'a Expr) -> Option<Missing<'a>> {
+/// `node` is a selector in `root`, or in a recording rule that `root` reads.
+pub(crate) fn find<'a>(server: &Server<'_>, root: &Expr, node: &'a Expr) -> Option<Missing<'a>> {
     let selector = node.selector()?;
     let metric = selector.name.as_deref().filter(|name| !name.starts_with("ALERTS"))?;
     let current = server.current_series(metric)?;
-    if !current.matching(&selector.matchers).is_empty() {
+    if server.has(node)? {
         return None;
     }
     // An index lists series by the block or the day, so also some from before the history.
@@ -94,7 +95,7 @@ pub(crate) fn find<'a>(server: &Server<'_>, node: &'a Expr) -> Option<Missing<'a
     } else if server.facts.is_too_young() {
         return None;
     } else if server.past_series(metric)?.is_empty() || (is_listed && current.is_empty()) {
-        unknown_metric(server, metric)?
+        unknown_metric(server, metric, ceiling(root, node))?
     } else {
         // A label that is wrong explains more than a value that is rare.
         let found = required(selector)
@@ -112,7 +113,36 @@ fn required(selector: &Selector) -> impl Iterator<Item = &Matcher> {
     selector.matchers.iter().filter(|matcher| matcher.name != METRIC_NAME && !matcher.is_match(""))
 }
 
-fn unknown_metric(server: &Server<'_>, metric: &str) -> Option<Diagnosis<'static>> {
+/// The number above which a selector's value, sum or rate passes the rule's condition.
+fn ceiling(root: &Expr, node: &Expr) -> Option<f64> {
+    let mut above = std::iter::successors(root.parent_of(node), |node| root.parent_of(node));
+    let (_, test, limit) = above.find_map(Expr::binary)?.as_test()?;
+    match limit.kind {
+        Kind::Number(number) if test.is_upward() => Some(number),
+        _ => None,
+    }
+}
+
+/// As `jobs_total{status="failed"}` for `jobs_failed_total`.
+fn as_label_value(server: &Server<'_>, metric: &str, stored: &BTreeSet<String>) -> Option<Nearest> {
+    names::words(metric).filter(|word| is_of_rare_events(word)).find_map(|outcome| {
+        let rest =
+            names::words(metric).filter(|word| *word != outcome).collect::<Vec<_>>().join("_");
+        let whole = stored.iter().find(|name| **name == rest || names::is_renaming(&rest, name))?;
+        server.past_series(whole)?.labels().find_map(|(label, values)| {
+            let value = values
+                .iter()
+                .find(|value| *value == outcome || names::is_synonym(value, outcome))?;
+            Some(Nearest::Renamed(format!("{whole}{{{label}={value:?}}}")))
+        })
+    })
+}
+
+fn unknown_metric(
+    server: &Server<'_>,
+    metric: &str,
+    ceiling: Option<f64>,
+) -> Option<Diagnosis<'static>> {
     let (stored, declared) = (server.metric_names(), server.declared_names());
     let (stored, declared) = (stored?, declared?);
     if let Some(rules) = server.facts.loaded_rules.get(metric) {
@@ -138,11 +168,18 @@ fn unknown_metric(server: &Server<'_>, metric: &str) -> Option<Diagnosis<'static
     };
     let same = find(names::is_misspelling)
         .map(Nearest::Respelt)
-        .or_else(|| find(names::is_renaming).map(Nearest::Renamed));
+        .or_else(|| find(names::is_renaming).map(Nearest::Renamed))
+        .or_else(|| as_label_value(server, metric, stored));
+    // What is worth an alert the first time is rare, and a level that must pass 100 is not.
+    let is_rare = if names::counts_events(metric) {
+        is_of_rare_events(metric) || ceiling == Some(0.0)
+    } else {
+        is_of_rare_events(metric) && ceiling.is_none_or(|ceiling| ceiling <= 1.0)
+    };
     let has_exporter =
         all.clone().any(|name| names::words(name).next() == names::words(metric).next());
     let is_recorded = metric.contains(':');
-    let severity = match (is_of_rare_events(metric), has_exporter) {
+    let severity = match (is_rare, has_exporter) {
         _ if same.is_some() || (is_recorded && !server.facts.loaded_rules.is_empty()) => {
             Severity::Error
         }
@@ -152,7 +189,8 @@ fn unknown_metric(server: &Server<'_>, metric: &str) -> Option<Diagnosis<'static
         (false, true) | (true, false) => Severity::Warning,
         (false, false) => Severity::Error,
     };
-    let similar = || Some(Nearest::Similar((*names::similar(metric, all).first()?).to_owned()));
+    let related = all.filter(|name| names::shares_subject(metric, name));
+    let similar = || Some(Nearest::Similar((*names::similar(metric, related).first()?).to_owned()));
     Some((What::Metric, severity, same.or_else(similar)))
 }
 
@@ -166,7 +204,7 @@ fn idle_recording(server: &Server<'_>, rule: &LoadedRule) -> Option<Severity> {
         node.selector()
             .is_some_and(|selector| !server.facts.loaded_rules.contains_key(selector.name()))
     };
-    let mut missing = expr.nodes().filter(is_scraped).filter_map(|node| find(server, node));
+    let mut missing = expr.nodes().filter(is_scraped).filter_map(|node| find(server, &expr, node));
     let is_faulty =
         missing.any(|missing| missing.severity > Severity::Advice) || !may_be_sparse(&expr);
     // It may have been loaded a moment ago.
@@ -366,7 +404,8 @@ fn exists_only_after_events(server: &Server<'_>, node: &Expr) -> Option<bool> {
     Some(least > 0.0 && (most <= least || names::counts_events(metric)))
 }
 
-/// The similar metric that appeared when this one vanished, or else the most similar one.
+/// The similar metric that appeared when this one vanished, or else the most similar of those that
+/// its job has gained since, or else of all.
 #[expect(clippy::option_option, reason = "the outer one is `None` until the server has answered")]
 fn successor(server: &Server<'_>, metric: &str, old: &Presence) -> Option<Option<Nearest>> {
     let similar = names::similar(metric, server.metric_names()?.iter().map(String::as_str));
@@ -384,5 +423,21 @@ fn successor(server: &Server<'_>, metric: &str, old: &Presence) -> Option<Option
     let renamed = present()
         .find(|(_, new)| new.succeeds(old, server.facts))
         .map(|(name, _)| Nearest::Renamed(name.to_owned()));
-    Some(renamed.or_else(|| present().next().map(|(name, _)| Nearest::Similar(name.to_owned()))))
+    if renamed.is_some() {
+        return Some(renamed);
+    }
+    // A new name may have no word of the old one.
+    let jobs = server.past_series(metric)?.values_of("job");
+    let new = match jobs.first() {
+        Some(job) => server
+            .metrics_new_in(job, old.last_seen)?
+            .iter()
+            .map(String::as_str)
+            .min_by_key(|name| strsim::levenshtein(metric, name)),
+        None => None,
+    };
+    Some(
+        new.or(present().next().map(|(name, _)| name))
+            .map(|name| Nearest::Similar(name.to_owned())),
+    )
 }

@@ -103,13 +103,13 @@ pub(crate) fn is_misspelling(one: &str, other: &str) -> bool {
 }
 
 /// Whether two metrics' names differ only by a unit, `_total`, an exporter's prefix, the order of
-/// their words, or their word for a failure.
+/// their words, a plural, or their word for a failure.
 pub(crate) fn is_renaming(wanted: &str, existing: &str) -> bool {
     let stem = |name| {
         let is_failure = |word: &str| is_listed("error errors failed failure failures", word);
         let mut kept: Vec<_> = words(name)
             .filter(|word| !is_listed(UNITS, word))
-            .map(|word| if is_failure(word) { "error" } else { word })
+            .map(|word| if is_failure(word) { "error" } else { word.trim_end_matches('s') })
             .collect();
         kept.sort_unstable();
         kept
@@ -127,6 +127,12 @@ pub(crate) fn is_in_another_unit(one: &str, other: &str) -> bool {
         words(name).filter(|word| is_listed(UNITS, word) && !matches!(*word, "total" | "count"))
     };
     !units(one).eq(units(other))
+}
+
+/// Whether a name has at least half the words of the wanted one, not counting units.
+pub(crate) fn shares_subject(wanted: &str, name: &str) -> bool {
+    let own = words(wanted).filter(|word| !is_listed(UNITS, word));
+    2 * own.clone().filter(|word| words(name).any(|other| other == *word)).count() >= own.count()
 }
 
 /// The names that share at least half their words with this one, the most alike first.
@@ -225,6 +231,7 @@ mod tests {
         }
         assert!(is_renaming("node_cpu", "node_cpu_seconds_total"));
         assert!(is_renaming("shop_failed_orders_total", "shop_orders_errors_total"));
+        assert!(is_renaming("shop_orders_failed_total", "shop_order_failures_total"));
         assert!(!is_renaming("http_errors_total", "http_total"));
     }
 }

@@ -33,6 +33,18 @@ impl Column {
             self.of_series.get(series).and_then(|position| self.values.get(usize::from(*position)));
         value.map_or("", String::as_str)
     }
+
+    /// Tests each value once, however many series have it.
+    fn keep_passing(&self, matcher: &Matcher, series: &mut Vec<usize>) {
+        if series.len() < self.values.len() {
+            return series.retain(|&one| matcher.is_match(self.value(one)));
+        }
+        let passes: Vec<_> = self.values.iter().map(|value| matcher.is_match(value)).collect();
+        series.retain(|&one| {
+            self.of_series.get(one).and_then(|position| passes.get(usize::from(*position)))
+                == Some(&true)
+        });
+    }
 }
 
 impl SeriesSet {
@@ -73,7 +85,11 @@ impl SeriesSet {
     ) -> Vec<usize> {
         let mut passing: Vec<_> = (0..usize::from(self.count)).collect();
         for matcher in matchers.into_iter().filter(|matcher| matcher.name != METRIC_NAME) {
-            passing.retain(|&series| matcher.is_match(self.value(series, &matcher.name)));
+            match self.labels.get(&matcher.name) {
+                Some(column) => column.keep_passing(matcher, &mut passing),
+                None if matcher.is_match("") => {}
+                None => passing.clear(),
+            }
         }
         passing
     }

@@ -88,6 +88,15 @@ impl<'f> Server<'f> {
         if let Answer::Names(names) = self.ask(Question::MetricNames)? { Some(names) } else { None }
     }
 
+    /// The metrics that a job has now, and did not have shortly before a Unix time.
+    pub(crate) fn metrics_new_in(&self, job: &str, time: i64) -> Option<&'f BTreeSet<String>> {
+        let question = Question::NewMetrics {
+            selector: format!("{{job={}}}", string_literal(job)),
+            since: time - self.facts.covered() / 100,
+        };
+        if let Answer::Names(names) = self.ask(question)? { Some(names) } else { None }
+    }
+
     pub(crate) fn current_series(&self, metric: &str) -> Option<&'f SeriesSet> {
         self.series(metric, Question::CurrentSeries)
     }
@@ -158,11 +167,25 @@ impl<'f> Server<'f> {
         }
     }
 
+    /// Whether the selector has a series now.
+    pub(crate) fn has(&self, node: &Expr) -> Option<bool> {
+        let selector = node.selector()?;
+        let current = self.current_series(selector.name.as_ref()?)?;
+        let has_match = !current.matching(&selector.matchers).is_empty();
+        if has_match || current.is_complete {
+            return Some(has_match);
+        }
+        Some(matches!(
+            self.ask(Question::Exists(node.series_text().to_owned()))?,
+            Answer::Exists(true)
+        ))
+    }
+
     /// Whether the selector ever had a series.
     pub(crate) fn has_had(&self, node: &Expr) -> Option<bool> {
         let selector = node.selector()?;
         let has_match = |series: &SeriesSet| !series.matching(&selector.matchers).is_empty();
-        if has_match(self.current_series(selector.name.as_ref()?)?) {
+        if self.has(node)? {
             return Some(true);
         }
         let past = self.past_series(selector.name())?;

@@ -1,6 +1,6 @@
 //! The requests that answer each kind of question.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use serde::Deserialize;
@@ -70,6 +70,14 @@ pub(super) async fn answer(
                     .await?,
             )
         }
+        Question::Exists(selector) => Answer::Exists(
+            !server.vector(&format!("count({selector})"), Some(*history.end())).await?.is_empty(),
+        ),
+        Question::NewMetrics { selector, since } => {
+            let [now, then] =
+                [*history.end(), *since].map(|time| metrics_at(server, selector, time));
+            Answer::Names(&now.await? - &then.await?)
+        }
         Question::Presence(selector) => {
             let query = |step: i64| format!("count(count_over_time({selector}[{}s]))", step + 1);
             Answer::Presence(presence(server, history, PRESENCE_STEPS, query).await?)
@@ -94,6 +102,15 @@ pub(super) async fn answer(
 
 fn step(history: &History, steps: i64) -> i64 {
     ((history.end() - history.start()) / steps).max(1)
+}
+
+async fn metrics_at(
+    server: &Requests,
+    selector: &str,
+    time: i64,
+) -> Result<BTreeSet<String>, Error> {
+    let found = server.vector(&format!("count by (__name__) ({selector})"), Some(time)).await?;
+    Ok(found.into_iter().flat_map(|series| series.labels.into_values()).collect())
 }
 
 async fn metadata(server: &Requests) -> Result<BTreeMap<String, Vec<Metadata>>, Error> {

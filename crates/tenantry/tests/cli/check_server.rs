@@ -37,6 +37,7 @@ fn a_finding_says_when_and_what_instead_and_a_replay_has_a_timeline() {
     let repository = Repository::of(&[
         ("a.yaml", &live_file("vanished-metric-1/broken.yaml")),
         ("b.yaml", &live_file("flapping-1/broken.yaml")),
+        ("c.yaml", "rules: [{alert: High, expr: lk_lvl > 4}]"),
     ]);
     let run = repository.run(&format!("check . --prometheus {}", store.url));
     assert_eq!((run.code, run.stderr.as_str()), (Some(1), ""));
@@ -44,8 +45,9 @@ fn a_finding_says_when_and_what_instead_and_a_replay_has_a_timeline() {
         "`render_queue_length` vanished 3d ago, at 20",
         " UTC, when `render_queue_waiting_jobs` appeared",
         "= fix: render_queue_waiting_jobs > 200",
+        "the nearest that exists is `sluice_water_metres`",
         "72 times within a day; with `keep_firing_for: 15m` it would not have",
-        "Replayed over the last 7d: 1 of 2 alerts would have fired.\n  ···································",
+        "Replayed over the last 7d: 1 of 3 alerts would have fired.\n  ···································",
         "SensorUnreadable: 72 times, for 7h 12m in all",
         "The server is Prometheus 3, with 7d of history.",
     ] {
@@ -224,6 +226,36 @@ fn a_server_that_receives_nothing_does_not_make_every_metric_vanish() -> Result<
         );
         assert!(report["coverage"].to_string().contains(said), "{report:#}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_metric_with_too_many_series_to_fetch_is_asked_about_by_selector() -> Result<()> {
+    let samples: Vec<_> =
+        (0..6000).map(|number| format!("seat_load{{pod=\"p{number}\"}} 1\n")).collect();
+    let exporter = StandIn::start(None, move |_| {
+        Reply::new(200, samples.concat()).with_header("content-type", "text/plain; version=0.0.4")
+    })?;
+    let store = MetricsStore::prometheus(&[exporter.address()])?;
+    store.until_returns("count(seat_load offset 6s)")?;
+    let rules = [
+        ("There", "pod='p5999'"),
+        ("AlsoThere", "pod='p0'"),
+        ("Value", "pod='p6000'"),
+        ("Label", "pod_name='p1'"),
+    ];
+    let rules = rules.map(
+        |(name, matcher)| json!({"alert": name, "expr": format!("seat_load{{{matcher}}} > 5")}),
+    );
+    let report = report_on(
+        &json!({"rules": rules}).to_string(),
+        &format!("--prometheus {} --history 5s", store.url),
+    );
+    assert_eq!(serious(&report, "", "subject"), ["Value", "Label"]);
+    assert!(
+        report["coverage"]["rules"] == 4
+            && report["coverage"]["notes"].to_string().contains("too many series")
+    );
     Ok(())
 }
 

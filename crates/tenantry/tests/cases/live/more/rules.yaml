@@ -179,3 +179,15 @@ groups:
   - alert: EightTimesEveryDay
     expr: dock_swell_metres > 4
     labels: {expect: flapping-alert}
+  - alert: OutcomeIsALabel
+    expr: rate(dock_lifts_failed_total[5m]) > 1
+    labels: {expect: unknown-metric}
+  - alert: UndeclaredCounterOfRareEvents
+    expr: sum(increase(dock_collisions_total[1h])) > 0
+    labels: {expect: none}
+  - alert: NoSuchLevel
+    expr: dock_pending_containers > 100
+    labels: {expect: unknown-metric}
+  - alert: LatencyAsMilliseconds
+    expr: dock_radio_latency_seconds > 300
+    labels: {expect: wrong-unit}

@@ -39,8 +39,12 @@ metrics:
   dock_strike: gauge There while a strike lasts.
   dock_swell_metres: gauge Height of the swell.
   dock_visitors: gauge Visitors.
+  dock_radio_latency_seconds: gauge Time to answer a call.
+  lk_lvl: gauge Height of the water.
+  sluice_water_metres: gauge Height of the water.
 targets:
   dock dock-0:9400:
+    dock_radio_latency_seconds: 0.05~0.2
     dock_crane_load{crane="a"}: 1~5
     dock_crane_info{crane="a",maker="x"}: 1; -2d _
     dock_crane_info{crane_name="a",maker="x"}: _; -2d 1
@@ -98,6 +102,8 @@ targets:
     mill_wheel_info{wheel="w-1",version="2"}: _; -3000m 1
     mill_audits_total: 7,_*4
   sluice sluice-0:9100:
+    lk_lvl: 1~3; -2d _
+    sluice_water_metres: _; -2d 1~3
     sluice_open_ratio{site="mill"}: 0.4
 rules:
   job:mill_loads:sum: sum by (job) (mill_stone_laod)
