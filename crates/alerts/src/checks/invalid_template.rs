@@ -1,6 +1,6 @@
 //! A label or annotation that Prometheus cannot parse as a template.
 
-use tenantry_findings::{Check, Finding, Severity, check};
+use tenantry_findings::{Check, Finding, PrometheusVersion, Severity, check};
 
 use crate::promql::ParseError;
 use crate::rules::Rule;
@@ -14,7 +14,7 @@ pub(super) fn run(rule: &Rule) -> Vec<Finding> {
         return Vec::new();
     }
     let findings = rule.templates(&["labels", "annotations"]).filter_map(|(_, node, text)| {
-        let (at, why) = syntax_error(text, rule.engine)?;
+        let (at, why) = syntax_error(text, rule.engine, rule.is_on(PrometheusVersion::Two))?;
         // Flux or Terraform replaces `${NAME}` first.
         if text[at.start..].starts_with("${") {
             return None;

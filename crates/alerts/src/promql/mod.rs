@@ -92,10 +92,8 @@ fn check_patterns(tokens: &[Token<'_>]) -> Result<(), ParseError> {
                 pattern::MAX_REPEATS
             ));
         }
-        if pattern::has_foreign_flag(&pattern) {
-            return broken(
-                "bad regular expression (the flags are `i`, `m`, `s` and `U`)".to_owned(),
-            );
+        if let Some(why) = pattern::why_go_refuses(&pattern) {
+            return broken(format!("bad regular expression ({why})"));
         }
         total = total.saturating_add(size);
     }

@@ -6,8 +6,9 @@ use std::sync::{Mutex, PoisonError};
 
 use promql_parser::label::{MatchOp, Matcher};
 use regex::Regex;
-use regex_syntax::ast::{Ast, RepetitionKind, RepetitionRange};
+use regex_syntax::ast::{Ast, ErrorKind, RepetitionKind, RepetitionRange, Visitor};
 
+use super::dialect::has_placeholder;
 use super::tokens::{Class, Token, scan, string_literal};
 
 /// Go refuses a pattern that repeats anything more often.
@@ -173,8 +174,47 @@ fn measure(ast: &Ast, pattern: &str) -> (u64, u64) {
     }
 }
 
+/// Why Go refuses a pattern, where the parser would take it or could not be sure.
+pub(super) fn why_go_refuses(pattern: &str) -> Option<&'static str> {
+    struct Stacked;
+    impl Visitor for Stacked {
+        type Output = ();
+        type Err = ();
+
+        fn finish(self) -> Result<(), ()> {
+            Ok(())
+        }
+
+        fn visit_pre(&mut self, ast: &Ast) -> Result<(), ()> {
+            match ast {
+                Ast::Repetition(outer) if matches!(*outer.ast, Ast::Repetition(_)) => Err(()),
+                _ => Ok(()),
+            }
+        }
+    }
+    if has_foreign_flag(pattern) {
+        return Some("the flags are `i`, `m`, `s` and `U`");
+    }
+    match regex_syntax::ast::parse::Parser::new().parse(pattern) {
+        _ if pattern.contains("\\Q") || has_placeholder(pattern) => None,
+        Ok(ast) => {
+            regex_syntax::ast::visit(&ast, Stacked).err().map(|()| "a repetition is repeated")
+        }
+        Err(error) => match error.kind() {
+            ErrorKind::GroupUnopened if !pattern.contains('[') => Some("unopened group"),
+            // With a further digit it is an octal number.
+            ErrorKind::UnsupportedBackreference => {
+                let (escape, after) = pattern.split_at_checked(error.span().end.offset)?;
+                (!escape.ends_with('0') && !after.starts_with(|c: char| c.is_ascii_digit()))
+                    .then_some("there are no backreferences")
+            }
+            _ => None,
+        },
+    }
+}
+
 /// Whether a pattern sets a flag that Rust has and Go lacks, such as `(?x)`.
-pub(super) fn has_foreign_flag(pattern: &str) -> bool {
+fn has_foreign_flag(pattern: &str) -> bool {
     pattern.match_indices("(?").any(|(start, _)| {
         let mut flags =
             pattern[start + 2..].chars().take_while(|c| c.is_ascii_alphabetic() || *c == '-');

@@ -13,9 +13,11 @@ const VMALERT_VARIABLES: [&str; 7] =
 /// Prometheus' own, then Go's, then those that Mimir adds.
 const FUNCTIONS: &str = "humanize humanizePercentage humanizeDuration humanize1024 \
     humanizeTimestamp query first label value strvalue args reReplaceAll safeHtml match title \
-    toUpper toLower graphLink tableLink sortByLabel stripPort stripDomain toTime toDuration now \
-    pathPrefix externalURL parseDuration urlQueryEscape printf print println index slice len and \
+    toUpper toLower graphLink tableLink sortByLabel stripPort stripDomain toTime \
+    pathPrefix externalURL parseDuration printf print println index slice len and \
     or not eq ne lt le gt ge call html js urlquery tenantID grafanaExploreURL queryFromGeneratorURL";
+/// Since Prometheus 3.6 or 3.8.
+const NEWER_FUNCTIONS: &str = "now toDuration urlQueryEscape";
 const VMALERT_FUNCTIONS: &str = "crlfEscape quotesEscape jsonEscape htmlEscape pathEscape queryEscape parseDurationTime formatTime";
 const LITERALS: [&str; 3] = ["true", "false", "nil"];
 /// Of parentheses, which are parsed by recursion.
@@ -28,9 +30,14 @@ pub(crate) fn needs_vmalert(template: &str) -> bool {
 }
 
 /// The first thing that keeps a template from being loaded.
-pub(crate) fn syntax_error(template: &str, engine: Engine) -> Option<TemplateError> {
+pub(crate) fn syntax_error(
+    template: &str,
+    engine: Engine,
+    is_version_2: bool,
+) -> Option<TemplateError> {
     let mut parser = Parser {
         is_vmalert: engine == Engine::VictoriaMetrics,
+        is_version_2,
         declared: Vec::new(),
         blocks: Vec::new(),
     };
@@ -41,6 +48,7 @@ pub(crate) fn syntax_error(template: &str, engine: Engine) -> Option<TemplateErr
 
 struct Parser<'t> {
     is_vmalert: bool,
+    is_version_2: bool,
     declared: Vec<&'t str>,
     blocks: Vec<Block<'t>>,
 }
@@ -182,7 +190,8 @@ impl<'t> Parser<'t> {
 
     fn function(&self, token: &Token<'_>) -> Result<(), TemplateError> {
         let extra = if self.is_vmalert { VMALERT_FUNCTIONS } else { "" };
-        let known = FUNCTIONS.split_ascii_whitespace().chain(extra.split_ascii_whitespace());
+        let newer = if self.is_version_2 { "" } else { NEWER_FUNCTIONS };
+        let known = [FUNCTIONS, newer, extra].into_iter().flat_map(str::split_ascii_whitespace);
         require_known(token, "function", known)
     }
 

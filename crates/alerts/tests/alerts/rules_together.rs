@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tenantry_alerts::Settings;
+use tenantry_findings::PrometheusVersion;
 use tenantry_manifests::Input;
 
 use crate::promtool::Promtool;
@@ -161,4 +162,14 @@ fn a_longer_lookback_lets_a_timestamp_grow_older() {
     let longer = Settings { lookback: Some(3600.0), ..Settings::default() };
     assert_eq!(found(&check_with(&rules, &longer)), [""; 0]);
     assert_eq!(found(&check(&rules)), ["warning timestamp-lookback"]);
+}
+
+#[test]
+fn a_template_function_of_prometheus_3_is_refused_by_2() {
+    let rule = json!({"alert": "A", "expr": "m > 1", "annotations": {"at": "{{ now }}"}});
+    let rules = rule_file(&json!([rule]));
+    let older =
+        Settings { prometheus_version: Some(PrometheusVersion::Two), ..Settings::default() };
+    assert_eq!(found(&check_with(&rules, &older)), ["error invalid-template"]);
+    assert_eq!(found(&check(&rules)), [""; 0]);
 }
