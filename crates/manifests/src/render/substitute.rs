@@ -32,7 +32,9 @@ impl Variables {
 
     pub(super) fn apply(&self, object: &Node) -> Node {
         let opts_out = |field| object.text_at(&["metadata", field, OPT_OUT]) == Some("disabled");
-        if opts_out("labels") || opts_out("annotations") {
+        // Without any variable Flux substitutes nothing, not even a default.
+        let has_none = self.values.is_empty() && !self.has_unknown_source;
+        if has_none || opts_out("labels") || opts_out("annotations") {
             object.clone()
         } else {
             self.in_node(object)

@@ -308,6 +308,59 @@ fn argo_cd_renders_only_this_repository_and_keeps_its_clusters_apart() -> Result
     Ok(())
 }
 
+/// Each way must fence `shop` and open the port 80 in place of the 1 that the chart and the base have.
+#[test]
+fn every_way_to_set_a_value_reaches_the_policy() -> Result<()> {
+    let argo = |source: &str| {
+        application("fence", &format!("repoURL: '{ORIGIN}', {source}"), "namespace: shop")
+    };
+    let release = |chart: &str, more: &str| {
+        format!(
+            "{{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {{name: r, namespace: shop}}, spec: {{chart: {{spec: {{chart: chart, sourceRef: {{kind: GitRepository, name: flux-system}}, {chart}}}}}, {more}}}}}"
+        )
+    };
+    let patch = "'- {op: replace, path: /spec/ingress/0/ports/0/port, value: 80}'";
+    let sources = format!(
+        "sources: [{{repoURL: '{ORIGIN}', ref: own}}, {{repoURL: '{ORIGIN}', path: chart, helm: {{valueFiles: [$own/values/80.yaml]}}}}]\n  other:"
+    );
+    let set = argo("path: chart, helm: {parameters: [{name: port, value: '{{port}}'}]}")
+        .replace("kind: Application", "kind: ApplicationSet")
+        .replace("spec:", "spec:\n generators: [{matrix: {generators: [{list: {elements: [{a: b}]}}, {list: {elements: [{port: 80}]}}]}}]\n template:\n  metadata: {name: fence}\n  spec:")
+        .replace("\n  source", "\n   source")
+        .replace("\n  destination", "\n   destination");
+    let artifact = "\n---\n{apiVersion: source.extensions.fluxcd.io/v1beta1, kind: ArtifactGenerator, metadata: {name: g}, spec: {sources: [{alias: own, kind: GitRepository, name: flux-system}], artifacts: [{name: flux-system, copy: [{from: '@own/base/**', to: '@artifact/copy/'}]}]}}";
+    let patched = format!(
+        "targetNamespace: shop\n  patches: [{{target: {{kind: NetworkPolicy}}, patch: {patch}}}]"
+    );
+    for (file, text) in [
+        ("all.yaml", argo("path: chart, helm: {values: 'port: 80'}")),
+        ("all.yaml", argo("path: chart, helm: {values: 'port: 2', valuesObject: {port: 80}}")),
+        ("all.yaml", argo("path: chart, helm: {valueFiles: [/values/80.yaml, none.yaml], ignoreMissingValueFiles: true}")),
+        ("all.yaml", argo("path: chart").replace("source:", &sources)),
+        ("all.yaml", argo(&format!("path: base, kustomize: {{patches: [{{target: {{kind: NetworkPolicy}}, patch: {patch}}}]}}"))),
+        ("all.yaml", set),
+        ("all.yaml", release("valuesFiles: [values/80.yaml]", "")),
+        ("all.yaml", release("", "valuesFrom: [{kind: Secret, name: s, valuesKey: k, targetPath: port}]") + "\n---\n{kind: Secret, metadata: {name: s}, data: {k: ODA=}}"),
+        ("all.yaml", flux("fence", "./copy", &patched).replace("GitRepository", "ExternalArtifact") + artifact),
+        ("kustomization.yaml", "namespace: shop\nhelmGlobals: {chartHome: ..}\nhelmCharts: [{name: chart, valuesInline: {port: 80}}]".to_owned()),
+        ("kustomization.yaml", format!("namespace: shop\nresources: [../base]\ntransformers:\n- |\n  apiVersion: builtin\n  kind: PatchTransformer\n  metadata: {{name: p}}\n  target: {{kind: NetworkPolicy}}\n  patch: {patch}")),
+    ] {
+        let checkout = Checkout::of(&format!(
+            "=== pods.yaml\n{}\n{}\n=== values/80.yaml\nport: 80\n=== cluster/{file}\n{text}
+=== base/kustomization.yaml\nresources: [fence.yaml]\n=== base/fence.yaml\n{}
+=== chart/Chart.yaml\n{CHART}\n=== chart/values.yaml\nport: 1\n=== chart/templates/fence.yaml\n{}
+=== expected.tsv\nmail/relay shop/db 80 TCP allow\nmail/relay shop/db 1 TCP deny",
+            workload("shop/db"),
+            workload("mail/relay"),
+            fence("", &admit("mail", "1")),
+            fence("", &admit("mail", "{{ .Values.port }} ")),
+        ))?;
+        let run = checkout.run("reach --expect expected.tsv -f cluster -f pods.yaml");
+        assert_eq!((run.code, run.stderr.as_str()), (Some(0), ""), "{text}\n{}", run.stdout);
+    }
+    Ok(())
+}
+
 #[test]
 fn nothing_is_fetched_and_nothing_of_the_repository_s_runs() -> Result<()> {
     let server = TcpListener::bind("127.0.0.1:0")?;
