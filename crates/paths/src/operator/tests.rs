@@ -173,12 +173,18 @@ fn other_parts_get_a_tenant_s_paths_or_the_reason_why_not() {
 #[test]
 fn a_pod_s_change_is_surveyed_only_if_it_changes_a_result() {
     let quarantine = "\n{kind: NetworkPolicy, metadata: {name: q, namespace: b}, spec: {podSelector: {matchLabels: {app: bad}}, policyTypes: [Egress]}}";
-    let mut observed = cluster(&(isolate("a", "") + quarantine));
+    // Its pods lack only the DNS, which is less than a new pod lacks.
+    let half_open = "
+{kind: Namespace, metadata: {name: c, labels: {tenant: x}}}
+{kind: NetworkPolicy, metadata: {name: shut, namespace: c}, spec: {podSelector: {}, policyTypes: [Egress]}}
+{kind: NetworkPolicy, metadata: {name: out, namespace: c}, spec: {podSelector: {matchLabels: {app: web}}, egress: [{ports: [{port: 9000}]}]}}";
+    let mut observed = cluster(&(isolate("a", "") + quarantine + half_open));
     let mut last = plan(&mut observed);
     let results = |plan: &Plan| (plan.services["backups"].survey.clone(), plan.wanted.clone());
     for (pod, app, matters) in [
         ("a/new", Some("web"), false),
         ("b/new", Some("web"), false),
+        ("c/new", Some("web"), false),
         ("root/bystander", Some("web"), false),
         ("b/new", Some("bad"), true),
         ("a/new", None, false),

@@ -82,7 +82,8 @@ impl Cluster {
 }
 
 impl Route<'_> {
-    /// `None` for a pod that changes nothing: it gets through, or fares as a new pod does.
+    /// `None` for a pod that changes nothing: it gets through, or fares no worse than a new pod and
+    /// needs no rule that a new pod does not.
     pub fn influence(&self, pod: &Resource) -> Result<Option<Influence>, Error> {
         let Some(pod) = pod.pod().filter(|pod| !pod.finished) else { return Ok(None) };
         let endpoint = self.cluster.endpoint_for(Arc::clone(pod))?;
@@ -94,6 +95,12 @@ impl Route<'_> {
         };
         let own = of(&endpoint)?;
         let new_pod = &self.cluster.endpoints[self.cluster.namespace(&pod.namespace)?.new_pod];
-        Ok((own.verdict != Verdict::Allow && own != of(new_pod)?).then_some(own))
+        if own.verdict == Verdict::Allow {
+            return Ok(None);
+        }
+        let new_pod = of(new_pod)?;
+        let mut both = new_pod.fix.clone();
+        both.merge(own.fix.clone());
+        Ok((own.verdict > new_pod.verdict || both != new_pod.fix).then_some(own))
     }
 }

@@ -92,26 +92,26 @@ impl Watched {
     fn change_pods(&self, turn: u32) -> anyhow::Result<Duration> {
         let (api, operator) = (&self.plane.api, &self.operator);
         let (spared, surveys) = (operator.metric(SPARED, &[])?, operator.metric(SURVEYS, &[])?);
-        let before = operator.process.processor_time()?;
+        let mut before = operator.process.processor_time()?;
         for number in 0..CHANGES_IN_A_TURN / 2 {
             let tenant = format!(
                 "t{}",
                 1 + (turn * CHANGES_IN_A_TURN + number) as usize % (self.tenants - 1)
             );
             api.create(&cluster::pod(&tenant, &format!("new-{turn}"), "p1"))?;
-            api.patch(
-                "Pod",
-                &format!("{tenant}/new-{turn}"),
-                &json!({"metadata": {"labels": {"app": "p2"}}}),
-            )?;
+            let labels = json!({"app": format!("app-{turn}")});
+            api.patch("Pod", &format!("{tenant}/p1"), &json!({"metadata": {"labels": labels}}))?;
         }
-        // The operator looks at its changes every tenth of a second. To ask it for its metrics,
-        // which have a series for each tenant, would cost more than they do.
-        std::thread::sleep(Duration::from_millis(300));
-        let time = operator.process.processor_time()?.saturating_sub(before);
-        let is_done = operator.metric(SPARED, &[])? >= spared + f64::from(CHANGES_IN_A_TURN)
-            || operator.metric(SURVEYS, &[])? > surveys;
-        ensure!(is_done, "the operator has not dealt with the changes");
+        // Its metrics have a series for each tenant, so the time that it takes to serve them is left out.
+        let mut time = Duration::ZERO;
+        wait::until("the operator has dealt with the changes", || {
+            std::thread::sleep(Duration::from_millis(200));
+            time += operator.process.processor_time()?.saturating_sub(before);
+            let is_done = operator.metric(SPARED, &[])? >= spared + f64::from(CHANGES_IN_A_TURN)
+                || operator.metric(SURVEYS, &[])? > surveys;
+            before = operator.process.processor_time()?;
+            Ok(is_done)
+        })?;
         Ok(time)
     }
 }
