@@ -39,6 +39,8 @@ meter:
     headersKey: ""
   # Label matchers for the query, such as job="s3".
   seaweedfsMetricsMatcher: ""
+  # Whose metrics those are: seaweedfs, minio or ceph.
+  bucketMetrics: seaweedfs
 
 # The meter's memory, for `tenantry usage`. Choose at most one of the two.
 ledger:
@@ -52,6 +54,8 @@ ledger:
   postgres:
     secretName: ""
     secretKey: uri
+  # The price file (docs/usage.md), as values or as text: --set-file ledger.prices=prices.yaml.
+  prices: null
 
 paths:
   enabled: false

@@ -9,6 +9,8 @@ tests:
     values: 1+0x117 0+0x3
   - series: tenantry_ledger_dropped_changes_total{job="tenantry", namespace="tenantry"}
     values: 0+0x120
+  - series: tenantry_usage_up{job="tenantry", namespace="tenantry"}
+    values: 0 1+0x119
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 2h
@@ -22,12 +24,15 @@ tests:
     values: 0+0x120
   - series: tenantry_ledger_dropped_changes_total{job="tenantry", namespace="tenantry"}
     values: 0+0x90 7+0x30
+  - series: tenantry_usage_up{job="tenantry", namespace="tenantry"}
+    values: 0+0x120
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 2h
     exp_samples:
     - {labels: '{alertname="TenantryLedgerAway"}', value: 1}
     - {labels: '{alertname="TenantryLedgerLostChanges"}', value: 1}
+    - {labels: '{alertname="TenantryUsageUnreadable"}', value: 1}
 - name: absent
   interval: 1m
   input_series:

@@ -3,7 +3,10 @@ groups:
   rules:
   - alert: TenantryLedgerAbsent
     expr: |
-      absent(tenantry_ledger_up{job="tenantry", namespace="tenantry"})
+      (
+        absent(tenantry_ledger_up{job="tenantry", namespace="tenantry"})
+        or absent(tenantry_usage_up{job="tenantry", namespace="tenantry"})
+      )
       and on () tenantry_leader{job="tenantry", namespace="tenantry"} == 1
     for: 10m
     labels: {severity: warning}
@@ -20,3 +23,9 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Changes in usage could not be kept. Statements list the gap.
+  - alert: TenantryUsageUnreadable
+    expr: tenantry_usage_up{job="tenantry", namespace="tenantry"} == 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: This month's usage cannot be read, or the price file has a mistake. The operator's log says which.

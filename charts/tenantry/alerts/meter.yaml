@@ -10,7 +10,7 @@ groups:
     annotations:
       summary: tenantry runs, but says nothing of the meter.
   - alert: TenantryBucketSizesNotMeasured
-    expr: tenantry_meter_bucket_sizes{job="tenantry", namespace="tenantry", state!="measured", reason!="NotProvisioned"} > 0
+    expr: tenantry_meter_bucket_sizes{job="tenantry", namespace="tenantry", state!="measured", reason!~"NotProvisioned|TenantRunsStack"} > 0
     for: 30m
     labels: {severity: warning}
     annotations:

@@ -37,7 +37,7 @@
 {{- /* Not empty if the operator opens tenants' paths to the gateway. Cozystack's tenants reach no
 other namespace unless it does, so there it needs no asking. */}}
 {{- define "tenantry.gateway.opensPath" -}}
-{{- $isCozystack := .Capabilities.APIVersions.Has "apps.cozystack.io/v1alpha1" -}}
+{{- $isCozystack := include "tenantry.isCozystack" . -}}
 {{- $open := (include "tenantry.gateway.values" . | fromYaml).open -}}
 {{- if and .Values.backup.enabled $open (or $isCozystack (include "tenantry.watchesBackupPath" .)) }}true{{ end -}}
 {{- end }}

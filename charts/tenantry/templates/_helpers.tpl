@@ -44,9 +44,18 @@ argocd.argoproj.io/sync-options: Delete=false,Prune=false
 {{- join "," $parts -}}
 {{- end }}
 
+{{- /* Not empty on Cozystack. Its API drops out of discovery while it is down, but its APIService and CRDs stay. */}}
+{{- define "tenantry.isCozystack" -}}
+{{- $found := lookup "apiregistration.k8s.io/v1" "APIService" "" "v1alpha1.apps.cozystack.io" -}}
+{{- range list "apps.cozystack.io/v1alpha1" "cozystack.io/v1alpha1/ApplicationDefinition" "cozystack.io/v1alpha1/CozystackResourceDefinition" "cozystack.io/v1alpha1/Package" -}}
+{{- $found = or $found ($.Capabilities.APIVersions.Has .) -}}
+{{- end -}}
+{{- if $found }}true{{ end -}}
+{{- end }}
+
 {{- define "tenantry.writeWorkloads" -}}
 {{- if eq (toString .Values.meter.writeWorkloads) "auto" -}}
-{{- not (.Capabilities.APIVersions.Has "apps.cozystack.io/v1alpha1") -}}
+{{- not (include "tenantry.isCozystack" .) -}}
 {{- else -}}
 {{- .Values.meter.writeWorkloads -}}
 {{- end -}}

@@ -19,6 +19,9 @@
 {{- with .Values.meter.seaweedfsMetricsMatcher }}
 - {{ printf "--seaweedfs-metrics-matcher=%s" . | quote }}
 {{- end }}
+{{- with .Values.meter.bucketMetrics }}
+- --bucket-metrics={{ . }}
+{{- end }}
 {{- with .Values.meter.seaweedfsMetricsSecret.tokenKey }}
 - --seaweedfs-metrics-token-file=/etc/tenantry/seaweedfs-metrics/{{ . }}
 {{- end }}
@@ -114,6 +117,10 @@
 - name: TENANTRY_LEDGER
   valueFrom:
     secretKeyRef: {name: {{ quote .Values.ledger.postgres.secretName }}, key: {{ quote .Values.ledger.postgres.secretKey }}}
+{{- end }}
+{{- if .Values.ledger.prices }}
+- name: TENANTRY_PRICES
+  value: /etc/tenantry/prices/prices.yaml
 {{- end }}
 
 {{- with .Values.extraEnv }}

@@ -71,6 +71,9 @@ spec:
         {{- if .Values.ledger.volume.enabled }}
         - {name: ledger, mountPath: /var/lib/tenantry}
         {{- end }}
+        {{- if .Values.ledger.prices }}
+        - {name: prices, mountPath: /etc/tenantry/prices, readOnly: true}
+        {{- end }}
         {{- range .Values.extraVolumeMounts }}
         - {{ toJson . }}
         {{- end }}
@@ -89,6 +92,10 @@ spec:
       - name: ledger
         persistentVolumeClaim:
           claimName: {{ .Values.ledger.volume.existingClaim | default (printf "%s-ledger" (include "tenantry.name" .)) | quote }}
+      {{- end }}
+      {{- if .Values.ledger.prices }}
+      - name: prices
+        configMap: {name: {{ include "tenantry.name" . }}-prices}
       {{- end }}
       {{- range .Values.extraVolumes }}
       - {{ toJson . }}

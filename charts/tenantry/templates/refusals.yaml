@@ -24,6 +24,9 @@
 {{- if gt (len $ledgers) 1 }}
 {{- fail "choose ledger.volume or ledger.postgres, not both" }}
 {{- end }}
+{{- if and .Values.ledger.prices (not $ledgers) }}
+{{- fail "ledger.prices needs a ledger: set ledger.volume.enabled or ledger.postgres.secretName" }}
+{{- end }}
 {{- if and $ledgers (not .Values.meter.enabled) }}
 {{- fail "the meter writes the ledger: set meter.enabled" }}
 {{- end }}

@@ -32,7 +32,7 @@ mod storage;
 mod samples;
 
 pub use api::Reference;
-pub use controllers::run;
+pub use controllers::{SizeReports, run};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use settings::Settings;
 

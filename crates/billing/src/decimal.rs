@@ -51,6 +51,15 @@ impl Decimal {
         Self(BigDecimal::new(digits, scale + 1).with_scale_round(places.into(), mode))
     }
 
+    /// For people: `420,870.00`.
+    pub(crate) fn grouped(&self) -> String {
+        let mut text = self.to_string();
+        let (first, point) =
+            (usize::from(self.0.is_negative()), text.find('.').unwrap_or(text.len()));
+        (first + 1..point).rev().skip(2).step_by(3).for_each(|at| text.insert(at, ','));
+        text
+    }
+
     /// The sum, with as many decimals as the longer of the two.
     pub(crate) fn plus(&self, other: &BigDecimal) -> Self {
         let scale = self.0.fractional_digit_count().max(other.fractional_digit_count());
@@ -92,6 +101,13 @@ mod tests {
                 [Rounding::HalfUp, Rounding::HalfEven, Rounding::Up, Rounding::Down].map(round),
                 expected
             );
+        }
+    }
+
+    #[test]
+    fn thousands_are_grouped() {
+        for grouped in ["0.00002", "999", "1,000", "-100.5", "-420,870.00", "1,234,567.1234"] {
+            assert_eq!(Decimal(grouped.replace(',', "").parse().unwrap()).grouped(), grouped);
         }
     }
 

@@ -6,7 +6,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use tenantry_ledger::timestamp;
+use tenantry_ledger::{ClosedMonth, timestamp};
 
 /// It includes its start and not its end.
 #[derive(Clone, Debug)]
@@ -14,6 +14,17 @@ pub struct Period {
     pub(crate) during: Range<i64>,
     zone: TimeZone,
     pub(crate) zone_name: String,
+    /// Its first day, if it is one whole month.
+    pub(crate) month: Option<Date>,
+    chosen: Chosen,
+}
+
+/// What the flags left for a ledger's closed months to settle.
+#[derive(Clone, Copy, Debug)]
+struct Chosen {
+    by_times: bool,
+    has_month: bool,
+    has_zone: bool,
 }
 
 /// The flags, as they were given.
@@ -52,7 +63,14 @@ impl Period {
                 (None, None, Some(to)) => month_at(to - 1).map(|month| month.start..to),
             };
         let during = during.ok_or("the period lies too far ahead")?;
-        let period = Self { during, zone, zone_name: zone_name.to_owned() };
+        let first = zone.to_datetime(timestamp(during.start)).date();
+        let month = (month(first, &zone).as_ref() == Some(&during)).then_some(first);
+        let chosen = Chosen {
+            by_times: options.from.or(options.to).is_some(),
+            has_month: options.month.is_some(),
+            has_zone: options.zone.is_some(),
+        };
+        let period = Self { during, zone, zone_name: zone_name.to_owned(), month, chosen };
         let Range { start, end } = period.during;
         if start >= end {
             let (start, end) = (period.local(start), period.local(end));
@@ -62,6 +80,79 @@ impl Period {
         }
         // Nothing was metered before.
         Ok(Self { during: start.max(0)..end.max(0), ..period })
+    }
+
+    pub(crate) fn of_closed(closed: &ClosedMonth) -> Result<Self, String> {
+        let options = PeriodOptions {
+            month: Some(&closed.month),
+            zone: Some(&closed.zone),
+            ..PeriodOptions::default()
+        };
+        Ok(Self { during: closed.during.clone(), ..Self::new(options, 0)? })
+    }
+
+    /// The period as a ledger with these closed months has it. A month is in their zone by default,
+    /// and begins where the one before it ended, so that no hour is billed twice or not at all.
+    pub(crate) fn among(self, closed: &[ClosedMonth], now: i64) -> Result<Self, String> {
+        let Chosen { by_times, has_month, has_zone } = self.chosen;
+        if by_times {
+            return match closed.iter().find(|closed| closed.during == self.during) {
+                Some(same) => Self::of_closed(same),
+                // In another zone, it would pass for the closed month, or take its corrections.
+                None if closed.iter().any(|closed| overlaps(&closed.during, &self.during)) => {
+                    Ok(Self { month: None, ..self })
+                }
+                None => Ok(self),
+            };
+        }
+        let mut period = match closed.last().filter(|_| !has_zone) {
+            Some(last) => {
+                let month = self.month_name(0).filter(|_| has_month);
+                let options = PeriodOptions {
+                    month: month.as_deref(),
+                    zone: Some(&last.zone),
+                    ..PeriodOptions::default()
+                };
+                Self::new(options, now)?
+            }
+            None => self,
+        };
+        if let Some(same) = period.closed_at(0, closed) {
+            return Self::of_closed(same);
+        }
+        let (before, after) = (period.closed_at(-1, closed), period.closed_at(1, closed));
+        period.during.start = before.map_or(period.during.start, |before| before.during.end);
+        period.during.end = after.map_or(period.during.end, |after| after.during.start);
+        Ok(period)
+    }
+
+    /// Such as `2026-03`: of this month, or of one that many months later.
+    pub(crate) fn month_name(&self, later: i32) -> Option<String> {
+        Some(self.month?.checked_add(later.months()).ok()?.strftime("%Y-%m").to_string())
+    }
+
+    /// This month, or one that many months later, if it is closed.
+    pub(crate) fn closed_at<'a>(
+        &self,
+        later: i32,
+        closed: &'a [ClosedMonth],
+    ) -> Option<&'a ClosedMonth> {
+        let name = self.month_name(later)?;
+        closed.iter().find(|closed| closed.month == name)
+    }
+
+    pub(crate) fn date(&self, second: i64) -> Date {
+        self.zone.to_datetime(timestamp(second)).date()
+    }
+
+    pub(crate) fn start_of(&self, date: Date) -> Option<i64> {
+        start_of(date, &self.zone)
+    }
+
+    /// The month that a moment counts for.
+    pub(crate) fn month_at(&self, second: i64) -> Range<i64> {
+        let other = || month(self.date(second), &self.zone).filter(|_| self.month.is_none());
+        other().unwrap_or_else(|| self.during.clone())
     }
 
     /// For people: the time in the period's zone.
@@ -83,6 +174,10 @@ impl Period {
         }
         days
     }
+}
+
+pub(crate) fn overlaps(one: &Range<i64>, other: &Range<i64>) -> bool {
+    one.start < other.end && other.start < one.end
 }
 
 /// Such as `26h 5m`.

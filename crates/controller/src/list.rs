@@ -7,6 +7,7 @@ use kube::api::ListParams;
 use kube::core::{DynamicObject, ListMeta, Request, Resource};
 use serde::Deserialize;
 
+use crate::discovery::is_absent;
 use crate::error::ApiError;
 use crate::object::Object;
 use crate::watch::{Need, WatchSpec};
@@ -72,7 +73,10 @@ pub async fn list_in(
         };
         let page = match within_deadline(request).await {
             Ok(page) => page,
-            Err(error) if spec.need != Need::Required && is_absent(client, spec, &error).await => {
+            Err(error)
+                if spec.need != Need::Required
+                    && is_absent(client, spec.resource, &error).await =>
+            {
                 return Ok(());
             }
             Err(error) => return Err(failed(error)),
@@ -82,17 +86,6 @@ pub async fn list_in(
         if parameters.continue_token.is_none() {
             return Ok(());
         }
-    }
-}
-
-/// The server refuses before it looks the kind up, so after a refusal only discovery can tell.
-async fn is_absent(client: &Client, spec: &WatchSpec, error: &ApiError) -> bool {
-    if error.code != Some(403) {
-        return error.is_not_found();
-    }
-    match within_deadline(client.list_api_group_resources(&spec.resource.api_version)).await {
-        Ok(served) => served.resources.iter().all(|served| served.name != spec.resource.plural),
-        Err(error) => error.is_not_found(),
     }
 }
 

@@ -4,6 +4,7 @@
 //! series. [`Series`] is for labels that name objects, and bounds what one tenant can add.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use prometheus_client::encoding::{EncodeLabelValue, EncodeMetric, MetricEncoder};
@@ -53,12 +54,12 @@ impl Metrics {
         self.add(name, &format!("{help}. Labels: {}", labels.join(", ")), Labelled::new(labels))
     }
 
-    pub fn series<const N: usize>(
+    pub fn series<V: SeriesValue, const N: usize>(
         &self,
         name: &'static str,
         labels: [&'static str; N],
         help: &str,
-    ) -> Series<N> {
+    ) -> Series<N, V> {
         let tenant = labels.iter().position(|&label| label == "tenant");
         Series {
             gauges: self.labelled(name, labels, help),
@@ -122,20 +123,43 @@ where
     }
 }
 
+pub trait SeriesValue: Copy + PartialOrd {
+    type Gauge: Metric + TypedMetric + Clone + Default;
+
+    fn set(self, gauge: &Self::Gauge);
+}
+
+impl SeriesValue for i64 {
+    type Gauge = Gauge;
+
+    fn set(self, gauge: &Gauge) {
+        gauge.set(self);
+    }
+}
+
+impl SeriesValue for f64 {
+    type Gauge = Gauge<f64, AtomicU64>;
+
+    fn set(self, gauge: &Self::Gauge) {
+        gauge.set(self);
+    }
+}
+
 /// Gauges whose labels name objects, so that series come and go.
-pub struct Series<const N: usize> {
-    gauges: Labelled<Gauge, String, N>,
+pub struct Series<const N: usize, V: SeriesValue = i64> {
+    gauges: Labelled<V::Gauge, String, N>,
     /// Which label is the tenant, and how many series are left out.
     limit: Option<(usize, Gauge)>,
     shown: BTreeSet<[String; N]>,
 }
 
-impl<const N: usize> Series<N> {
+impl<const N: usize, V: SeriesValue> Series<N, V> {
     /// Shows these and no others. Of values with the same labels, the greatest counts.
-    pub fn show(&mut self, series: impl IntoIterator<Item = ([String; N], i64)>) {
+    pub fn show(&mut self, series: impl IntoIterator<Item = ([String; N], V)>) {
         let mut wanted = BTreeMap::new();
         for (labels, value) in series {
-            wanted.entry(labels).and_modify(|kept| *kept = value.max(*kept)).or_insert(value);
+            let kept = wanted.entry(labels).or_insert(value);
+            *kept = if value > *kept { value } else { *kept };
         }
         if let Some((tenant, omitted)) = &self.limit {
             let (all, mut counts) = (wanted.len(), HashMap::<String, usize>::new());
@@ -148,7 +172,7 @@ impl<const N: usize> Series<N> {
         }
         // One by one, so that no scrape misses a series that stays.
         for (labels, &value) in &wanted {
-            self.gauges.of(labels.clone()).set(value);
+            value.set(&self.gauges.of(labels.clone()));
         }
         let before = std::mem::replace(&mut self.shown, wanted.into_keys().collect());
         for gone in before.difference(&self.shown) {
@@ -165,7 +189,7 @@ mod tests {
     fn a_tenant_can_neither_flood_nor_spoil_the_scrape() {
         let metrics = Metrics::new();
         let mut series = metrics.series("things", ["tenant", "name"], "Things");
-        let thing = |tenant: &str, name: &str| ([tenant.to_owned(), name.to_owned()], 1);
+        let thing = |tenant: &str, name: &str| ([tenant.to_owned(), name.to_owned()], 1_i64);
         let flood = (0..503).map(|number| thing("a", &number.to_string()));
         series.show(flood.chain([thing("b", "x\"\n")]));
         let text = metrics.render().unwrap();

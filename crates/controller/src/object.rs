@@ -12,6 +12,7 @@ use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde_json::{Map, Value};
 use tenantry_text::NotText;
 
+use crate::labels::Labels;
 use crate::names;
 
 /// Where an object is. The namespace of a cluster-scoped one is empty.
@@ -46,43 +47,6 @@ impl fmt::Display for Key {
             Some(namespace) => write!(formatter, "{namespace}/{}", self.name),
             None => formatter.write_str(&self.name),
         }
-    }
-}
-
-/// Labels, or a selector of equalities: a sorted slice, a third of the size of a map.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(from = "BTreeMap<Box<str>, Box<str>>")]
-pub struct Labels(Box<[(Box<str>, Box<str>)]>);
-
-impl Labels {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by(|(own, _)| (**own).cmp(key)).ok()?;
-        Some(&self.0[index].1)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn contains_all(&self, selector: &Self) -> bool {
-        selector.iter().all(|(key, value)| self.get(key) == Some(value))
-    }
-}
-
-impl From<BTreeMap<Box<str>, Box<str>>> for Labels {
-    fn from(map: BTreeMap<Box<str>, Box<str>>) -> Self {
-        Self(map.into_iter().collect())
-    }
-}
-
-impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
-    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
-        let pairs = pairs.into_iter().map(|(key, value)| (key.into(), value.into()));
-        pairs.collect::<BTreeMap<_, _>>().into()
     }
 }
 
@@ -207,14 +171,5 @@ mod tests {
         let error = object.decode::<Spec>("spec").unwrap_err().to_string();
         assert!(error.starts_with("spec.ports[1]: invalid type"), "{error}");
         assert!(object.decode::<Spec>("status").unwrap().ports.is_empty());
-    }
-
-    #[test]
-    fn a_selector_needs_every_pair() {
-        let labels = Labels::from_iter([("b", "2"), ("a", "1"), ("empty", "")]);
-        assert!(labels.contains_all(&Labels::default()));
-        assert!(labels.contains_all(&Labels::from_iter([("a", "1"), ("empty", "")])));
-        assert!(!labels.contains_all(&Labels::from_iter([("a", "2")])));
-        assert!(!labels.contains_all(&Labels::from_iter([("absent", "")])));
     }
 }

@@ -19,6 +19,12 @@ pub enum Error {
     NotLeading,
     #[error("it has lost transactions that it had confirmed")]
     Behind,
+    #[error(
+        "it holds usage already, and was left as it is; copy into a new file or an empty database"
+    )]
+    NotEmpty,
+    #[error("another month was closed meanwhile; try again")]
+    ClosedMeanwhile,
     #[error("it is damaged: {0}")]
     Damaged(String),
     #[error("{0}")]

@@ -5,23 +5,40 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
+use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 pub(crate) const BILLION: u32 = 1_000_000_000;
 
 /// How far an interval's amount can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    EnumString,
+    IntoStaticStr,
+    Serialize,
+    Deserialize,
+)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub enum Provenance {
     Measured,
     /// The last known amount, which could not be confirmed.
     Held,
+    /// From a metrics stack that a tenant runs, and so could have set.
+    SelfReported,
     /// There is no amount. The interval records that there should have been one.
     Unknown,
 }
 
 /// Whole units and billionths, as two columns: no database's integer holds their product.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Amount {
     pub units: i64,
     pub nanos: i64,
@@ -67,7 +84,7 @@ pub(crate) struct Interval {
 
 /// Amounts times seconds, and the seconds themselves. It would take 2^27 intervals of the greatest
 /// amount, each lasting 8,000 years, to overflow it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sum {
     pub units: u128,
     pub nanos: u128,
@@ -82,6 +99,15 @@ impl Sum {
         let seconds = seconds.max(0).unsigned_abs();
         let times = |factor: i64| u128::from(factor.unsigned_abs()) * u128::from(seconds);
         self.merge(Self { units: times(amount.units), nanos: times(amount.nanos), seconds });
+    }
+
+    /// `None` unless `part` is a part of it.
+    pub(crate) fn less(self, part: Self) -> Option<Self> {
+        Some(Self {
+            units: self.units.checked_sub(part.units)?,
+            nanos: self.nanos.checked_sub(part.nanos)?,
+            seconds: self.seconds.checked_sub(part.seconds)?,
+        })
     }
 
     #[inline]

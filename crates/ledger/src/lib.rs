@@ -11,6 +11,11 @@
 //!
 //! Times are whole seconds since 1970, and a range includes its start and not its end.
 
+pub mod resources;
+
+mod closed;
+mod copy;
+mod days;
 mod error;
 mod event;
 mod interval;
@@ -18,17 +23,22 @@ mod recorder;
 mod snapshot;
 mod store;
 mod timeline;
+mod total;
 mod write;
 
 #[cfg(test)]
 mod tests;
 
+pub use closed::{ClosedMonth, Closing};
+pub use copy::{Copied, copy};
 pub use error::Error;
 pub use event::{
-    Backfill, Description, End, Event, GapReason, ObjectState, Reading, SizeSpan, Source,
+    Backfill, Counter, Description, End, Event, GapReason, Namespace, ObjectState, Reading,
+    SizeSpan, Source, Traffic, TrafficQuery,
 };
 pub use interval::{Provenance, Sum, timestamp};
 pub use recorder::{Recorder, Status};
-pub use snapshot::{Series, Snapshot, Total, Workload};
+pub use snapshot::{NamespaceRecord, Series, Snapshot, Workload};
 pub use store::Location;
+pub use total::Total;
 pub use write::{Entry, Writer};

@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::{Backfill, Entry, Error, Event, GapReason, Source, Writer};
+use crate::{Backfill, Entry, Error, Event, GapReason, Source, TrafficQuery, Writer};
 
 const ENTRIES_PER_TRANSACTION: usize = 500;
 const RETRY: Duration = Duration::from_secs(1);
@@ -41,15 +41,17 @@ struct State {
     load: usize,
     limit: usize,
     numbered: i64,
-    /// The number of each source's latest full list, and of the latest samples.
+    /// The number of each source's latest full list, and of the latest answers from a metrics store.
     lists: [i64; Source::ALL.len()],
     samples: i64,
+    traffic: i64,
     /// The entries up to this number are written, or given up.
     done: i64,
     /// Events were lost, so later ones would give wrong intervals. They are dropped until a full list.
     is_dropping: bool,
     is_closed: bool,
     backfills: Vec<Backfill>,
+    traffic_queries: Vec<TrafficQuery>,
     status: Status,
 }
 
@@ -79,6 +81,16 @@ impl Recorder {
     pub fn take_backfills(&self) -> Vec<Backfill> {
         let mut state = self.shared.state();
         if state.samples > state.done { Vec::new() } else { std::mem::take(&mut state.backfills) }
+    }
+
+    /// The buckets whose counters should be read.
+    pub fn take_traffic_queries(&self) -> Vec<TrafficQuery> {
+        let mut state = self.shared.state();
+        if state.traffic > state.done {
+            Vec::new()
+        } else {
+            std::mem::take(&mut state.traffic_queries)
+        }
     }
 
     /// Passes on a panic of the writer's thread: a restart is better than a ledger that has stopped.
@@ -125,10 +137,14 @@ impl State {
                 0
             }
             // All are sent with a full list.
-            Event::Ancestry { .. } => 0,
+            Event::Namespace(_) | Event::Expected(_) | Event::Retired(_) => 0,
             // No more are asked for until these are written.
             Event::Samples(..) => {
                 self.samples = self.numbered;
+                0
+            }
+            Event::Traffic { .. } => {
+                self.traffic = self.numbered;
                 0
             }
             Event::Applied(_) | Event::Deleted(_) => 1,
@@ -164,16 +180,18 @@ impl Shared {
         let mut last_error = None;
         loop {
             let (number, at) = batch.last().map_or((0, 0), |entry| (entry.number, entry.at));
-            let result = writer.write(&batch).and_then(|()| writer.backfills(at));
+            let result = writer
+                .write(&batch)
+                .and_then(|()| Ok((writer.backfills(at)?, writer.traffic_queries(at)?)));
             let mut state = self.state();
             state.status.gaps = writer.gaps;
             match result {
-                Ok(backfills) => {
+                Ok(questions) => {
                     if !std::mem::replace(&mut state.status.is_up, true) {
                         tracing::info!(ledger, "recording usage");
                     }
-                    (state.backfills, state.done, last_error) =
-                        (backfills, number.max(state.done), None);
+                    (state.backfills, state.traffic_queries) = questions;
+                    (state.done, last_error) = (number.max(state.done), None);
                     batch.clear();
                     let is_idle = |state: &mut State| state.queue.is_empty() && !state.is_closed;
                     state = self

@@ -1,9 +1,12 @@
 //! Reading a ledger. The queries over intervals read only the months that a period touches.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use crate::interval::{Amount, BILLION, Provenance, Sum, month_of};
+use serde::{Deserialize, Serialize};
+
+use crate::days::{ByDay, Totals};
+use crate::interval::{Provenance, Sum, month_of};
 use crate::store::{Access, Database, Location, Row, schema};
 use crate::{Error, GapReason, Source};
 
@@ -14,7 +17,8 @@ const OPEN: &str = "(SELECT object, series, started, watched_until AS ended, uni
 
 /// The ledger as it was at one moment. It writes nothing, and does not hold up the operator.
 pub struct Snapshot {
-    database: Box<dyn Database>,
+    pub(crate) database: Box<dyn Database>,
+    pub(crate) version: usize,
     /// The UTC months that have closed intervals.
     months: RangeInclusive<i64>,
 }
@@ -27,17 +31,18 @@ pub struct Series {
     pub provenance: Provenance,
 }
 
-/// By series. It is looked up for every row, so its hash is a cheap one.
-type Totals = HashMap<i64, Total, foldhash::fast::FixedState>;
-
-#[derive(Default)]
-pub struct Total {
-    pub sum: Sum,
-    /// For charts: unit-seconds on each day, above 0 wherever there was any time.
-    pub daily: Vec<f64>,
+/// A namespace from `since` until its next record. The first of a name also covers the time before.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NamespaceRecord {
+    pub name: String,
+    pub since: i64,
+    /// `None` where schema 1 recorded none.
+    pub uid: Option<String>,
+    /// Those that its own labels named.
+    pub ancestors: Vec<String>,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Workload {
     pub namespace: String,
     #[serde(rename = "workload")]
@@ -54,14 +59,15 @@ impl Snapshot {
     pub fn open(location: &Location) -> Result<Self, Error> {
         let database = location.connect(Access::Read)?;
         database.begin(Access::Read)?;
-        if schema::version(&*database, schema::MIGRATIONS)? == 0 {
+        let version = schema::version(&*database, schema::MIGRATIONS)?;
+        if version == 0 {
             return Err(Error::Missing);
         }
         let bound = |which| {
             database.integer(&format!("SELECT COALESCE({which}(month), 0) FROM intervals"), &[])
         };
         let months = bound("MIN")?.unwrap_or(0)..=bound("MAX")?.unwrap_or(0);
-        Ok(Self { database, months })
+        Ok(Self { database, version, months })
     }
 
     /// From when to when each source has been watched, gaps included.
@@ -79,16 +85,51 @@ impl Snapshot {
         })
     }
 
-    /// Each namespace with its ancestors.
-    pub fn ancestors(&self) -> Result<Vec<(String, Vec<String>)>, Error> {
-        self.database.all("SELECT name, ancestors FROM tenants", &[], |row| {
-            let ancestors = row.text(1)?.split_whitespace().map(str::to_owned).collect();
-            Ok((row.text(0)?.to_owned(), ancestors))
+    /// The rows of the table `namespaces`, or what the migration would put there.
+    pub(crate) fn namespaces_query(&self) -> &'static str {
+        if self.version > 1 {
+            return "SELECT name, since, uid, ancestors FROM namespaces";
+        }
+        "SELECT name, CAST(0 AS BIGINT), '', ancestors FROM tenants
+         UNION SELECT tenant, 0, '', '' FROM series WHERE tenant NOT IN (SELECT name FROM tenants)"
+    }
+
+    pub fn namespaces(&self) -> Result<Vec<NamespaceRecord>, Error> {
+        self.database.all(self.namespaces_query(), &[], |row| {
+            Ok(NamespaceRecord {
+                name: row.text(0)?.to_owned(),
+                since: row.integer(1)?,
+                uid: Some(row.text(2)?.to_owned()).filter(|uid| !uid.is_empty()),
+                ancestors: row.text(3)?.split_whitespace().map(str::to_owned).collect(),
+            })
+        })
+    }
+
+    /// The namespaces with a bucket whose traffic is not counted to the period's end, and how far it is.
+    pub fn uncounted_traffic(&self, period: &Range<i64>) -> Result<Vec<(String, i64)>, Error> {
+        if self.version == 1 {
+            return Ok(Vec::new());
+        }
+        let query = "SELECT tenant, MIN(counted_until) FROM traffic JOIN objects ON id = object
+            WHERE counted_until < $2 AND (id IN (SELECT object FROM open_intervals)
+                OR closed_until > $1 AND closed_until > counted_until) GROUP BY tenant ORDER BY tenant";
+        self.database.all(query, &[period.start.into(), period.end.into()], |row| {
+            Ok((row.text(0)?.to_owned(), row.integer(1)?))
         })
     }
 
     pub fn series(&self) -> Result<Vec<Series>, Error> {
-        self.database.all("SELECT id, tenant, resource, provenance FROM series", &[], |row| {
+        self.series_where("TRUE")
+    }
+
+    /// Those that have an open interval which is not measured.
+    pub fn unmeasured_now(&self) -> Result<Vec<Series>, Error> {
+        self.series_where("provenance <> 'measured' AND id IN (SELECT series FROM open_intervals)")
+    }
+
+    fn series_where(&self, filter: &str) -> Result<Vec<Series>, Error> {
+        let query = format!("SELECT id, tenant, resource, provenance FROM series WHERE {filter}");
+        self.database.all(&query, &[], |row| {
             Ok(Series {
                 id: row.integer(0)?,
                 namespace: row.text(1)?.to_owned(),
@@ -108,7 +149,7 @@ impl Snapshot {
         month_of(period.start).max(first)..=month_of(period.end - 1).min(last)
     }
 
-    /// Of all series, or only of some. The database adds up, unless days are wanted as well.
+    /// Of all series, or only of some.
     pub fn totals(
         &self,
         period: &Range<i64>,
@@ -116,12 +157,16 @@ impl Snapshot {
         days: &[Range<i64>],
     ) -> Result<Totals, Error> {
         let filter = only.map_or("TRUE".to_owned(), |ids| among("series", ids.iter().copied()));
-        let closed = self.months(period).map(|month| {
-            let is_whole = month_of(period.start - 1) < month && month < month_of(period.end);
-            (format!("intervals WHERE month = {month} AND {filter}"), is_whole)
-        });
+        let by_day = ByDay { database: &*self.database, period, days };
         let mut totals = Totals::default();
-        for (rows, is_whole) in closed.chain([(format!("{OPEN} WHERE {filter}"), false)]) {
+        for month in self.months(period).map(Some).chain([None]) {
+            let is_whole = month.is_some_and(|month| {
+                month_of(period.start - 1) < month && month < month_of(period.end)
+            });
+            let rows = month.map_or_else(
+                || format!("{OPEN} WHERE {filter}"),
+                |month| format!("intervals WHERE month = {month} AND {filter}"),
+            );
             if days.is_empty() {
                 let sums = self.database.sum_columns(Some(period).filter(|_| !is_whole));
                 self.database.query(
@@ -132,72 +177,63 @@ impl Snapshot {
                         Ok(())
                     },
                 )?;
+            } else if !self.database.is_postgres() {
+                by_day.add_daily_sums(&rows, &mut totals)?;
+            } else if month.is_some() {
+                by_day.add_groups(&rows, is_whole, &mut totals)?;
             } else {
-                self.add_by_day(&rows, period, days, &mut totals)?;
+                by_day.add_rows(&rows, &mut totals)?;
             }
         }
         Ok(totals)
     }
 
-    fn add_by_day(
-        &self,
-        rows: &str,
-        period: &Range<i64>,
-        days: &[Range<i64>],
-        totals: &mut Totals,
-    ) -> Result<(), Error> {
-        // A row is mostly of the day of the one before.
-        let mut first = 0;
-        self.database.query(&format!("SELECT {COLUMNS} FROM {rows}"), &[], &mut |row| {
-            let (amount, during) = (row.amount(3)?, row.range(1)?);
-            if !days.get(first).is_some_and(|day| day.contains(&during.start)) {
-                first = days.partition_point(|day| day.end <= during.start);
-            }
-            let total = totals.entry(row.integer(0)?).or_default();
-            total.sum.add(amount, &during, period);
-            total.daily.resize(days.len(), 0.0);
-            spread(amount, &during, &days[first..], &mut total.daily[first..]);
-            Ok(())
-        })
-    }
-
-    /// Each object that has time in these series, with its sum in each, by namespace and name.
+    /// Each object that has time in these series, by name. Its sums are by series and by the index
+    /// of the range, which must be in order.
     pub fn by_workload<E: From<Error>>(
         &self,
-        period: &Range<i64>,
+        ranges: &[Range<i64>],
         series: &[i64],
-        mut each: impl FnMut(&Workload, &[(i64, Sum)]) -> Result<(), E>,
+        mut each: impl FnMut(Workload, BTreeMap<(i64, usize), Sum>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (series, months) =
-            (among("series", series.iter().copied()), among("month", self.months(period)));
-        let (sums, Range { start, end }) = (self.database.sum_columns(Some(period)), period);
+        let (Some(Range { start, .. }), Some(Range { end, .. })) = (ranges.first(), ranges.last())
+        else {
+            return Ok(());
+        };
+        let series = among("series", series.iter().copied());
+        let months = among("month", self.months(&(*start..*end)));
         let query = format!(
-            "SELECT tenant, name, uid, monitor, kind, type, labels, series, {sums}
+            "SELECT tenant, name, uid, monitor, kind, type, labels, {COLUMNS}
             FROM (SELECT object, {COLUMNS} FROM intervals WHERE {months} AND {series}
                 UNION ALL SELECT object, {COLUMNS} FROM {OPEN} WHERE {series}) AS used
             JOIN objects ON id = object WHERE started < {end} AND ended > {start} AND started < ended
-            GROUP BY tenant, name, id, series ORDER BY tenant, name, id, series"
+            ORDER BY name, id"
         );
-        let mut current: Option<(Workload, Vec<_>)> = None;
+        let mut current: Option<(Workload, BTreeMap<_, Sum>)> = None;
         let mut failure = None;
         let result = self.database.query(&query, &[], &mut |row| {
             let uid = row.text(2)?;
             if let Some((workload, sums)) = current.take_if(|(workload, _)| workload.uid != uid) {
                 // The error only ends the query. The caller gets its own back.
-                each(&workload, &sums).map_err(|error| {
+                each(workload, sums).map_err(|error| {
                     failure = Some(error);
                     Error::Missing
                 })?;
             }
             let (_, sums) = match &mut current {
                 Some(current) => current,
-                none => none.insert((Workload::read(row)?, Vec::new())),
+                none => none.insert((Workload::read(row)?, BTreeMap::new())),
             };
-            sums.push((row.integer(7)?, row.sum(8)?));
+            let (series, during, amount) = (row.integer(7)?, row.range(8)?, row.amount(10)?);
+            for (index, range) in ranges.iter().enumerate() {
+                if range.start < during.end && during.start < range.end {
+                    sums.entry((series, index)).or_default().add(amount, &during, range);
+                }
+            }
             Ok(())
         });
         failure.map_or(result.map_err(E::from), Err)?;
-        current.map_or(Ok(()), |(workload, sums)| each(&workload, &sums))
+        current.map_or(Ok(()), |(workload, sums)| each(workload, sums))
     }
 }
 
@@ -207,20 +243,6 @@ fn among(column: &str, numbers: impl Iterator<Item = i64>) -> String {
         "FALSE".to_owned()
     } else {
         format!("{column} IN ({})", numbers.join(", "))
-    }
-}
-
-#[expect(clippy::cast_precision_loss, reason = "only to be drawn")]
-fn spread(amount: Amount, during: &Range<i64>, days: &[Range<i64>], sums: &mut [f64]) {
-    // Time at an amount of 0, or at none, still shows as more than no time.
-    let level =
-        (amount.units as f64 + amount.nanos as f64 / f64::from(BILLION)).max(f64::MIN_POSITIVE);
-    for (day, sum) in days.iter().zip(sums) {
-        let seconds = day.end.min(during.end) - day.start.max(during.start);
-        if seconds <= 0 {
-            break;
-        }
-        *sum += level * seconds as f64;
     }
 }
 

@@ -8,8 +8,6 @@ use crate::{End, ObjectState, Reading, Source};
 
 /// How far ahead of ours a clock in the cluster is believed to run.
 const MAX_CLOCK_SKEW: i64 = 60;
-/// An object that is older than the ledger by no more than this is taken as seen from its start.
-const MAX_UNWATCHED_AGE: i64 = 60;
 /// The resource under which an object is listed that has never been readable.
 const UNREADABLE: &str = "unreadable-object";
 
@@ -62,7 +60,8 @@ pub(crate) fn update(
     edits: &mut Vec<Edit>,
 ) -> Option<Timeline> {
     let wanted = levels(known.as_ref().map_or(&[], |timeline| &timeline.open), state);
-    let stated = state.started.map(|start| start.min(seen.at + MAX_CLOCK_SKEW));
+    // A node's clock goes into the start. The creation is by the API server's.
+    let stated = state.started.map(|start| start.max(state.created).min(seen.at + MAX_CLOCK_SKEW));
     let was_open = known.is_some();
     let mut timeline = match known {
         Some(timeline) if timeline.open.is_empty() && state.end.is_some() => return Some(timeline),
@@ -73,15 +72,6 @@ pub(crate) fn update(
             let unknown: Vec<_> =
                 wanted.iter().map(|(resource, _)| (resource.clone(), Level::UNKNOWN)).collect();
             Timeline::open(assumed_start(state, seen), &unknown)
-        }
-        // It may have been smaller before there was a ledger, or have had to wait.
-        None if state.source != Source::Pods
-            && seen.watched_until.is_none()
-            && state.created < seen.at - MAX_UNWATCHED_AGE =>
-        {
-            let held: Vec<_> =
-                wanted.iter().map(|(resource, level)| (resource.clone(), level.held())).collect();
-            Timeline::open(state.created, &held)
         }
         None => Timeline::open(stated.unwrap_or_else(|| assumed_start(state, seen)), &wanted),
     };
@@ -97,16 +87,16 @@ pub(crate) fn update(
         if seen.after_gap && !timeline.is_at(&wanted) {
             timeline.hold_from(seen.last_seen().min(end), edits);
         }
-        if is_stated && end < timeline.closed_until {
-            edits.push(Edit::Erase(end..timeline.closed_until));
-            timeline.closed_until = end;
+        if is_stated {
+            timeline.cut_off(end, edits);
+        } else {
+            timeline.close(end, edits);
         }
-        timeline.close(end, edits);
         return Some(timeline);
     }
 
     // Nobody saw when in the gap it changed. A bucket may also have changed and changed back.
-    if seen.after_gap && (state.source == Source::Buckets || !timeline.is_at(&wanted)) {
+    if seen.after_gap && (state.source.is_sampled() || !timeline.is_at(&wanted)) {
         timeline.hold_from(seen.last_seen(), edits);
     }
     timeline.move_to(&wanted, seen.at, edits);
@@ -117,8 +107,8 @@ pub(crate) fn update(
 fn assumed_start(state: &ObjectState, seen: Observation) -> i64 {
     let created = state.created.min(seen.at);
     match state.source {
-        // A pod that has a node and was not scheduled was made with it.
-        Source::Pods => created,
+        _ if state.holds_from_creation => created,
+        Source::Backups => seen.at,
         // The years before the ledger are not asked of the metrics store.
         Source::Buckets if seen.watched_until.is_none() => seen.at,
         // One that is older was seen to hold nothing.
@@ -136,13 +126,30 @@ fn levels(open: &[Open], state: &ObjectState) -> Vec<(String, Level)> {
         return if held.is_empty() { vec![(UNREADABLE.to_owned(), Level::UNKNOWN)] } else { held };
     };
     let level = |(resource, reading): &(String, Reading)| {
-        let resource = storable(resource);
+        let resource = match open {
+            // A bound claim without a class can be given any, although its volume stays the same.
+            [only]
+                if state.source == Source::Volumes
+                    && readings.len() == 1
+                    && only.level.is_positive() =>
+            {
+                only.resource.clone()
+            }
+            _ => storable(resource),
+        };
         let last = open.iter().find(|open| open.resource == resource).map(|open| open.level);
+        let last_held = last.map_or(Level::UNKNOWN, Level::held);
+        // Asking for more than can be stored must not make what an object has free.
+        let or_last = |provenance, amount| match Level::new(provenance, amount) {
+            Level::UNKNOWN => last_held,
+            level => level,
+        };
         let level = match *reading {
-            Reading::Measured(amount) => Level::new(Provenance::Measured, amount),
-            Reading::Held(amount) => Level::new(Provenance::Held, amount),
+            Reading::Measured(amount) => or_last(Provenance::Measured, amount),
+            Reading::Held(amount) => or_last(Provenance::Held, amount),
+            Reading::SelfReported(amount) => or_last(Provenance::SelfReported, amount),
             Reading::Unknown => Level::UNKNOWN,
-            Reading::NoAnswer => last.map_or(Level::UNKNOWN, Level::held),
+            Reading::NoAnswer => last_held,
             Reading::EarlyZero => (last.filter(|level| level.is_positive()))
                 .map_or(Level::new(Provenance::Measured, 0), Level::held),
         };
@@ -162,6 +169,15 @@ impl Timeline {
     /// Ends everything that is open.
     pub(crate) fn close(&mut self, at: i64, edits: &mut Vec<Edit>) {
         self.move_to(&[], at, edits);
+    }
+
+    /// Ends it at a time that may lie before what has been closed.
+    pub(crate) fn cut_off(&mut self, at: i64, edits: &mut Vec<Edit>) {
+        if at < self.closed_until {
+            edits.push(Edit::Erase(at..self.closed_until));
+            self.closed_until = at;
+        }
+        self.close(at, edits);
     }
 
     fn is_at(&self, levels: &Levels) -> bool {

@@ -16,6 +16,12 @@ pub static WORKLOADS: Kind = Kind::new(|| ApiResource::erase::<Workload>(&()));
 pub(crate) static BUCKET_CLAIMS: Kind = Kind::new(|| {
     ApiResource::from_gvk(&GroupVersionKind::gvk("objectstorage.k8s.io", "v1alpha1", "BucketClaim"))
 });
+pub(crate) static ADDRESS_POOLS: Kind = Kind::new(|| {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("metallb.io", "v1beta1", "IPAddressPool"))
+});
+pub(crate) static DEVICE_CLAIMS: Kind = Kind::new(|| {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("resource.k8s.io", "v1", "ResourceClaim"))
+});
 
 /// Labels under this prefix say how a Workload is billed, so only a monitor may set them.
 pub(crate) const RESERVED_LABELS: &str = "workloads.cozystack.io/";

@@ -13,10 +13,10 @@ use tenantry_controller::{
 };
 
 use crate::api;
-use crate::decide::{decide, refusal};
+use crate::decide::{decide, refusal, refused_annotation};
 use crate::journal::{Journal, LedgerConfig, LedgerInput};
-use crate::observed::{self, Observed, Task};
-use crate::sizes::{Endpoints, Pollers, Timeouts};
+use crate::observed::{self, Affected, Observed, Task};
+use crate::sizes::{Buckets, Endpoints, Pollers, Timeouts};
 use crate::source::{SourceKind, Watched};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -32,10 +32,15 @@ pub struct Config {
 /// Runs until it is dropped. Every write is one request, so that is safe at any point.
 pub async fn run(context: Context, config: Config) -> Infallible {
     let watches = watches(&context, &config);
-    let observed = Observed::new(config.endpoints.routing(), config.timeouts);
+    let observed = Observed::new(
+        config.endpoints.routing(),
+        Buckets::new(config.endpoints.measures(), config.timeouts),
+    );
     let (pollers, polls) = Pollers::new(config.endpoints, config.timeouts, &context.metrics);
-    let (journal, ledger_input) =
-        config.ledger.map(|ledger| Journal::start(&context, ledger)).unzip();
+    let (journal, ledger_input) = config
+        .ledger
+        .map(|ledger| Journal::start(&context, ledger, config.timeouts.poll_interval))
+        .unzip();
     let inputs = stream::select_all([
         watches.map(Input::Observed).boxed(),
         polls.map(|poll| Input::Observed(observed::Input::Poll(poll))).boxed(),
@@ -94,18 +99,12 @@ impl Controller for Meter<'_> {
             journal.set_time(now);
         }
         for input in inputs {
+            let mut touched = Affected::default();
             match input {
-                Input::Observed(input) => {
-                    let touched = observed.apply(input, now);
+                Input::Observed(input) => touched = observed.apply(input, now),
+                Input::Ledger(input) => {
                     if let Some(journal) = journal {
-                        journal.see(observed, &touched.affected);
-                    }
-                    touched.seen.into_iter().for_each(|task| queue.observed(task));
-                    queue.extend(touched.affected);
-                }
-                Input::Ledger(ledger_input) => {
-                    if let Some(journal) = journal {
-                        journal.apply(observed, ledger_input);
+                        journal.apply(observed, input);
                     }
                 }
                 Input::Tick => {
@@ -115,6 +114,14 @@ impl Controller for Meter<'_> {
                 }
                 Input::Resync => queue.extend(observed.all_tasks()),
             }
+            if let Some(now) = journal.as_ref().map_or(Some(now.as_second()), Journal::now) {
+                touched.affected.extend(observed.end_overdue_pods(now));
+            }
+            if let Some(journal) = journal {
+                journal.see(observed, &touched.affected);
+            }
+            touched.seen.into_iter().for_each(|task| queue.observed(task));
+            queue.extend(touched.affected);
         }
         if let Some((tasks, wanted)) = observed.track_buckets(now) {
             if let Some(journal) = journal {
@@ -129,10 +136,15 @@ impl Controller for Meter<'_> {
     }
 
     async fn reconcile(&self, task: &Task) -> Outcome {
+        let Context { writer, events, .. } = self.context;
+        if (self.write_workloads || self.state.borrow().journal.is_some())
+            && let Some(event) = refused_annotation(&self.state.borrow().observed, task)
+        {
+            events.report(event);
+        }
         if !self.write_workloads {
             return Outcome::DONE;
         }
-        let Context { writer, events, .. } = self.context;
         let decision = decide(&self.state.borrow().observed, task, Timestamp::now());
         decision.notices.into_iter().for_each(|event| events.report(event));
         let Some(write) = decision.write else { return Outcome::DONE };
@@ -159,6 +171,10 @@ fn watches(context: &Context, config: &Config) -> SelectAll<BoxStream<'static, o
         watcher
             .watch(Meter::NAME, WatchSpec::all(&api::WORKLOADS, own_kinds))
             .map(observed::Input::Workload)
+            .boxed(),
+        watcher
+            .watch_if_served(Meter::NAME, WatchSpec::all(&api::ADDRESS_POOLS, Need::BestEffort))
+            .map(observed::Input::Pool)
             .boxed(),
         sources::<{ SourceKind::Pod as usize }>(context, Need::Required),
         sources::<{ SourceKind::Volume as usize }>(context, Need::Required),

@@ -4,13 +4,13 @@
 //! ```text
 //! Pod, PVC, Service, BucketClaim ─┐
 //! WorkloadMonitor, Workload ──────┼─▶ Observed ──▶ decide ──▶ Workload, monitor status, Events
-//! Namespace ──────────────────────┘    │    ▲
+//! Namespace, IPAddressPool ───────┘    │    ▲
 //!                          bucket names▼    │sizes
 //!                              one poller per metrics endpoint
 //! ```
 //!
 //! With a ledger, `journal` tells it of each change in what is observed.
-//! Only `controller`, `journal` itself, `sizes::poller` and `sizes::query` do I/O.
+//! Only `controller`, `journal` itself, `journal::month` and the queries of `sizes` do I/O.
 
 mod api;
 mod controller;
@@ -29,4 +29,4 @@ mod fixtures;
 pub use api::{WORKLOADS, crds};
 pub use controller::{Config, run};
 pub use journal::{LedgerConfig, Selector};
-pub use sizes::{BucketSize, EndpointOptions, Endpoints, Timeouts};
+pub use sizes::{BucketMetrics, BucketSize, EndpointOptions, Endpoints, Preset, Timeouts};

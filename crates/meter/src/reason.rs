@@ -4,6 +4,7 @@ pub(crate) enum Reason {
     BucketMetricsUnavailable,
     BucketSeriesMissing,
     BucketSizeFellToZero,
+    BucketVolumeServerMissing,
     BucketGatewaysDisagree,
     InvalidObject,
     InvalidResourcesAnnotation,

@@ -2,6 +2,7 @@
 
 mod cluster_args;
 mod commands;
+mod ledger_args;
 mod logging;
 mod network_args;
 mod outcome;
@@ -39,6 +40,9 @@ enum Command {
     Agent(Box<commands::agent::Args>),
     /// Say what each tenant used in a period, and what that costs
     Usage(Box<commands::usage::Args>),
+    /// Close a month, or copy a ledger
+    #[command(subcommand)]
+    Ledger(Box<commands::ledger::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
@@ -59,6 +63,7 @@ fn main() -> ExitCode {
         Command::GrafanaToken(args) => commands::grafana_token::run(&args),
         Command::Agent(args) => commands::agent::run(&args),
         Command::Usage(args) => commands::usage::run(&args),
+        Command::Ledger(args) => commands::ledger::run(&args),
         Command::Crds => commands::crds::run(),
         Command::Completions(args) => commands::completions::run(&args),
     };

@@ -110,6 +110,21 @@ impl Api {
         self.send("DELETE", &self.path(kind, object)?, JSON, &options)?.ok().map(drop)
     }
 
+    /// Deletes a namespace that holds nothing, as its controller would.
+    pub fn remove_namespace(&self, name: &str) -> anyhow::Result<()> {
+        let Some(namespace) = self.find("Namespace", name)? else { return Ok(()) };
+        if namespace["metadata"]["deletionTimestamp"].is_null() {
+            self.delete("Namespace", name)?;
+        }
+        let emptied = crate::objects::merged(
+            self.get("Namespace", name)?,
+            &json!({"spec": {"finalizers": []}}),
+        );
+        self.send("PUT", &(self.path("Namespace", name)? + "/finalize"), JSON, &emptied)?
+            .ok()
+            .map(drop)
+    }
+
     pub fn secret_value(&self, secret: &str, key: &str) -> anyhow::Result<String> {
         let secret = self.get("Secret", secret)?;
         let encoded = secret["data"][key].as_str().with_context(|| format!("no key {key}"))?;

@@ -175,18 +175,41 @@ impl ControlPlane {
         self.kubeconfig_of(&format!("{ACCOUNTS}/{name}"))
     }
 
+    /// Makes the ServiceAccount `namespace/name`, with these ClusterRoles in its namespace alone.
+    pub fn tenant_account(&self, account: &str, cluster_roles: &[&str]) -> anyhow::Result<()> {
+        let (namespace, name) = account.split_once('/').context("no namespace")?;
+        self.api.apply(&objects::new("v1", "ServiceAccount", account))?;
+        for role in cluster_roles {
+            let mut binding = objects::new(
+                "rbac.authorization.k8s.io/v1",
+                "RoleBinding",
+                &format!("{account}-{role}"),
+            );
+            binding["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role});
+            binding["subjects"] =
+                json!([{"kind": "ServiceAccount", "namespace": namespace, "name": name}]);
+            self.api.apply(&binding)?;
+        }
+        Ok(())
+    }
+
     /// A kubeconfig for the ServiceAccount `namespace/name`.
     pub fn kubeconfig_of(&self, account: &str) -> anyhow::Result<PathBuf> {
+        kubeconfig(&self.url, &self.authority.ca, &self.token_of(account)?)
+    }
+
+    /// A client that has the rights of the ServiceAccount `namespace/name`.
+    pub fn api_of(&self, account: &str) -> anyhow::Result<Api> {
+        Ok(Api::new(Client::trusting(&self.authority.ca)?, &self.url, &self.token_of(account)?))
+    }
+
+    pub fn token_of(&self, account: &str) -> anyhow::Result<String> {
         let path = self.api.path("ServiceAccount", &format!("{account}/token"))?;
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
         let response =
             wait::for_ok(|| self.api.send("POST", &path, "application/json", &request)?.ok())?;
         let response: Value = serde_json::from_str(&response)?;
-        kubeconfig(
-            &self.url,
-            &self.authority.ca,
-            response["status"]["token"].as_str().context("no token")?,
-        )
+        Ok(response["status"]["token"].as_str().context("no token")?.to_owned())
     }
 
     /// A kubeconfig whose server refuses every connection.

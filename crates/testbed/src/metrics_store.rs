@@ -1,7 +1,7 @@
 //! Prometheus or VictoriaMetrics, and an exporter whose bucket sizes a test chooses.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -19,7 +19,13 @@ pub struct MetricsStore {
 impl MetricsStore {
     /// The first samples arrive some seconds after it is ready.
     pub fn prometheus(targets: &[SocketAddr]) -> anyhow::Result<Self> {
-        let config = Self::scraping("s3", targets);
+        Self::prometheus_at("/metrics", targets)
+    }
+
+    /// For targets that have their metrics at another path.
+    pub fn prometheus_at(path: &str, targets: &[SocketAddr]) -> anyhow::Result<Self> {
+        let mut config = Self::scraping("s3", targets);
+        config["scrape_configs"][0]["metrics_path"] = path.into();
         Self::prometheus_in(
             &programs::newest("prometheus")?,
             &sandbox::folder("metrics")?,
@@ -125,26 +131,23 @@ impl MetricsStore {
 
 /// Stands in for one SeaweedFS gateway's gauges, which the real one refreshes only once a minute.
 pub struct BucketGauges {
-    sizes: Arc<Mutex<BTreeMap<String, String>>>,
+    series: Arc<Mutex<BTreeMap<String, String>>>,
     server: StandIn,
 }
 
 impl BucketGauges {
     pub fn start() -> anyhow::Result<Self> {
-        let sizes = Arc::<Mutex<BTreeMap<String, String>>>::default();
-        let exported = sizes.clone();
+        let series = Arc::<Mutex<BTreeMap<String, String>>>::default();
+        let exported = series.clone();
         let server = StandIn::start(None, move |_| {
             let mut text = String::new();
-            for gauge in ["size_bytes", "physical_size_bytes"] {
-                for (bucket, size) in &*lock(&exported) {
-                    let _ =
-                        writeln!(text, "SeaweedFS_s3_bucket_{gauge}{{bucket={bucket:?}}} {size}");
-                }
+            for (series, value) in &*lock(&exported) {
+                let _ = writeln!(text, "{series} {value}");
             }
             // Prometheus 3 rejects a scrape that has no content type.
             Reply::new(200, text).with_header("content-type", "text/plain; version=0.0.4")
         })?;
-        Ok(Self { sizes, server })
+        Ok(Self { series, server })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -152,11 +155,26 @@ impl BucketGauges {
     }
 
     /// Sets both of a bucket's gauges to this text.
-    pub fn set(&self, bucket: &str, size: impl std::fmt::Display) {
-        lock(&self.sizes).insert(bucket.to_owned(), size.to_string());
+    pub fn set(&self, bucket: &str, size: impl Display) {
+        lock(&self.series).extend(gauges(bucket).map(|series| (series, size.to_string())));
     }
 
     pub fn remove(&self, bucket: &str) {
-        lock(&self.sizes).remove(bucket);
+        lock(&self.series).retain(|series, _| !gauges(bucket).contains(series));
     }
+
+    /// Sets any series, written as `name{label="value"}`.
+    pub fn set_series(&self, series: &str, value: impl Display) {
+        lock(&self.series).insert(series.to_owned(), value.to_string());
+    }
+
+    /// Exports nothing, as if it were down.
+    pub fn clear(&self) {
+        lock(&self.series).clear();
+    }
+}
+
+fn gauges(bucket: &str) -> [String; 2] {
+    ["size_bytes", "physical_size_bytes"]
+        .map(|gauge| format!("SeaweedFS_s3_bucket_{gauge}{{bucket={bucket:?}}}"))
 }

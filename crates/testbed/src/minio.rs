@@ -16,6 +16,8 @@ impl MinIo {
         command.args(["server", "data", "--address", &address]).envs([
             ("MINIO_ROOT_USER", SeaweedFs::ACCESS_KEY),
             ("MINIO_ROOT_PASSWORD", SeaweedFs::SECRET_KEY),
+            ("MINIO_PROMETHEUS_AUTH_TYPE", "public"),
+            ("MINIO_SCANNER_SPEED", "fastest"),
             ("MINIO_BROWSER", "off"),
             ("MINIO_UPDATE", "off"),
             ("MINIO_CALLHOME_ENABLE", "off"),

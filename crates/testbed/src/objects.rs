@@ -41,6 +41,21 @@ pub fn merged(mut object: Value, patch: &Value) -> Value {
     object
 }
 
+/// A CRD that takes any fields.
+pub fn stand_in_crd(api_version: &str, kind: &str, plural: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": group,
+        "names": {"kind": kind, "plural": plural},
+        "scope": "Namespaced",
+        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+    });
+    let crd =
+        new("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"));
+    merged(crd, &json!({"spec": spec}))
+}
+
 pub fn namespace(name: &str, labels: &Value) -> Value {
     merged(new("v1", "Namespace", name), &json!({"metadata": {"labels": labels}}))
 }

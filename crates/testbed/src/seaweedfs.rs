@@ -7,15 +7,8 @@ use serde_json::json;
 
 use crate::{Authority, Process, http, programs, sandbox, wait};
 
-const PORT_FLAGS: [&str; 7] = [
-    "master.port",
-    "master.port.grpc",
-    "volume.port",
-    "volume.port.grpc",
-    "filer.port",
-    "filer.port.grpc",
-    "s3.port.grpc",
-];
+const PORT_FLAGS: [&str; 5] =
+    ["volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"];
 
 pub struct SeaweedFs {
     pub process: Process,
@@ -24,6 +17,8 @@ pub struct SeaweedFs {
     /// The same gateway. It listens only after [`Self::start_tls`].
     pub tls_url: String,
     pub metrics_address: SocketAddr,
+    /// For HTTP, and for gRPC.
+    master_ports: [u16; 2],
 }
 
 impl SeaweedFs {
@@ -74,6 +69,11 @@ impl SeaweedFs {
         for flag in PORT_FLAGS {
             command.arg(format!("-{flag}={}", sandbox::port()?));
         }
+        let master_ports = [sandbox::port()?, sandbox::port()?];
+        command.args([
+            format!("-master.port={}", master_ports[0]),
+            format!("-master.port.grpc={}", master_ports[1]),
+        ]);
         let tls_port = sandbox::port()?;
         if let Some(Authority { certificate, key, .. }) = tls {
             command.args([format!("-s3.ip.bind={address}"), format!("-s3.port.https={tls_port}")]);
@@ -91,7 +91,43 @@ impl SeaweedFs {
             s3_url,
             tls_url,
             metrics_address: ([127, 0, 0, 1], metrics_port).into(),
+            master_ports,
         })
+    }
+
+    /// A further volume server that has joined, and the address of its metrics.
+    pub fn add_volume_server(&self) -> anyhow::Result<(Process, SocketAddr)> {
+        let [master, master_grpc] = self.master_ports;
+        let (port, metrics_port) = (sandbox::port()?, sandbox::port()?);
+        let mut command = Process::command(programs::pinned("weed")?, &sandbox::folder("volume")?);
+        command
+            .args([
+                "volume",
+                "-dir=.",
+                "-ip=127.0.0.1",
+                "-ip.bind=127.0.0.1",
+                "-metricsIp=127.0.0.1",
+            ])
+            .args(["-max=500", "-preStopSeconds=0", "-minFreeSpace=0"])
+            .arg(format!("-master=127.0.0.1:{master}.{master_grpc}"))
+            .args([format!("-port={port}"), format!("-port.grpc={}", sandbox::port()?)])
+            .arg(format!("-metricsPort={metrics_port}"));
+        let mut process = Process::start("volume-server", command)?;
+        process.until_ready(|| {
+            let servers = self.ask_master("/dir/status")?;
+            anyhow::ensure!(servers.matches("\"PublicUrl\"").count() > 1, "it has not joined");
+            Ok(())
+        })?;
+        Ok((process, ([127, 0, 0, 1], metrics_port).into()))
+    }
+
+    pub fn ask_master(&self, path: &str) -> anyhow::Result<String> {
+        http::get(&format!("http://127.0.0.1:{}{path}", self.master_ports[0]))?.ok()
+    }
+
+    pub fn delete(&self, object: &str) -> anyhow::Result<()> {
+        let url = format!("{}/{object}", self.s3_url);
+        http::Client::plain().send("DELETE", &url, &[], &[])?.ok().map(drop)
     }
 
     pub fn create_bucket(&self, bucket: &str) -> anyhow::Result<()> {

@@ -1,18 +1,23 @@
-//! The meter on one crowded namespace. docs/performance.md has the method.
+//! The meter on one crowded namespace, and on a large cluster. docs/performance.md has the method.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use serde_json::{Value, json};
+use tenantry_testbed::json::{items, text};
 use tenantry_testbed::objects::{self, merged};
-use tenantry_testbed::{Api, ControlPlane, Operator, cargo, wait};
+use tenantry_testbed::{Api, ControlPlane, Operator, Process, cargo, sandbox, wait};
 
 use crate::measure::{Targets, mebibytes, median};
 use crate::progress::step;
 use crate::setup;
 
 const PODS: usize = 10_000;
+const LARGE_PODS: usize = 100_000;
+const LARGE_NAMESPACES: usize = 1_000;
 const PODS_PER_MONITOR: usize = 20;
 const CONNECTIONS: usize = 8;
 const CHANGES: u32 = 500;
@@ -30,13 +35,91 @@ pub(crate) struct Args {
     /// Give the pods a node, and the meter a ledger
     #[arg(long)]
     ledger: bool,
+
+    /// Only the run with 100,000 pods
+    #[arg(long)]
+    large: bool,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     setup::servers()?;
     let tenantry = cargo::build_tenantry("release")?;
+    let mut targets = Targets::default();
+    if !args.large {
+        crowded_namespace(&tenantry, args, &mut targets)?;
+    }
+    targets.at_most(
+        "peak memory with 100,000 pods and a ledger, MiB",
+        mebibytes(large_cluster(&tenantry)?),
+        256.0,
+    );
+    targets.verdict()
+}
 
-    let small = Cluster::gather(&tenantry, PODS / 10, args.ledger)?;
+/// The greater peak of a first pass and of a restart.
+fn large_cluster(tenantry: &Path) -> anyhow::Result<u64> {
+    let plane = ControlPlane::start()?;
+    let api = &plane.api;
+    step(
+        format!("start a cluster with {LARGE_PODS} pods in {LARGE_NAMESPACES} namespaces"),
+        || {
+            api.apply_yaml(&Operator::crds(tenantry)?)?;
+            let namespace = |n| format!("tenant-{}", n / PODS_PER_MONITOR % LARGE_NAMESPACES);
+            create_all(api, LARGE_NAMESPACES, |n| {
+                objects::namespace(&format!("tenant-{n}"), &json!({}))
+            })?;
+            create_all(api, LARGE_PODS / PODS_PER_MONITOR, |n| {
+                monitor(&namespace(n * PODS_PER_MONITOR), n)
+            })?;
+            create_all(api, LARGE_PODS, |n| pod(&namespace(n), n, true))
+        },
+    )?;
+    let ledger = sandbox::folder("ledger")?.join("usage.db").display().to_string();
+    let mut operator = Operator::spawn(
+        tenantry,
+        &plane.kubeconfig,
+        &["--enable=meter", "--ledger", &ledger],
+        &[],
+    )?;
+    let until = |what: &str, holds: &dyn Fn() -> anyhow::Result<bool>| {
+        wait::for_ok_within(Duration::from_mins(20), || {
+            holds()?.then_some(()).with_context(|| what.to_owned())
+        })
+    };
+    let is_recorded = |since: Timestamp| {
+        let mut usage = Command::new(tenantry);
+        usage.args([
+            "usage",
+            "--format=json",
+            "--ledger",
+            &ledger,
+            "--from",
+            &format!("{since:.0}"),
+        ]);
+        std::thread::sleep(Duration::from_secs(2));
+        let statement: Value = serde_json::from_str(&Process::output(&mut usage)?)?;
+        Ok(items(&statement["rows"]).count() == 2 * LARGE_NAMESPACES)
+    };
+    let first = step("the meter's first pass", || {
+        let due = f64::from(u32::try_from(LARGE_PODS + LARGE_PODS / PODS_PER_MONITOR)?);
+        until("not all is written", &|| Ok(operator.metric(WRITES, &[r#"result="ok""#])? >= due))?;
+        let now = Timestamp::now();
+        until("not all is recorded", &|| is_recorded(now))?;
+        operator.process.peak_memory()
+    })?;
+    let second = step("restart it", || {
+        operator.process.restart()?;
+        until("it is not ready", &|| Ok(operator.probe("/readyz")?.status == 200))?;
+        let now = Timestamp::now();
+        until("not all is recorded", &|| is_recorded(now))?;
+        operator.process.peak_memory()
+    })?;
+    println!("first pass {:.0} MiB, restart {:.0} MiB", mebibytes(first), mebibytes(second));
+    Ok(first.max(second))
+}
+
+fn crowded_namespace(tenantry: &Path, args: &Args, targets: &mut Targets) -> anyhow::Result<()> {
+    let small = Cluster::gather(tenantry, PODS / 10, args.ledger)?;
     drop(small.first_pass()?);
     let sample = small.plane.api.get("Workload", "crowd/pod-app-999")?;
 
@@ -44,7 +127,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let mut last = None;
     for round in 0..args.rounds {
         drop(last.take());
-        let crowd = Cluster::gather(&tenantry, PODS, args.ledger)?;
+        let crowd = Cluster::gather(tenantry, PODS, args.ledger)?;
         // The second to run finds a fuller server, so the order alternates.
         let early_baseline = (round % 2 == 0).then(|| crowd.baseline(&sample)).transpose()?;
         let (operator, first_pass) = crowd.first_pass()?;
@@ -74,7 +157,6 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     for (pods, Change { time, writes }) in [(PODS / 10, &small_change), (PODS, &change)] {
         println!("one change among {pods} pods: {time:.2?} of processor time, {writes} writes");
     }
-    let mut targets = Targets::default();
     targets.at_most("first pass / plain client, median", median(ratios), 1.3);
     targets.at_most("peak memory, MiB", mebibytes(peak_memory), 64.0);
     targets.at_most(
@@ -93,7 +175,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         change.time.div_duration_f64(small_change.time),
         1.25,
     );
-    targets.verdict()
+    Ok(())
 }
 
 /// A cluster whose namespace `crowd` is full of pods and monitors.
@@ -118,22 +200,8 @@ impl<'a> Cluster<'a> {
             let api = &plane.api;
             api.apply_yaml(&Operator::crds(tenantry)?)?;
             api.create(&objects::namespace("crowd", &json!({})))?;
-            create_all(api, pods / PODS_PER_MONITOR, |n| {
-                objects::monitor(&format!("crowd/m{n}"), &format!("m{n}"))
-            })?;
-            create_all(api, pods, |n| {
-                let app = format!("m{}", n / PODS_PER_MONITOR);
-                let labels = json!({"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": app, "pod-template-hash": "7d9f8b6c5d"});
-                let pod = objects::pending_pod(
-                    &format!("crowd/app-{n}"),
-                    &app,
-                    &json!({"cpu": "250m", "memory": "512Mi"}),
-                );
-                merged(
-                    pod,
-                    &json!({"metadata": {"labels": labels}, "spec": {"nodeName": has_ledger.then_some("node")}}),
-                )
-            })?;
+            create_all(api, pods / PODS_PER_MONITOR, |n| monitor("crowd", n))?;
+            create_all(api, pods, |n| pod("crowd", n, has_ledger))?;
             Ok(Self { tenantry, plane, pods, has_ledger })
         })
     }
@@ -205,6 +273,24 @@ impl<'a> Cluster<'a> {
     }
 }
 
+fn monitor(namespace: &str, n: usize) -> Value {
+    objects::monitor(&format!("{namespace}/m{n}"), &format!("m{n}"))
+}
+
+fn pod(namespace: &str, n: usize, has_node: bool) -> Value {
+    let app = format!("m{}", n / PODS_PER_MONITOR);
+    let labels = json!({"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": app, "pod-template-hash": "7d9f8b6c5d"});
+    let pod = objects::pending_pod(
+        &format!("{namespace}/app-{n}"),
+        &app,
+        &json!({"cpu": "250m", "memory": "512Mi"}),
+    );
+    merged(
+        pod,
+        &json!({"metadata": {"labels": labels}, "spec": {"nodeName": has_node.then_some("node")}}),
+    )
+}
+
 /// The two clusters take turns, as a machine's speed drifts.
 fn cost_of_a_change(meters: [(&Cluster<'_>, &Operator); 2]) -> anyhow::Result<[Change; 2]> {
     step(format!("change {CHANGES} pods in each cluster, one after the other"), || {
@@ -231,10 +317,12 @@ fn create_all(
     count: usize,
     object: impl Fn(usize) -> Value + Sync,
 ) -> anyhow::Result<()> {
-    let first = object(0);
-    let namespace = first["metadata"]["namespace"].as_str().context("no namespace")?;
-    let path = api.path(first["kind"].as_str().context("no kind")?, &format!("{namespace}/"))?;
-    let post = |n| api.send("POST", &path, "application/json", &object(n))?.ok().map(drop);
+    let post = |n| {
+        let object = object(n);
+        let path = api
+            .path(text(&object["kind"]), &format!("{}/", text(&object["metadata"]["namespace"])))?;
+        api.send("POST", &path, "application/json", &object)?.ok().map(drop)
+    };
     std::thread::scope(|scope| {
         let share =
             |start| scope.spawn(move || (start..count).step_by(CONNECTIONS).try_for_each(post));

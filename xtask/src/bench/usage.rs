@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use tenantry_testbed::{ControlPlane, Operator, Postgres, Process, cargo, programs, sandbox, wait};
+use tenantry_testbed::{
+    ControlPlane, Operator, Postgres, Process, cargo, programs, sandbox, wait, workspace_root,
+};
 
 use crate::measure::{Targets, median, peak_memory};
 use crate::progress::step;
@@ -46,7 +48,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let mut targets = Targets::default();
     let alone = ledger.over_bare_sum("--format=table")?;
     targets.at_most("statement / bare sum", alone, 2.0);
-    println!("       with daily charts / bare sum: {:.2}", ledger.over_bare_sum("--format=html")?);
+    targets.at_most("with daily charts / bare sum", ledger.over_bare_sum("--format=html")?, 2.5);
     for flags in ["--format=table", "--format=html", "--format=csv --by=workload"] {
         let started = Instant::now();
         let peak = ledger.peak_memory(flags)?;
@@ -67,6 +69,19 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     targets.at_most(
         "with older months / without",
         ratio(|| table(&older), || table(&ledger))?,
+        1.25,
+    );
+
+    step("close March, and a month of a hundredth of its size", || {
+        older.sql(&format!(
+            "DELETE FROM intervals WHERE month = 24314 AND started >= {}",
+            MONTHS[0].1 + PODS / 100 * 5
+        ))?;
+        [&ledger, &older].into_iter().try_for_each(Ledger::close)
+    })?;
+    targets.at_most(
+        "closed month / one of a hundredth of its size",
+        ratio(|| table(&ledger), || table(&older))?,
         1.25,
     );
     targets.verdict()
@@ -139,6 +154,20 @@ impl<'a> Ledger<'a> {
             .args(["usage", "--month=2026-03", "--ledger", &self.location])
             .args(flags.split(' '));
         command
+    }
+
+    fn close(&self) -> anyhow::Result<()> {
+        let mut command = Command::new(self.tenantry);
+        command.args([
+            "ledger",
+            "close",
+            "--month=2026-03",
+            "--accept-incomplete",
+            "--ledger",
+            &self.location,
+        ]);
+        let prices = workspace_root().join("examples/usage/prices.yaml");
+        Process::output(command.arg("--prices").arg(prices)).map(drop)
     }
 
     fn check_total(&self) -> anyhow::Result<()> {

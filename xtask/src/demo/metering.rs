@@ -25,11 +25,6 @@ pub(super) fn begin(demo: &Platform) -> anyhow::Result<Operator> {
                 "shop",
                 &json!({"cpu": cpu, "memory": memory}),
             ))?;
-            api.set_status(
-                "Pod",
-                &name("shop"),
-                &json!({"startTime": super::usage::pods_started()}),
-            )?;
             api.create(&objects::bound_volume(&name("data"), "shop", Some("replicated"), volume))?;
             demo.seaweedfs.create_bucket(tenant)?;
             for n in 0..mebibytes {

@@ -9,6 +9,7 @@ mod jobs;
 mod plan;
 mod policy;
 mod retention;
+mod sizes;
 mod verification;
 
 mod key_state;
@@ -37,6 +38,7 @@ use self::key_state::KeyState;
 use self::metrics::Gauges;
 use self::observed::Observed;
 use self::reconciler::{Reconciler, Requeue};
+pub use self::sizes::SizeReports;
 use self::slots::Slots;
 use self::task::{PART, Task};
 use crate::api::kinds::APPLICATION_GROUP;
@@ -52,7 +54,12 @@ const REQUEUE_AFTER_WAIT: Duration = Duration::from_secs(10);
 const REQUEUE_AFTER_FAILURE: Duration = Duration::from_mins(5);
 
 /// Runs until it is dropped, which is safe at any point. `surveys` is needed with a SharedService.
-pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>) -> Infallible {
+pub async fn run(
+    context: Context,
+    settings: Settings,
+    surveys: Option<Surveys>,
+    sizes: Option<SizeReports>,
+) -> Infallible {
     let surveys = surveys.filter(|_| settings.service.is_some());
     let new_surveys = stream::unfold(surveys.clone(), async |mut surveys| {
         surveys.as_mut()?.changed().await;
@@ -82,6 +89,7 @@ pub async fn run(context: Context, settings: Settings, surveys: Option<Surveys>)
         slots: RefCell::new(Slots::new(settings.concurrency)),
         new_watches,
         wake,
+        sizes,
     };
     context.run(&backups, inputs).await
 }
@@ -106,6 +114,7 @@ struct Backups<'a> {
     job_locks: jobs::Locks,
     checksum_reads: RefCell<HashMap<Task, ChecksumRead>>,
     slots: RefCell<Slots>,
+    sizes: Option<SizeReports>,
     wake: mpsc::UnboundedSender<Vec<Task>>,
     new_watches: mpsc::UnboundedSender<BoxStream<'static, observed::Input>>,
 }
@@ -124,7 +133,10 @@ impl Controller for Backups<'_> {
                 queue.push(Task::Discovery);
             }
             match input {
-                Input::Started => queue.extend(observed.copies_to_keep()),
+                Input::Started => {
+                    queue.extend(observed.copies_to_keep());
+                    queue.extend(self.sizes.is_some().then_some(Task::Sizes));
+                }
                 Input::Observed(input) => queue.extend(observed.apply(input, &mut slots)),
                 Input::Admitted(tasks) => queue.extend(tasks),
                 Input::Credentials(input) => {
@@ -210,6 +222,10 @@ impl Backups<'_> {
                 let pruned = Box::pin(retention::reconcile(cx, namespace)).await?;
                 Ok(catalogued.into_iter().chain(pruned).min())
             }
+            Task::Sizes => match &self.sizes {
+                Some(sizes) => Ok(Box::pin(sizes.reconcile(cx)).await),
+                None => Ok(None),
+            },
             Task::Discovery => {
                 Box::pin(self.watch_applications()).await;
                 Ok(Some(DISCOVERY_PERIOD))

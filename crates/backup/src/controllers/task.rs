@@ -28,6 +28,8 @@ pub(super) enum Task {
     Retention(Arc<str>),
     /// Finds the kinds of application that are served, and watches them.
     Discovery,
+    /// What each tenant keeps in the bucket.
+    Sizes,
 }
 
 impl QueueKey for Task {
@@ -39,9 +41,11 @@ impl QueueKey for Task {
                 &key.namespace
             }
             Self::Credentials(name) | Self::Policy(name) => name,
-            Self::Owner(_) | Self::Verification(_) | Self::Retention(_) | Self::Discovery => {
-                &BACKGROUND
-            }
+            Self::Owner(_)
+            | Self::Verification(_)
+            | Self::Retention(_)
+            | Self::Discovery
+            | Self::Sizes => &BACKGROUND,
         }
     }
 }

@@ -1,11 +1,12 @@
 //! The operator's own requests to the bucket.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use tenantry_gateway::prefixes::OPERATOR_PREFIX;
+use tenantry_gateway::prefixes::{self, OPERATOR_PREFIX};
 use tenantry_net::s3::{self, Store, StoreError};
 use tenantry_net::with_causes;
 use tokio::task::JoinSet;
@@ -164,6 +165,12 @@ impl Access {
     pub(crate) async fn objects(&self, folder: &str) -> Result<Vec<(String, u64)>, Cause> {
         let store = self.connect().await?;
         store.keys(folder).await.map_err(|error| unreachable(&error.to_string()))
+    }
+
+    /// The bytes under each namespace's prefixes.
+    pub(crate) async fn sizes(&self) -> Result<BTreeMap<String, u64>, Cause> {
+        let store = self.connect().await?;
+        store.sizes_by(prefixes::owner).await.map_err(|error| unreachable(&error.to_string()))
     }
 
     pub(crate) async fn delete(&self, keys: &[String]) -> Result<(), Cause> {

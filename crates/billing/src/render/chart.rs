@@ -3,8 +3,10 @@
 use std::fmt::Write;
 
 use askama::Template;
+use bigdecimal::BigDecimal;
 use jiff::civil::Date;
 
+use crate::decimal::Decimal;
 use crate::resource::Resource;
 use crate::statement::{Line, Statement};
 
@@ -26,10 +28,10 @@ struct Day {
 }
 
 impl Chart {
-    /// `None` if the statement has no day to chart.
+    /// `None` for a correction, or if the statement has no day to chart.
     #[expect(clippy::cast_precision_loss, reason = "only to be drawn")]
     pub(super) fn of(statement: &Statement, line: &Line) -> Option<Self> {
-        let resource = Resource::of(&line.resource);
+        let resource = line.corrects.is_none().then(|| Resource::of(&line.resource))?;
         let amounts =
             |day: usize| line.daily.each_ref().map(|days| days.get(day).copied().unwrap_or(0.0));
         let in_units = |amount: f64| rough(amount / resource.unit().size as f64);
@@ -66,7 +68,7 @@ impl Chart {
             days.push(Day { title, bars: bars.collect(), marks });
         }
         Some(Self {
-            label: resource.label(),
+            label: resource.title(),
             scale: match line.figures.quantity {
                 Some(_) => format!("peak {} {}", in_units(peak), resource.unit().name),
                 None => "unknown".to_owned(),
@@ -82,9 +84,5 @@ impl Chart {
 fn rough(number: f64) -> String {
     let decimals = (0..9).find(|&power| number * 10f64.powi(power) >= 99.5).unwrap_or(9);
     let text = format!("{number:.0$}", decimals.unsigned_abs() as usize);
-    if text.contains('.') {
-        text.trim_end_matches('0').trim_end_matches('.').to_owned()
-    } else {
-        text
-    }
+    text.parse().map_or(text, |rounded: BigDecimal| Decimal(rounded.normalized()).grouped())
 }

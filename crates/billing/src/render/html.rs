@@ -7,20 +7,24 @@ use std::io::{self, Write};
 use askama::Template;
 
 use super::chart::Chart;
-use super::{Column, money, period, precision, visible};
+use super::{Column, period, precision, seal, tenant, visible};
 use crate::error::Error;
 use crate::request::Grouping;
-use crate::statement::{Bill, Row, Statement, Total};
+use crate::statement::{Bill, Figures, Row, Statement, Total};
 
 #[derive(Template)]
 #[template(path = "statement.html")]
 struct Page<'a> {
+    heading: String,
     period: String,
     provider: Option<&'a str>,
     total: Option<String>,
     caveats: Vec<String>,
     sections: Vec<Section<'a>>,
+    /// Only the marks that the charts have.
+    legend: Vec<(&'static str, &'static str)>,
     precision: String,
+    seal: Option<String>,
 }
 
 struct Section<'a> {
@@ -52,29 +56,57 @@ struct Cell {
     is_marked: bool,
 }
 
-pub(super) fn html(statement: &Statement, out: &mut dyn Write) -> Result<(), Error> {
+pub(super) fn html<'a>(statement: &'a Statement, out: &mut dyn Write) -> Result<(), Error> {
     let Statement { request, bills, .. } = statement;
     let prices = request.prices.as_ref();
-    let total = |total| Some(money(&total, &prices.filter(|_| !bills.is_empty())?.currency));
+    let total = |total: Total| {
+        let currency = &prices.filter(|_| !bills.is_empty())?.currency;
+        let at_least = if total.is_whole { "" } else { "at least " };
+        Some(total.cost.map_or("not known".to_owned(), |cost| {
+            format!("{at_least}{} {currency}", cost.grouped())
+        }))
+    };
+    let any =
+        |seconds: fn(&Figures) -> u64| statement.lines().any(|line| seconds(&line.figures) > 0);
+    let legend = [
+        (true, "measured", "Measured"),
+        (any(|figures| figures.held_seconds), "held", "Held: the last known amount, not confirmed"),
+        (
+            any(|figures| figures.unknown_seconds),
+            "unknown",
+            "An amount was unknown, and is not counted",
+        ),
+        (!statement.coverage.gaps.is_empty(), "gap", "A gap: usage was not being recorded"),
+    ];
     let failure = &RefCell::new(None);
-    let rows = |bill, grouping| {
-        let mut columns = Column::all(request, grouping);
-        columns.retain(|column| *column != Column::Tenant);
+    let rows = |bill: &'a Bill, grouping| {
+        let mut columns = Column::all(request, grouping, bill.lines.iter());
+        let has_held = bill.lines.iter().any(|line| line.figures.held_seconds > 0);
+        columns.retain(|column| *column != Column::Tenant && (has_held || *column != Column::Held));
         Rows { statement, bill, grouping, columns, failure }
     };
     let sections = bills.iter().map(|bill| Section {
-        tenant: visible(&bill.tenant).into_owned(),
+        tenant: visible(&tenant(bill)).into_owned(),
         total: total(Total::of(&bill.lines)),
         lines: rows(bill, Grouping::Tenant),
         workloads: (request.grouping == Grouping::Workload).then(|| rows(bill, Grouping::Workload)),
     });
     let page = Page {
+        heading: request.period.month.map_or("Usage statement".to_owned(), |month| {
+            format!("Usage in {}", month.strftime("%B %Y"))
+        }),
         period: period(request),
         provider: prices.and_then(|prices| prices.provider.as_deref()),
         total: total(Total::of(statement.lines())),
         caveats: statement.caveats(),
         sections: sections.collect(),
+        legend: legend
+            .into_iter()
+            .filter(|(is_used, ..)| *is_used)
+            .map(|(_, class, words)| (class, words))
+            .collect(),
         precision: precision(request),
+        seal: seal(statement),
     };
     let written = page.write_into(out);
     failure.take().map_or(Ok(()), Err)?;
@@ -91,7 +123,8 @@ impl Section<'_> {
 impl fmt::Display for Rows<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let write = |row: Row<'_>| {
-            let cells = self.columns.iter().map(|&column| Cell::of(column, &row)).collect();
+            let cells =
+                self.columns.iter().map(|&column| Cell::of(column, self.statement, &row)).collect();
             Ok(writeln!(formatter, "{}", TableRow { cells }).map_err(io::Error::other)?)
         };
         let result = match self.grouping {
@@ -106,13 +139,13 @@ impl fmt::Display for Rows<'_> {
 }
 
 impl Cell {
-    fn of(column: Column, row: &Row<'_>) -> Self {
+    fn of(column: Column, statement: &Statement, row: &Row<'_>) -> Self {
         let is_marked = match column {
             Column::Held => row.figures.held_seconds > 0,
             Column::Cost => row.figures.cost.is_none(),
             _ => false,
         };
-        let text = visible(&column.text(row)).into_owned();
+        let text = visible(&column.text(statement, row)).into_owned();
         Self { text, is_number: column.is_number(), is_marked }
     }
 }

@@ -8,12 +8,15 @@ mod table;
 
 use std::io::Write;
 
+use bigdecimal::Zero;
 use tenantry_manifests::visible;
 
+use crate::decimal::Decimal;
 use crate::error::Error;
 use crate::request::{Format, Grouping, Request};
 use crate::resource::Resource;
-use crate::statement::{Figures, Row, Statement, Total};
+use crate::statement::{Bill, Figures, Line, Row, Statement, Total};
+use crate::usage::Tenant;
 
 impl Statement {
     /// In the format that was requested.
@@ -39,33 +42,48 @@ enum Column {
     Unit,
     #[strum(serialize = "Of it held")]
     Held,
+    #[strum(serialize = "Of it included")]
+    Included,
     Price,
     Cost,
 }
 
 impl Column {
-    fn all(request: &Request, grouping: Grouping) -> Vec<Self> {
+    fn all<'a>(
+        request: &Request,
+        grouping: Grouping,
+        mut lines: impl Iterator<Item = &'a Line>,
+    ) -> Vec<Self> {
         let mut columns = vec![Self::Tenant];
         if grouping == Grouping::Workload {
             columns.extend([Self::Workload, Self::Kind]);
         }
         columns.extend([Self::Resource, Self::Quantity, Self::Unit, Self::Held]);
+        if grouping == Grouping::Tenant && lines.any(|line| line.figures.included.is_some()) {
+            columns.push(Self::Included);
+        }
         columns.extend(request.prices.iter().flat_map(|_| [Self::Price, Self::Cost]));
         columns
     }
 
     fn is_number(self) -> bool {
-        matches!(self, Self::Quantity | Self::Held | Self::Price | Self::Cost)
+        matches!(self, Self::Quantity | Self::Held | Self::Included | Self::Price | Self::Cost)
     }
 
-    fn text(self, row: &Row<'_>) -> String {
-        let Figures { quantity, held, held_seconds, price, cost, .. } = row.figures;
-        let or = |figure: Option<_>, otherwise: &str| {
-            figure.map_or(otherwise.to_owned(), ToString::to_string)
+    fn text(self, statement: &Statement, row: &Row<'_>) -> String {
+        let Figures { quantity, held, held_seconds, price, prices, included, cost, exact, .. } =
+            row.figures;
+        let is_page = statement.request.format == Format::Html;
+        let or = |figure: Option<&Decimal>, otherwise: &str| match figure {
+            Some(figure) if is_page => figure.grouped(),
+            Some(figure) => figure.to_string(),
+            None => otherwise.to_owned(),
         };
+        let is_zero =
+            |figure: &Option<Decimal>| figure.as_ref().is_none_or(|figure| figure.0.is_zero());
         match (self, row.workload) {
-            (Self::Tenant, _) => row.tenant.to_owned(),
-            (Self::Workload, Some(workload)) if workload.namespace == row.tenant => {
+            (Self::Tenant, _) => tenant(row.bill),
+            (Self::Workload, Some(workload)) if workload.namespace == row.bill.tenant.name => {
                 workload.name.clone()
             }
             (Self::Workload, Some(workload)) => format!("{}/{}", workload.namespace, workload.name),
@@ -76,11 +94,25 @@ impl Column {
                 .collect::<Vec<_>>()
                 .join("/"),
             (Self::Workload | Self::Kind, None) => String::new(),
-            (Self::Resource, _) => Resource::of(row.resource).label(),
+            (Self::Resource, _) => match row.corrects {
+                Some((month, _)) => {
+                    format!("{}, correction of {month}", statement.name(row.resource))
+                }
+                None => statement.name(row.resource),
+            },
+            (Self::Quantity, _) if is_page && is_zero(quantity) && !is_zero(exact) => {
+                format!("≈ {}", or(quantity.as_ref(), ""))
+            }
             (Self::Quantity, _) => or(quantity.as_ref(), "unknown"),
             (Self::Unit, _) => Resource::of(row.resource).unit().name.to_owned(),
             (Self::Held, _) => or(held.as_ref().filter(|_| *held_seconds > 0), "-"),
-            (Self::Price, _) => or(price.as_ref(), "-"),
+            (Self::Included, _) => or(included.as_ref(), "-"),
+            (Self::Price, _) if prices.is_empty() => or(price.as_ref(), "-"),
+            (Self::Price, _) => {
+                let each: Vec<_> =
+                    prices.iter().map(|in_force| or(in_force.price.as_ref(), "none")).collect();
+                each.join(", then ")
+            }
             (Self::Cost, _) => {
                 or(cost.as_ref(), if price.is_some() { "unknown" } else { "unpriced" })
             }
@@ -88,8 +120,24 @@ impl Column {
     }
 }
 
+/// For people.
+fn tenant(bill: &Bill) -> String {
+    match &bill.tenant {
+        Tenant { name, uid: Some(uid) } if bill.is_earlier => format!("{name} (earlier, {uid:.8})"),
+        Tenant { name, .. } if bill.is_earlier => format!("{name} (earlier)"),
+        Tenant { name, .. } => name.clone(),
+    }
+}
+
+/// Says that a statement is of a closed month.
+fn seal(statement: &Statement) -> Option<String> {
+    let seal = statement.seal.as_ref()?;
+    let at = statement.request.period.local(seal.closed_at);
+    Some(format!("Closed at {at}, with the digest {}.", seal.digest))
+}
+
 /// Such as `at least 12.40 EUR`.
-fn money(total: &Total, currency: &str) -> String {
+pub(crate) fn money(total: &Total, currency: &str) -> String {
     match &total.cost {
         Some(cost) if total.is_whole => format!("{cost} {currency}"),
         Some(cost) => format!("at least {cost} {currency}"),

@@ -7,7 +7,8 @@ use tenantry_ledger::{Source, Workload, timestamp};
 use super::visible;
 use crate::decimal::Decimal;
 use crate::resource::Resource;
-use crate::statement::{Figures, Gap, Row};
+use crate::statement::{Figures, Row};
+use crate::usage::Gap;
 use crate::{Error, Grouping, Statement};
 
 /// Every row repeats them. The other formats, and the warnings, have all.
@@ -22,7 +23,7 @@ pub(super) fn csv(statement: &Statement, out: &mut dyn Write) -> Result<(), Erro
     let currency = request.prices.as_ref().map_or("", |prices| &prices.currency);
     let [from, to] = [request.period.during.start, request.period.during.end]
         .map(|second| timestamp(second).to_string());
-    let tenant: &[Column<'_>] = &[("tenant", &|row| row.tenant.to_owned())];
+    let tenant: &[Column<'_>] = &[("tenant", &|row| row.bill.tenant.name.clone())];
     let workload: &[Column<'_>] = &[
         ("namespace", &|row| note(row, |workload| Some(&workload.namespace))),
         ("workload", &|row| note(row, |workload| Some(&workload.name))),
@@ -43,7 +44,7 @@ pub(super) fn csv(statement: &Statement, out: &mut dyn Write) -> Result<(), Erro
     let money: &[Column<'_>] = &[
         ("price", &|row| figure(row.figures.price.as_ref())),
         // A spreadsheet takes an empty cell for 0.
-        ("cost", &|row| super::Column::Cost.text(row)),
+        ("cost", &|row| super::Column::Cost.text(statement, row)),
         ("currency", &|_| currency.to_owned()),
     ];
     let coverage: &[Column<'_>] = &[
@@ -51,6 +52,9 @@ pub(super) fn csv(statement: &Statement, out: &mut dyn Write) -> Result<(), Erro
         ("to", &|_| to.clone()),
         ("gap_seconds", &|row| gaps.seconds(row)),
         ("gaps", &|row| gaps.list(row)),
+        ("tenant_uid", &|row| row.bill.tenant.uid.clone().unwrap_or_default()),
+        ("included", &|row| figure(row.figures.included.as_ref())),
+        ("correction", &|row| row.corrects.map(|(month, _)| month.clone()).unwrap_or_default()),
     ];
     let workload = if request.grouping == Grouping::Workload { workload } else { &[] };
     let money = if request.prices.is_some() { money } else { &[] };
@@ -78,21 +82,23 @@ pub(super) fn focus(statement: &Statement, out: &mut dyn Write) -> Result<(), Er
     let quantity = |row: &Row<'_>| decimal(row.figures.quantity.as_ref());
     let unit = |row: &Row<'_>| Resource::of(row.resource).unit().focus_name.to_owned();
     let (tenant, provider) =
-        (|row: &Row<'_>| row.tenant.to_owned(), |_: &Row<'_>| provider.to_owned());
+        (|row: &Row<'_>| row.bill.tenant.name.clone(), |_: &Row<'_>| provider.to_owned());
     let (from, to) = (|_: &Row<'_>| from.clone(), |_: &Row<'_>| to.clone());
+    let charged =
+        |row: &Row<'_>| row.corrects.map_or(&request.period.during, |(_, during)| during).clone();
     let charge: &[Column<'_>] = &[
         ("BilledCost", &cost),
-        ("BillingAccountId", &tenant),
+        ("BillingAccountId", &|row| row.bill.account()),
         ("BillingAccountName", &tenant),
         ("BillingCurrency", &|_| currency.to_owned()),
         ("BillingPeriodEnd", &to),
         ("BillingPeriodStart", &from),
         ("ChargeCategory", &|_| "Usage".to_owned()),
-        ("ChargeClass", &|_| String::new()),
-        ("ChargeDescription", &|row| Resource::of(row.resource).label()),
+        ("ChargeClass", &|row| row.corrects.map_or("", |_| "Correction").to_owned()),
+        ("ChargeDescription", &|row| super::Column::Resource.text(statement, row)),
         ("ChargeFrequency", &|_| "Usage-Based".to_owned()),
-        ("ChargePeriodEnd", &to),
-        ("ChargePeriodStart", &from),
+        ("ChargePeriodEnd", &|row| timestamp(charged(row).end).to_string()),
+        ("ChargePeriodStart", &|row| timestamp(charged(row).start).to_string()),
         ("ConsumedQuantity", &quantity),
         ("ConsumedUnit", &unit),
         ("ContractedCost", &cost),
@@ -124,6 +130,8 @@ pub(super) fn focus(statement: &Statement, out: &mut dyn Write) -> Result<(), Er
         ("x_UnknownSeconds", &|row| row.figures.unknown_seconds.to_string()),
         ("x_GapSeconds", &|row| gaps.seconds(row)),
         ("x_Gaps", &|row| gaps.list(row)),
+        ("x_TenantUid", &|row| row.bill.tenant.uid.clone().unwrap_or_default()),
+        ("x_IncludedQuantity", &|row| decimal(row.figures.included.as_ref())),
     ];
     let workload = if request.grouping == Grouping::Workload { workload } else { &[] };
     write(statement, &[charge, workload, own].concat(), |figures| figures.cost.is_some(), out)
@@ -135,6 +143,7 @@ fn service(row: &Row<'_>) -> [&'static str; 3] {
         Source::Pods => ["Compute", "Containers", "Pods"],
         Source::Volumes => ["Storage", "Block Storage", "Volumes"],
         Source::Buckets => ["Storage", "Object Storage", "Buckets"],
+        Source::Backups => ["Storage", "Backup Storage", "Backups"],
         Source::Addresses => ["Networking", "Network Infrastructure", "Addresses"],
     }
 }
@@ -164,6 +173,13 @@ fn write(
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. One that
 /// splits at semicolons also starts a cell after each of those.
 fn inert(text: &str) -> String {
+    let is_number = |digits: &str| {
+        !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+    };
+    // A correction may be below zero.
+    if text.strip_prefix('-').is_some_and(is_number) {
+        return text.to_owned();
+    }
     let starts_formula = |part: &str| {
         let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
         start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])

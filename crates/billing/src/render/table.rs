@@ -2,15 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::{Column, money, period, precision, visible};
+use super::{Column, money, period, precision, seal, tenant, visible};
 use crate::statement::{Row, Total};
 use crate::{Error, Statement};
 
 pub(super) fn table(statement: &Statement, out: &mut dyn Write) -> Result<(), Error> {
     let Statement { request, bills, .. } = statement;
-    let columns = Column::all(request, request.grouping);
+    let columns = Column::all(request, request.grouping, statement.lines());
     let cells = |row: &Row<'_>| {
-        columns.iter().map(|column| visible(&column.text(row)).into_owned()).collect::<Vec<_>>()
+        columns
+            .iter()
+            .map(|column| visible(&column.text(statement, row)).into_owned())
+            .collect::<Vec<_>>()
     };
     let titles: Vec<_> = columns.iter().map(|column| column.to_string().to_uppercase()).collect();
     // The rows are read twice, as there may be too many to keep.
@@ -42,10 +45,11 @@ pub(super) fn table(statement: &Statement, out: &mut dyn Write) -> Result<(), Er
         statement.each_row(bill, |row| Ok(line(out, &cells(&row))?))?;
     }
     if let Some(prices) = request.prices.as_ref().filter(|_| !bills.is_empty()) {
-        let tenants = bills.iter().map(|bill| (&*bill.tenant, Total::of(&bill.lines)));
-        let totals = tenants.chain([("Total", Total::of(statement.lines()))]);
-        let totals: Vec<_> =
-            totals.map(|(name, total)| (visible(name), money(&total, &prices.currency))).collect();
+        let tenants = bills.iter().map(|bill| (tenant(bill), Total::of(&bill.lines)));
+        let totals = tenants.chain([("Total".to_owned(), Total::of(statement.lines()))]);
+        let totals: Vec<_> = totals
+            .map(|(name, total)| (visible(&name).into_owned(), money(&total, &prices.currency)))
+            .collect();
         let (names, amounts) =
             (widths[0], totals.iter().map(|(_, amount)| amount.len()).max().unwrap_or(0));
         writeln!(out)?;
@@ -54,5 +58,6 @@ pub(super) fn table(statement: &Statement, out: &mut dyn Write) -> Result<(), Er
             .try_for_each(|(name, amount)| writeln!(out, "{name:names$}  {amount:>amounts$}"))?;
     }
     writeln!(out, "\n{}", precision(request))?;
+    seal(statement).iter().try_for_each(|seal| writeln!(out, "{seal}"))?;
     Ok(statement.caveats().iter().try_for_each(|caveat| writeln!(out, "! {caveat}"))?)
 }

@@ -1,7 +1,8 @@
-//! A period's usage, read from one snapshot of the ledger. Only a line for each tenant and resource
-//! is kept in memory; the rows of single workloads are handed on as the database gives them.
+//! A period's usage and cost, from one snapshot of the ledger. Only a line for each tenant and
+//! resource is kept in memory; the rows of single workloads are handed on as they are read.
 
-mod coverage;
+mod bills;
+mod corrections;
 mod figures;
 mod owners;
 
@@ -9,112 +10,180 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use jiff::civil::Date;
-use tenantry_ledger::{Location, Provenance, Snapshot, Workload};
+use tenantry_ledger::{ClosedMonth, Location, Snapshot, Workload};
 use tenantry_manifests::visible;
 
-pub(crate) use self::coverage::{Coverage, Gap};
+pub(crate) use self::bills::{Bill, Line, Total};
 pub(crate) use self::figures::Figures;
-use self::figures::Usage;
-use self::owners::Owners;
-use crate::decimal::Decimal;
+use self::figures::Tally;
+use crate::closed::{self, Frozen, Revision};
 use crate::error::Error;
-use crate::period::duration;
+use crate::period::{duration, overlaps};
 use crate::request::{Format, Grouping, Request};
 use crate::resource::Resource;
-
-const DAY: i64 = 86_400;
-/// A period that is longer is charted only from the ledger's first object to the present.
-const MAX_CHARTED_WHOLE: i64 = 62 * DAY;
-const MAX_CHARTED: i64 = 366 * DAY;
+use crate::usage::{Coverage, Part, Reader, Selection, Share};
 
 pub struct Statement {
+    /// With the period as the ledger has it, and a closed month's own prices.
     pub(crate) request: Request,
     pub(crate) coverage: Coverage,
-    /// Those that held something, by name.
+    /// Those that held something, by name and then by age.
     pub(crate) bills: Vec<Bill>,
     /// The days that are charted.
     pub(crate) days: Vec<(Date, Range<i64>)>,
-    snapshot: Snapshot,
+    /// `None` unless it is of a closed month.
+    pub(crate) seal: Option<Seal>,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) revisions: Vec<Revision>,
+    pub(crate) closed_months: Vec<ClosedMonth>,
+    pub(crate) reader: Reader,
+    notes: Vec<String>,
 }
 
-/// One tenant's part of a statement.
-pub(crate) struct Bill {
-    pub tenant: String,
-    pub lines: Vec<Line>,
-    series: Series,
-}
-
-pub(crate) struct Line {
-    pub resource: String,
-    pub figures: Figures,
-    /// By provenance and day, in unit-seconds; above 0 wherever there was time. Only to be drawn.
-    pub daily: [Vec<f64>; 3],
+pub(crate) struct Seal {
+    pub month: String,
+    pub closed_at: i64,
+    pub digest: String,
+    pages: BTreeMap<String, Vec<(i64, String)>>,
 }
 
 pub(crate) struct Row<'a> {
-    pub tenant: &'a str,
+    pub bill: &'a Bill,
     pub workload: Option<&'a Workload>,
     pub resource: &'a str,
     pub figures: &'a Figures,
+    pub corrects: Option<&'a (String, Range<i64>)>,
 }
 
 impl Statement {
     /// Writes nothing to the ledger, and does not hold up its operator.
-    pub fn read(location: &Location, request: Request) -> Result<Self, Error> {
-        let snapshot = Snapshot::open(location)?;
-        let coverage = Coverage::read(&snapshot, &request.period.during, request.now)?;
-        let series = series(&snapshot, &request)?;
-        let only: Option<Vec<_>> = (!request.tenants.is_empty())
-            .then(|| series.values().flat_map(BTreeMap::keys).copied().collect());
-        let days = days_to_chart(&snapshot, &request)?;
-        let ranges: Vec<_> = days.iter().map(|(_, day)| day.clone()).collect();
-        let mut tallies = snapshot.totals(&request.period.during, only.as_deref(), &ranges)?;
-
-        let mut bills = Vec::new();
-        for (tenant, mut series) in series {
-            series.retain(|id, _| tallies.get(id).is_some_and(|total| total.sum.seconds > 0));
-            let mut lines = BTreeMap::<_, (Usage, [Vec<f64>; 3])>::new();
-            for (id, (resource, provenance)) in &series {
-                let tally = tallies.remove(id).unwrap_or_default();
-                let (usage, daily) = lines.entry((Resource::of(resource), resource)).or_default();
-                usage.add(*provenance, tally.sum);
-                let daily = &mut daily[*provenance as usize];
-                daily.resize(days.len(), 0.0);
-                daily.iter_mut().zip(tally.daily).for_each(|(day, more)| *day += more);
+    pub fn read(location: &Location, mut request: Request) -> Result<Self, Error> {
+        let reader = Reader::new(Snapshot::open(location)?)?;
+        let closed_months = reader.snapshot.closed_months()?;
+        request.period =
+            request.period.among(&closed_months, request.now).map_err(Error::Period)?;
+        owners::check_names(&reader, &request)?;
+        let (period, now) = (request.period.clone(), request.now);
+        let days = match request.format {
+            Format::Html => period.days(&reader.days_to_chart(&period, now)?),
+            _ => Vec::new(),
+        };
+        let mut notes = Vec::new();
+        let (coverage, parts, revisions, seal) = if let Some(closed) =
+            period.closed_at(0, &closed_months)
+        {
+            let Frozen { terms, closed_at, coverage, parts, revisions, pages, .. } =
+                Frozen::read(&reader.snapshot, closed)?;
+            let given = request.prices.replace(terms.read()?.1);
+            if given.is_some_and(|given| given.text != terms.prices) {
+                notes.push(format!(
+                    "{} is closed, and keeps the prices that it was closed with.",
+                    terms.month
+                ));
             }
-            let line = |((_, resource), (usage, daily)): ((_, &String), (Usage, _))| Line {
-                figures: usage.figures(resource, &request, Grouping::Tenant),
-                resource: resource.clone(),
-                daily,
-            };
-            let lines: Vec<_> = lines.into_iter().map(line).collect();
-            bills.extend((!lines.is_empty()).then_some(Bill { tenant, lines, series }));
+            let seal = Seal { month: terms.month, closed_at, digest: closed.digest.clone(), pages };
+            (coverage, parts, revisions, Some(seal))
+        } else {
+            let touched =
+                closed_months.iter().filter(|closed| overlaps(&closed.during, &period.during));
+            notes.extend(touched.map(|closed| {
+                format!("{0} is closed. These are the ledger's figures of today; --month {0} has those that were sent.", closed.month)
+            }));
+            let parts = reader.parts(&Selection {
+                period: &period,
+                prices: request.prices.as_ref(),
+                ancestry: &reader.ancestry,
+                extra_cut: request.viewer.as_ref().map(|viewer| viewer.created),
+                is_wanted: &|part| owners::is_wanted(part, &request),
+                days: &days.iter().map(|(_, day)| day.clone()).collect::<Vec<_>>(),
+            })?;
+            let revisions = corrections::revisions(&reader, &closed_months, &request)?;
+            (Coverage::read(&reader.snapshot, &period.during, now)?, parts, revisions, None)
+        };
+
+        let mut bills = bills::of(&parts, &request);
+        revisions
+            .iter()
+            .try_for_each(|revision| corrections::add(&mut bills, revision, &request))?;
+        let mut bills: Vec<_> = bills.into_values().collect();
+        for same_name in bills.chunk_by_mut(|one, other| one.tenant.name == other.tenant.name) {
+            same_name.sort_by_key(|bill| bill.latest);
+            same_name.iter_mut().rev().skip(1).for_each(|bill| bill.is_earlier = true);
         }
-        Ok(Self { request, coverage, bills, days, snapshot })
+        Ok(Self {
+            request,
+            coverage,
+            bills,
+            days,
+            seal,
+            parts,
+            revisions,
+            closed_months,
+            reader,
+            notes,
+        })
+    }
+
+    /// Where it is not quite what the flags asked for: a sentence each.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub fn has_prices(&self) -> bool {
+        self.request.prices.is_some()
     }
 
     /// Why this may not be all that was used, or all that is owed: a sentence each.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = self.coverage.caveats(&self.request.period);
-        let lines =
-            || self.bills.iter().flat_map(|bill| bill.lines.iter().map(move |line| (bill, line)));
-        for (bill, line) in lines().filter(|(_, line)| line.figures.unknown_seconds > 0) {
-            let (label, time) =
-                (Resource::of(&line.resource).label(), duration(line.figures.unknown_seconds));
-            caveats
-                .push(format!("Unknown, and not counted: {label} of {}, for {time}.", bill.tenant));
-        }
-        let unpriced: Vec<_> =
-            self.unpriced().into_iter().map(|key| Resource::of(key).label()).collect();
+        caveats.extend(self.bills.iter().flat_map(|bill| self.caveats_of(bill)));
+        let unpriced: Vec<_> = self.unpriced().into_iter().map(|key| self.name(key)).collect();
         if !unpriced.is_empty() {
             caveats.push(format!("Unpriced, and in no total: {}.", unpriced.join(", ")));
         }
         caveats.iter().map(|caveat| visible(caveat).into_owned()).collect()
     }
 
+    /// Those that concern one tenant alone.
+    pub(crate) fn caveats_of(&self, bill: &Bill) -> Vec<String> {
+        let (mut caveats, tenant) = (Vec::new(), bill.account());
+        for Line { resource, figures, .. } in &bill.lines {
+            let name = || self.name(resource);
+            if figures.unknown_seconds > 0 {
+                let time = duration(figures.unknown_seconds);
+                caveats
+                    .push(format!("Unknown, and not counted: {} of {tenant}, for {time}.", name()));
+            }
+            if figures.is_self_reported {
+                caveats.push(format!(
+                    "Not measured: {} of {tenant} came from a metrics stack that the tenant, or a parent of it, runs itself and can write to.",
+                    name()
+                ));
+            }
+        }
+        let is_own = |namespace: &str| {
+            bill.parts.iter().any(|&index| self.parts[index].namespace() == namespace)
+        };
+        for (namespace, until) in
+            self.coverage.uncounted_traffic.iter().filter(|(namespace, _)| is_own(namespace))
+        {
+            let until = self.request.period.local(*until);
+            caveats.push(format!(
+                "Not final: the S3 traffic of {namespace} is counted only to {until}."
+            ));
+        }
+        caveats
+    }
+
     /// Whether a line has no cost, for want of a price or of any known amount.
     pub fn lacks_a_cost(&self) -> bool {
-        self.lines().any(|line| line.figures.cost.is_none())
+        self.lines().any(|line| line.figures.cost.is_none() || line.figures.is_unpriced())
+    }
+
+    /// A resource, as this statement's reader knows it.
+    pub(crate) fn name(&self, key: &str) -> String {
+        let resource = Resource::of(key);
+        if self.request.format == Format::Html { resource.title() } else { resource.label() }
     }
 
     pub(crate) fn lines(&self) -> impl Iterator<Item = &Line> {
@@ -123,100 +192,68 @@ impl Statement {
 
     /// Empty without a price list.
     pub(crate) fn unpriced(&self) -> BTreeSet<&str> {
-        let unpriced = self
-            .lines()
-            .filter(|line| self.request.prices.is_some() && line.figures.price.is_none());
+        let unpriced = self.lines().filter(|line| self.has_prices() && line.figures.is_unpriced());
         unpriced.map(|line| &*line.resource).collect()
     }
 
-    /// A tenant's rows in the grouping that was asked for.
+    /// A tenant's rows in the grouping that was asked for. A correction is of no single workload.
     pub(crate) fn each_row(
         &self,
         bill: &Bill,
         mut each: impl FnMut(Row<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let tenant = &bill.tenant;
         if self.request.grouping == Grouping::Tenant {
             return bill.rows().try_for_each(each);
         }
-        let ids: Vec<_> = bill.series.keys().copied().collect();
-        self.snapshot.by_workload(&self.request.period.during, &ids, |workload, sums| {
-            let mut usages = BTreeMap::<_, Usage>::new();
-            for ((resource, provenance), sum) in
-                sums.iter().filter_map(|(id, sum)| Some((bill.series.get(id)?, sum)))
-            {
-                usages
-                    .entry((Resource::of(resource), resource))
-                    .or_default()
-                    .add(*provenance, *sum);
-            }
-            usages.iter().try_for_each(|((_, resource), usage)| {
-                let figures = &usage.figures(resource, &self.request, Grouping::Workload);
-                each(Row { tenant, workload: Some(workload), resource, figures })
-            })
-        })
+        let pricing = bill.pricing(&self.request);
+        let own: Vec<_> = bill.parts.iter().map(|&index| &self.parts[index]).collect();
+        for parts in own.chunk_by(|one, other| one.namespace() == other.namespace()) {
+            self.each_workload(parts, |workload, mut shares| {
+                shares.retain(|(start, ..)| parts.iter().any(|part| part.during.start == *start));
+                shares.sort_by_key(|(start, ..)| *start);
+                let mut tallies = BTreeMap::<_, Tally>::new();
+                for (start, resource, provenance, sum) in &shares {
+                    let tally = tallies.entry((Resource::of(resource), resource)).or_default();
+                    tally.add(pricing, resource, *start, *provenance, *sum);
+                }
+                tallies.iter().try_for_each(|(&(_, resource), tally)| {
+                    let line = bill.lines.iter().find(|line| line.resource == *resource);
+                    let figures = &tally.of_workload(
+                        pricing,
+                        resource,
+                        line.and_then(|line| line.payable_share.as_ref()),
+                    );
+                    each(Row { bill, workload: Some(&workload), resource, figures, corrects: None })
+                })
+            })?;
+        }
+        bill.rows().filter(|row| row.corrects.is_some()).try_for_each(each)
+    }
+
+    fn each_workload(
+        &self,
+        parts: &[&Part],
+        mut each: impl FnMut(Workload, Vec<Share>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Some(seal) = &self.seal else { return self.reader.workloads(parts, each) };
+        for page in
+            parts.first().and_then(|part| seal.pages.get(part.namespace())).into_iter().flatten()
+        {
+            let workloads = closed::page(&self.reader.snapshot, &seal.month, page)?;
+            workloads.into_iter().try_for_each(|(workload, shares)| each(workload, shares))?;
+        }
+        Ok(())
     }
 }
 
 impl Bill {
     pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        (self.lines.iter()).map(|line| Row {
-            tenant: &self.tenant,
+        self.lines.iter().map(|line| Row {
+            bill: self,
             workload: None,
             resource: &line.resource,
             figures: &line.figures,
+            corrects: line.corrects.as_ref(),
         })
     }
-}
-
-/// The sum of the rounded costs, so that a bill adds up as it is printed.
-pub(crate) struct Total {
-    /// `None` if no line has a cost.
-    pub cost: Option<Decimal>,
-    /// Whether every line has a price, and an amount for all of its time.
-    pub is_whole: bool,
-}
-
-impl Total {
-    pub(crate) fn of<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Self {
-        let mut total = Self { cost: None, is_whole: true };
-        for Line { figures, .. } in lines {
-            total.is_whole &= figures.cost.is_some() && figures.unknown_seconds == 0;
-            match (&mut total.cost, &figures.cost) {
-                (Some(sum), Some(cost)) => *sum = sum.plus(&cost.0),
-                (sum @ None, cost) => sum.clone_from(cost),
-                (Some(_), None) => {}
-            }
-        }
-        total
-    }
-}
-
-type Series = BTreeMap<i64, (String, Provenance)>;
-
-/// By the tenant that they count as, for the tenants that were asked for.
-fn series(snapshot: &Snapshot, request: &Request) -> Result<BTreeMap<String, Series>, Error> {
-    let all = snapshot.series()?;
-    let owners = Owners::read(snapshot, &all, request)?;
-    let mut by_owner = BTreeMap::<_, Series>::new();
-    for series in all {
-        let owner = owners.of(&series.namespace);
-        if request.tenants.is_empty() || request.tenants.iter().any(|tenant| tenant == owner) {
-            let entry = by_owner.entry(owner.to_owned()).or_default();
-            entry.insert(series.id, (series.resource, series.provenance));
-        }
-    }
-    Ok(by_owner)
-}
-
-fn days_to_chart(snapshot: &Snapshot, request: &Request) -> Result<Vec<(Date, Range<i64>)>, Error> {
-    let Range { mut start, mut end } = request.period.during;
-    if request.format != Format::Html {
-        return Ok(Vec::new());
-    }
-    if end - start > MAX_CHARTED_WHOLE {
-        end = end.min(request.now);
-        start = start.max(snapshot.first_second()?).max(end - MAX_CHARTED);
-    }
-    Ok(request.period.days(&(start..end)))
 }

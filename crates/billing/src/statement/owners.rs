@@ -1,59 +1,45 @@
-//! Which tenant a namespace's usage counts as.
-
-use std::collections::HashMap;
-
-use tenantry_ledger::{Series, Snapshot};
+//! Which tenant a namespace's usage counts as, and whether the statement is of that one.
 
 use crate::error::Error;
 use crate::request::Request;
+use crate::usage::{Part, Reader, Tenant};
 
-pub(super) struct Owners<'a> {
-    ancestors: HashMap<String, Vec<String>>,
-    roll_up: &'a [String],
+/// The nearest in a lineage that is rolled up, or else its last.
+pub(super) fn owner<'a>(lineage: &'a [Tenant], request: &Request) -> Option<&'a Tenant> {
+    let is_rolled_up = |&depth: &usize| {
+        let parent = depth.checked_sub(1).map(|above| &*lineage[above].name);
+        (request.roll_up.iter()).any(|name| {
+            *name == lineage[depth].name || parent.is_some() && name.strip_suffix("/*") == parent
+        })
+    };
+    (0..lineage.len()).rfind(is_rolled_up).map(|depth| &lineage[depth]).or(lineage.last())
 }
 
-impl<'a> Owners<'a> {
-    /// Fails on a name that the ledger does not know: a slip must not read as no usage.
-    pub(super) fn read(
-        snapshot: &Snapshot,
-        series: &[Series],
-        request: &'a Request,
-    ) -> Result<Self, Error> {
-        let mut owners = Self { ancestors: HashMap::new(), roll_up: &request.roll_up };
-        if request.tenants.is_empty() && request.roll_up.is_empty() {
-            return Ok(owners);
-        }
-        owners.ancestors.extend(series.iter().map(|series| (series.namespace.clone(), Vec::new())));
-        owners.ancestors.extend(snapshot.ancestors()?);
+pub(super) fn is_wanted(part: &Part, request: &Request) -> bool {
+    owner(&part.lineage, request).is_some_and(|Tenant { name, uid }| {
+        let is_own = request.viewer.as_ref().is_none_or(|viewer| match uid {
+            Some(uid) => *uid == viewer.uid,
+            None => part.during.start >= viewer.created,
+        });
+        is_own && (request.tenants.is_empty() || request.tenants.contains(name))
+    })
+}
 
-        let parents = request.roll_up.iter().map(|name| name.strip_suffix("/*").unwrap_or(name));
-        for name in parents.chain(request.tenants.iter().map(String::as_str)) {
-            let is_ancestor = || owners.ancestors.values().flatten().any(|other| other == name);
-            if !owners.ancestors.contains_key(name) && !is_ancestor() {
-                return Err(Error::NoSuchTenant(name.to_owned()));
-            }
-        }
-        match request.tenants.iter().find(|name| owners.of(name) != *name) {
-            Some(name) => {
-                Err(Error::RolledUp { tenant: name.clone(), into: owners.of(name).to_owned() })
-            }
-            None => Ok(owners),
+/// Fails on a name that the ledger does not know: a slip must not read as no usage.
+pub(super) fn check_names(reader: &Reader, request: &Request) -> Result<(), Error> {
+    let parents = request.roll_up.iter().map(|name| name.strip_suffix("/*").unwrap_or(name));
+    let mut names = parents.chain(request.tenants.iter().map(String::as_str));
+    if let Some(name) = names.find(|name| request.viewer.is_none() && !reader.knows(name)) {
+        return Err(Error::NoSuchTenant(name.to_owned()));
+    }
+    for name in &request.tenants {
+        let stretches = reader.ancestry.stretches(name, &request.period.during);
+        let owners: Vec<_> =
+            stretches.iter().filter_map(|(_, lineage)| owner(lineage, request)).collect();
+        if let Some(last) = owners.last().filter(|_| owners.iter().all(|owner| owner.name != *name))
+        {
+            return Err(Error::RolledUp { tenant: name.clone(), into: last.name.clone() });
         }
     }
-
-    /// The nearest of itself and its ancestors that is rolled up, or else itself.
-    pub(super) fn of<'b>(&'b self, namespace: &'b str) -> &'b str {
-        let mut line: Vec<_> =
-            self.ancestors.get(namespace).into_iter().flatten().map(String::as_str).collect();
-        // The nearer an ancestor is, the more ancestors it has itself.
-        line.sort_by_key(|name| (self.ancestors.get(*name).map_or(0, Vec::len), name.len()));
-        line.push(namespace);
-        let is_rolled_up = |&depth: &usize| {
-            let parent = depth.checked_sub(1).map(|above| line[above]);
-            self.roll_up.iter().any(|name| {
-                name == line[depth] || parent.is_some() && name.strip_suffix("/*") == parent
-            })
-        };
-        (0..line.len()).rfind(is_rolled_up).map_or(namespace, |depth| line[depth])
-    }
+    Ok(())
 }

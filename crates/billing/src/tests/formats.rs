@@ -44,9 +44,20 @@ fn no_cell_is_a_formula_and_no_name_moves_the_cursor() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn an_interval_is_charted_on_each_of_its_days() -> Result<()> {
-    let mut ledger = Store::Sqlite.ledger()?;
+on_both!(an_interval_is_charted_on_each_of_its_days, a_large_amount_is_charted_whole);
+
+fn a_large_amount_is_charted_whole(store: Store) -> Result<()> {
+    let mut ledger = store.ledger()?;
+    ledger.see(0, volume("large", 0, "fast", 1 << 20))?;
+    ledger.tell(HOUR, Event::Deleted("large".into()))?;
+    let page =
+        render(&ledger.location(), Request { format: Format::Html, ..month("2026-03", None) })?;
+    assert!(page.contains("2026-03-01: 1,048,576") && page.contains(">1,048,576.00<"), "{page}");
+    Ok(())
+}
+
+fn an_interval_is_charted_on_each_of_its_days(store: Store) -> Result<()> {
+    let mut ledger = store.ledger()?;
     ledger.see(2 * DAY, bucket(Reading::Held(GIB)))?;
     ledger.see(2 * DAY + HOUR, bucket(Reading::Measured(GIB)))?;
     ledger.watch_until(3 * DAY + 6 * HOUR)?;
@@ -111,5 +122,15 @@ fn focus_validator_accepts_the_file() -> Result<()> {
     for grouping in [Grouping::Tenant, Grouping::Workload] {
         assert_eq!(failures(hostile(Format::Focus, grouping)?)?, ["InvoiceId-C-005-C"]);
     }
+    let (ledger, _) = super::closing::corrected(Store::Sqlite, 0)?;
+    let prices = Some(prices(
+        "{currency: EUR, resources: {cpu: 1, s3-storage-bytes: 1}, included: {cpu: 5}}",
+    ));
+    let with_a_credit = render(
+        &ledger.location(),
+        Request { format: Format::Focus, prices, ..month("2026-04", None) },
+    )?;
+    assert!(with_a_credit.contains("-10.00,"), "{with_a_credit}");
+    assert_eq!(failures(with_a_credit)?, ["InvoiceId-C-005-C"]);
     Ok(())
 }

@@ -3,8 +3,13 @@
 #[macro_use]
 #[path = "../../../ledger/src/tests/fixtures.rs"]
 mod fixtures;
+mod closing;
 mod formats;
+mod moving;
+mod pricing;
 mod properties;
+mod tenants;
+mod traffic;
 mod usage;
 
 use std::ops::Range;
@@ -12,8 +17,8 @@ use std::ops::Range;
 use anyhow::Result;
 use serde_json::Value;
 use tenantry_ledger::{
-    self as ledger, Description, End, Entry, Event, Location, ObjectState, Reading, SizeSpan,
-    Source, timestamp,
+    self as ledger, Description, End, Entry, Event, GapReason, Location, Namespace, ObjectState,
+    Provenance, Reading, SizeSpan, Source, timestamp,
 };
 use tenantry_testbed::sandbox;
 
@@ -49,15 +54,26 @@ fn request(period: Range<i64>) -> Request {
     let [from, to] = [period.start, period.end].map(|second| timestamp(MARCH + second).to_string());
     let options = PeriodOptions { from: Some(&from), to: Some(&to), ..PeriodOptions::default() };
     Request {
-        period: Period::new(options, 0).unwrap(),
-        grouping: Grouping::Tenant,
-        tenants: Vec::new(),
-        roll_up: Vec::new(),
-        prices: None,
         decimals: 2,
-        format: Format::Json,
-        now: MARCH + period.end,
+        ..Request::new(Period::new(options, 0).unwrap(), None, MARCH + period.end)
     }
+}
+
+/// Asked in the summer.
+fn month(month: &str, zone: Option<&str>) -> Request {
+    let period =
+        Period::new(PeriodOptions { month: Some(month), zone, ..PeriodOptions::default() }, 0);
+    Request { decimals: 2, ..Request::new(period.unwrap(), None, MARCH + 150 * DAY) }
+}
+
+fn namespace(name: &str, uid: &str, created: i64, ancestors: &str) -> Event {
+    let ancestors = ancestors.split_whitespace().map(str::to_owned).collect();
+    Event::Namespace(Namespace {
+        name: name.into(),
+        uid: uid.into(),
+        created: MARCH + created,
+        ancestors,
+    })
 }
 
 fn prices(yaml: &str) -> Prices {

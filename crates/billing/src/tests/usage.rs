@@ -13,6 +13,9 @@ on_both!(
     sums_are_exact_beyond_64_bits,
     costs_are_rounded_once_and_unpriced_is_not_free,
     descendants_are_rolled_up_once,
+    nothing_counts_from_before_its_creation,
+    a_jump_of_the_clock_is_not_billed,
+    time_before_the_ledger_began_is_held,
 );
 
 /// github.com/opencost/opencost/issues/232 and /2960: evicted pods were charged for ever, and pods
@@ -133,6 +136,7 @@ fn samples_replace_what_was_held(store: Store) -> Result<()> {
     let span = |hours: Range<i64>, gibibytes: u64| SizeSpan {
         during: MARCH + outage + hours.start * HOUR..MARCH + outage + hours.end * HOUR,
         bytes: gibibytes << 30,
+        provenance: Provenance::Measured,
     };
     for _ in 0..2 {
         ledger.tell(
@@ -196,13 +200,13 @@ fn descendants_are_rolled_up_once(store: Store) -> Result<()> {
     let tree = [
         ("root", "", 1),
         ("a", "root", 2),
-        ("dev", "a root", 4),
+        // Its labels name only its parent, as before Cozystack 1.6.
+        ("dev", "a", 4),
         ("b", "root", 8),
         ("system", "", 16),
     ];
     for (tenant, ancestors, cores) in tree {
-        let ancestors = ancestors.split_whitespace().map(str::to_owned).collect();
-        ledger.tell(0, Event::Ancestry { tenant: tenant.into(), ancestors })?;
+        ledger.tell(0, namespace(tenant, tenant, 0, ancestors))?;
         ledger.see(0, ObjectState { tenant: tenant.into(), ..pod(tenant, 0, cores) })?;
     }
     ledger.watch_until(1)?;
@@ -234,5 +238,36 @@ fn a_ledger_of_version_1_keeps_its_totals(store: Store) -> Result<()> {
     assert_eq!(totals(&ledger)?, include_str!("version-1.txt"));
     ledger.list(40 * DAY, &[pod("new", 35 * DAY, 1)])?;
     assert_eq!(totals(&ledger)?, include_str!("version-1.txt"), "once it has been written to");
+    Ok(())
+}
+
+fn nothing_counts_from_before_its_creation(store: Store) -> Result<()> {
+    let mut ledger = store.ledger()?;
+    ledger.see(100, ObjectState { started: Some(1_420_070_400), ..pod("from-2015", 100, 1) })?;
+    ledger.watch_until(200)?;
+    assert_eq!(ledger.rows(-4500 * DAY..200, &["exact"])?, ["100"]);
+    Ok(())
+}
+
+fn a_jump_of_the_clock_is_not_billed(store: Store) -> Result<()> {
+    let mut ledger = store.ledger()?;
+    ledger.see(0, pod("steady", 0, 1))?;
+    ledger.watch_until(100)?;
+    let objects = vec![pod("steady", 0, 1)];
+    ledger.tell(
+        DAY,
+        Event::Listed { source: Source::Pods, after: GapReason::ClockJumped, objects },
+    )?;
+    ledger.watch_until(DAY + 50)?;
+    assert_eq!(ledger.rows(0..DAY + 50, &["exact"])?, ["150"]);
+    assert_eq!(ledger.gaps(0..DAY + 50)?, ["2026-03-01T00:01:40Z 86300 ClockJumped"]);
+    Ok(())
+}
+
+fn time_before_the_ledger_began_is_held(store: Store) -> Result<()> {
+    let mut ledger = Ledger::at(&store.empty()?);
+    ledger.list(0, &[pod("old", -3 * HOUR, 1)])?;
+    ledger.watch_until(HOUR)?;
+    assert_eq!(ledger.rows(-DAY..HOUR, &["measured", "held"])?, ["1.00 3.00"]);
     Ok(())
 }

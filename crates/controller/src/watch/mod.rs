@@ -8,21 +8,18 @@ mod subscriber;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use futures::channel::mpsc;
-use futures::stream::{self, BoxStream, FuturesUnordered, StreamExt};
+use futures::stream::{BoxStream, FuturesUnordered, StreamExt};
 use kube::Client;
 use tokio::sync::Notify;
 
 use self::shared::{SharedWatch, Target};
-pub use self::spec::{Change, Need, Reduce, WatchSpec};
+pub use self::spec::{Change, IfServed, Need, Reduce, WatchSpec};
 use self::subscriber::Subscriber;
 use crate::health::Health;
 use crate::metrics::{Gauges, Metrics};
-
-const PING_PERIOD: Duration = Duration::from_secs(2);
-const PING_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::ping::{self, Ping};
 
 #[derive(Clone)]
 pub struct Watcher {
@@ -56,6 +53,19 @@ impl Watcher {
         part: &'static str,
         spec: WatchSpec,
     ) -> BoxStream<'static, Change<T>> {
+        let as_empty = |seen| match seen {
+            IfServed::Change(change) => change,
+            IfServed::NotServed => Change::Synced,
+        };
+        self.watch_if_served(part, spec).map(as_empty).boxed()
+    }
+
+    /// For a part to which a kind that is not served differs from one without objects.
+    pub fn watch_if_served<T: Reduce>(
+        &self,
+        part: &'static str,
+        spec: WatchSpec,
+    ) -> BoxStream<'static, IfServed<T>> {
         let WatchSpec { resource, need, label_selector, field_selector } = spec;
         let plural = resource.plural.as_str();
         let readiness = (need != Need::BestEffort).then(|| self.health.check(plural));
@@ -65,17 +75,8 @@ impl Watcher {
         changes.boxed()
     }
 
-    /// Whether the API server answers at all, every few seconds. A watch that has been cut off
-    /// without a reset looks idle for minutes.
-    pub fn pings(&self) -> BoxStream<'static, bool> {
-        let ping = async |client: Client| {
-            tokio::time::sleep(PING_PERIOD).await;
-            let answer = tokio::time::timeout(PING_TIMEOUT, client.apiserver_version()).await;
-            let answered =
-                matches!(answer, Ok(Ok(_) | Err(kube::Error::Api(_) | kube::Error::SerdeError(_))));
-            Some((answered, client))
-        };
-        stream::unfold(self.client.clone(), ping).boxed()
+    pub fn pings(&self) -> BoxStream<'static, Ping> {
+        ping::pings(self.client.clone())
     }
 
     /// Runs one watch for each kind and selector that a part has subscribed to.

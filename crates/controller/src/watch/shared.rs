@@ -19,6 +19,7 @@ use tenantry_net::with_causes;
 use super::spec::Change;
 use super::subscriber::{Status, Subscriber};
 use crate::backoff::Backoff;
+use crate::discovery::is_absent;
 use crate::error::ApiError;
 use crate::object::{Key, Object};
 
@@ -74,7 +75,10 @@ impl SharedWatch {
                 Some(subscriber) = joining.next() => self.add(subscriber),
                 event = self.next_event() => match event {
                     Ok(event) => self.on_event(event),
-                    Err(error) => self.on_error(&error),
+                    Err(error) => {
+                        let client = self.api.clone().into_client();
+                        self.on_error(&error, is_absent(&client, self.target.resource, &error).await);
+                    }
                 },
             }
         }
@@ -159,20 +163,22 @@ impl SharedWatch {
         self.subscribers.iter().zip(copies).for_each(|(subscriber, copy)| subscriber.send(copy));
     }
 
-    fn on_error(&mut self, error: &ApiError) {
+    fn on_error(&mut self, error: &ApiError, is_absent: bool) {
         // kube would resume silently. Only a new list proves that the watch is back.
         self.events = None;
         self.failures = self.failures.saturating_add(1);
-        self.not_found = if error.is_not_found() { self.not_found.saturating_add(1) } else { 0 };
+        self.not_found = if is_absent { self.not_found.saturating_add(1) } else { 0 };
 
         let status = match error.code {
-            Some(404) if self.keys.known.is_empty() || self.not_found >= NOT_FOUND_THRESHOLD => {
+            _ if is_absent
+                && (self.keys.known.is_empty() || self.not_found >= NOT_FOUND_THRESHOLD) =>
+            {
                 for key in std::mem::take(&mut self.keys.known) {
                     self.broadcast(Change::Deleted(key));
                 }
                 Status::NotInstalled
             }
-            Some(404) => Status::Failing("the API server no longer serves this kind"),
+            _ if is_absent => Status::Failing("the API server no longer serves this kind"),
             Some(401 | 403) => Status::Failing("not allowed to list and watch"),
             Some(410) => Status::Failing(RELISTING),
             Some(429) => Status::Failing("the API server is throttling requests"),

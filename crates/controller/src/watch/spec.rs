@@ -19,6 +19,13 @@ pub enum Change<T> {
     Stale,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum IfServed<T> {
+    Change(Change<T>),
+    /// In place of `Synced`: the API server has no such kind.
+    NotServed,
+}
+
 impl<T> Change<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Change<U> {
         match self {

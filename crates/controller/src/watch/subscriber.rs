@@ -3,7 +3,7 @@
 use futures::channel::mpsc;
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::spec::{Change, Need, Reduce};
+use super::spec::{Change, IfServed, Need, Reduce};
 use crate::health::Check;
 use crate::object::Object;
 
@@ -22,7 +22,7 @@ pub(super) struct Subscriber {
     readiness: Option<Check>,
     up: Gauge,
     is_stale: bool,
-    reduce_and_send: Box<dyn Fn(Change<Object>) + Send>,
+    reduce_and_send: Box<dyn Fn(IfServed<Object>) + Send>,
 }
 
 impl Subscriber {
@@ -30,18 +30,21 @@ impl Subscriber {
         need: Need,
         readiness: Option<Check>,
         up: Gauge,
-    ) -> (Self, mpsc::UnboundedReceiver<Change<T>>) {
+    ) -> (Self, mpsc::UnboundedReceiver<IfServed<T>>) {
         // The parts run in the same task as the watches, and empty this between two responses.
         let (sender, receiver) = mpsc::unbounded();
-        let reduce_and_send = Box::new(move |change: Change<Object>| {
+        let reduce_and_send = Box::new(move |seen: IfServed<Object>| {
             // A part that has stopped listening needs no more changes.
-            let _ = sender.unbounded_send(change.map(T::reduce));
+            let _ = sender.unbounded_send(match seen {
+                IfServed::Change(change) => IfServed::Change(change.map(T::reduce)),
+                IfServed::NotServed => IfServed::NotServed,
+            });
         });
         (Self { need, readiness, up, is_stale: false, reduce_and_send }, receiver)
     }
 
     pub(super) fn send(&self, change: Change<Object>) {
-        (self.reduce_and_send)(change);
+        (self.reduce_and_send)(IfServed::Change(change));
     }
 
     /// What this status means to the subscriber, if it is a problem.
@@ -61,6 +64,7 @@ impl Subscriber {
         }
         let was_stale = std::mem::replace(&mut self.is_stale, problem.is_some());
         match problem {
+            None if status == Status::NotInstalled => (self.reduce_and_send)(IfServed::NotServed),
             None => self.send(Change::Synced),
             Some(_) if !was_stale => self.send(Change::Stale),
             Some(_) => {}

@@ -96,8 +96,17 @@ pub(crate) trait Database: Send {
     /// Aggregates that give the exact [`Sum`] of a group of intervals, or of their parts within a period.
     fn sum_columns(&self, period: Option<&Range<i64>>) -> String;
 
+    fn is_postgres(&self) -> bool {
+        false
+    }
+
     /// Called outside any transaction, once the database is known to be a ledger.
     fn prepare_to_write(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// After rows were inserted with their ids: makes a table's next id a new one.
+    fn skip_used_ids(&self, _table: &str) -> Result<(), Error> {
         Ok(())
     }
 }
@@ -125,6 +134,10 @@ impl dyn Database + '_ {
         parameters: &[Value<'_>],
     ) -> Result<Option<i64>, Error> {
         Ok(self.all(sql, parameters, |row| row.integer(0))?.pop())
+    }
+
+    pub(crate) fn has_closed_months(&self) -> Result<bool, Error> {
+        Ok(self.tables()?.iter().any(|table| table == "closed_months"))
     }
 
     /// Commits what `work` did, or none of it.

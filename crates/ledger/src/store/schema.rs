@@ -5,7 +5,10 @@ use crate::Error;
 
 /// Step `n` leads from version `n` to `n + 1`. A step that has been released is never edited, and
 /// a statement must stay able to read every earlier version, as it opens a ledger read-only.
-pub(crate) const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+pub(crate) const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
+
+/// Makes the tables of closed months, where they are missing.
+pub(crate) const CLOSED_MONTHS: &str = include_str!("closed.sql");
 
 const MARKER: &str = "tenantry_ledger";
 

@@ -1,7 +1,6 @@
 //! A ledger in a file.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
@@ -14,11 +13,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql};
 use super::{Access, Database, Row, Value, Visitor, schema};
 use crate::Error;
 use crate::interval::{Amount, Sum};
+use crate::total::Total;
 
 /// In the file's header, where SQLite leaves room to say whose file it is.
 const APPLICATION_ID: [u8; 4] = *b"TNRY";
-const APPLICATION_ID_AT: usize = 68;
-const VERSION_AT: usize = 60;
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) fn open(path: &Path, access: Access) -> Result<Connection, Error> {
@@ -40,19 +38,23 @@ pub(super) fn open(path: &Path, access: Access) -> Result<Connection, Error> {
 }
 
 /// Told from the header alone: SQLite would put its own files beside somebody else's database.
+/// SQLite reads it, as closing any other handle on the file would drop this process's locks.
 fn is_ledger(path: &Path) -> Result<bool, Error> {
-    let mut header = Vec::new();
-    match File::open(path).and_then(|file| file.take(100).read_to_end(&mut header)) {
+    match path.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
         Err(error) => return Err(Error::Location(error.to_string())),
-        Ok(0) => return Ok(false),
+        Ok(file) if file.is_dir() => return Err(Error::Location("it is a folder".to_owned())),
+        Ok(file) if file.len() == 0 => return Ok(false),
         Ok(_) => {}
     }
-    let field = |at: usize| header.get(at..).and_then(<[u8]>::first_chunk).copied();
-    match (field(APPLICATION_ID_AT), field(VERSION_AT)) {
-        (Some(APPLICATION_ID), Some(version)) => {
-            schema::check(i32::from_be_bytes(version).into(), schema::MIGRATIONS).map(|_| true)
+    let file = open_immutable(path).map_err(|error| Error::Location(error.to_string()))?;
+    let field = |name| file.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+    match field("application_id").and_then(|id| Ok((id.to_be_bytes(), field("user_version")?))) {
+        Ok((APPLICATION_ID, version)) => {
+            schema::check(version.into(), schema::MIGRATIONS).map(|_| true)
         }
+        // Without its log, a file that is being written looks cut short. Its tables will tell.
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => Ok(true),
         _ => Err(Error::Foreign),
     }
 }
@@ -71,6 +73,11 @@ fn open_to_read(path: &Path) -> Result<Connection, Error> {
     if has_log || !matches!(refusal, Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)) {
         return Ok(connection);
     }
+    open_immutable(path)
+}
+
+/// Takes no lock, and neither reads nor makes any file beside it.
+fn open_immutable(path: &Path) -> Result<Connection, Error> {
     let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     connect(Path::new(&format!("file:{name}?immutable=1")), flags)
@@ -82,6 +89,7 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
     connection.set_prepared_statement_cache_capacity(64);
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     connection.create_aggregate_function("exact_sum", -1, flags, ExactSum)?;
+    connection.create_aggregate_function("daily_sum", 5, flags, DailySum)?;
     Ok(connection)
 }
 
@@ -190,4 +198,39 @@ impl Aggregate<(Range<i64>, Sum), Vec<u8>> for ExactSum {
         let Sum { units, nanos, seconds } = state.unwrap_or_default().1;
         Ok([units, nanos, seconds.into()].map(u128::to_le_bytes).concat())
     }
+}
+
+/// Its last argument is a period and its days, and its result a sum and each day's figure, as JSON.
+struct DailySum;
+
+type Days = (Range<i64>, Vec<Range<i64>>);
+
+impl Aggregate<(Days, Total), String> for DailySum {
+    fn init(&self, row: &mut Context<'_>) -> rusqlite::Result<(Days, Total)> {
+        Ok((serde_json::from_str(&row.get::<String>(4)?).map_err(failed)?, Total::default()))
+    }
+
+    fn step(
+        &self,
+        row: &mut Context<'_>,
+        ((period, days), total): &mut (Days, Total),
+    ) -> rusqlite::Result<()> {
+        let integer = |argument| row.get::<i64>(argument);
+        let amount = Amount { units: integer(0)?, nanos: integer(1)? };
+        total.add(amount, &(integer(2)?..integer(3)?), period, days);
+        Ok(())
+    }
+
+    fn finalize(
+        &self,
+        _: &mut Context<'_>,
+        state: Option<(Days, Total)>,
+    ) -> rusqlite::Result<String> {
+        let total = state.unwrap_or_default().1;
+        serde_json::to_string(&(total.sum, total.daily)).map_err(failed)
+    }
+}
+
+fn failed(error: serde_json::Error) -> rusqlite::Error {
+    rusqlite::Error::UserFunctionError(error.into())
 }

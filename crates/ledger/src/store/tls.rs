@@ -1,5 +1,6 @@
 //! libpq's TLS parameters, with libpq's meanings, so that a URL which psql takes works here.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
@@ -33,10 +34,22 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    /// Takes its own parameters out of a URL's query, and returns the others.
-    pub(super) fn from_query(query: &str) -> Result<(Self, String), Error> {
+    /// Takes its own parameters out of a URL's query, and returns the others. What the URL leaves
+    /// out comes from libpq's variables, and then from its files in `~/.postgresql`.
+    pub(super) fn from_query(
+        query: &str,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<(Self, String), Error> {
         let refuse = |why: &str| Err(Error::Location(why.to_owned()));
-        let (mut mode, mut ca_file, mut certificate, mut key) = (None, None, None, None);
+        let given = |name| variable(name).filter(|value| !value.is_empty());
+        let or_at_home = |name, file| {
+            let at_home = given("HOME").map(|home| format!("{home}/.postgresql/{file}"));
+            given(name).or(at_home.filter(|path| Path::new(path).exists()))
+        };
+        let mut mode = given("PGSSLMODE");
+        let mut ca_file = or_at_home("PGSSLROOTCERT", "root.crt");
+        let mut certificate = or_at_home("PGSSLCERT", "postgresql.crt");
+        let mut key = or_at_home("PGSSLKEY", "postgresql.key");
         let mut others = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -63,7 +76,9 @@ impl Tls {
             }
             Some("verify-ca") => Mode::VerifyCa,
             Some(_) => {
-                return refuse("sslmode is disable, prefer, require, verify-ca or verify-full");
+                return refuse(
+                    "sslmode, or PGSSLMODE, is disable, prefer, require, verify-ca or verify-full",
+                );
             }
         };
         if certificate.is_some() != key.is_some() {
@@ -82,7 +97,7 @@ impl Tls {
 
     /// Reads the files anew, as certificates are renewed.
     pub(super) fn connector(&self) -> Result<MakeRustlsConnect, Error> {
-        let trusted = match &self.ca_file {
+        let trusted = match self.ca_file.as_ref().filter(|_| self.mode != Mode::Disable) {
             Some(file) => Some(certificates("sslrootcert", file)?),
             None => (self.mode == Mode::VerifyFull)
                 .then(|| rustls_native_certs::load_native_certs().certs),

@@ -131,13 +131,13 @@ fn what_does_not_fit_the_queue_becomes_a_gap() -> Result<()> {
 
     is_open.store(true, Ordering::SeqCst);
     wait::until("a full list is asked for", || Ok(recorder.needs_relist()))?;
-    for source in Source::ALL {
+    for source in Source::REQUIRED {
         recorder.record(
             MARCH + 60,
             Event::Listed { source, after: GapReason::DatabaseAway, objects: Vec::new() },
         );
     }
-    wait::for_value([0, 0, 0, 4], || Ok(recorder.status().gaps))?;
+    wait::for_value([0, 0, 0, 4, 0], || Ok(recorder.status().gaps))?;
     assert_eq!(reader.total(0..60)?, 3);
     let gaps = Snapshot::open(&reader.location())?.gaps(&(MARCH..MARCH + 60))?;
     assert!(gaps.contains(&(Source::Pods, GapReason::DatabaseAway, MARCH + 2..MARCH + 60)));

@@ -124,7 +124,7 @@ impl Ledger {
 }
 
 pub(super) fn lists(objects: &[ObjectState]) -> [Event; 4] {
-    Source::ALL.map(|source| {
+    Source::REQUIRED.map(|source| {
         let objects = objects.iter().filter(|object| object.source == source).cloned().collect();
         Event::Listed { source, after: GapReason::OperatorDown, objects }
     })
@@ -139,6 +139,7 @@ pub(super) fn object(
     reading: Reading,
 ) -> ObjectState {
     ObjectState {
+        holds_from_creation: source == Source::Pods,
         source,
         uid: uid.into(),
         tenant: "shop".into(),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::interval::{Amount, Interval, Provenance, by_month};
+use crate::interval::{Amount, Interval, Provenance, by_month, month_of};
 use crate::store::{Database, Value};
 use crate::timeline::Open;
 use crate::{Error, Source};
@@ -48,6 +48,28 @@ impl<'a> Intervals<'a> {
     pub(super) fn add(&mut self, owner: &Owner, interval: &Interval) -> Result<(), Error> {
         let series = self.series(owner, &interval.resource, interval.level.provenance)?;
         self.insert(series, owner.object, interval.during.clone(), interval.level.amount)
+    }
+
+    /// Adds to the count that is stored within `row`, or else stores a new one at `at`.
+    pub(super) fn add_count(
+        &mut self,
+        owner: &Owner,
+        (resource, provenance): (&str, Provenance),
+        row: &Range<i64>,
+        at: i64,
+        count: i64,
+    ) -> Result<(), Error> {
+        let series = self.series(owner, resource, provenance)?;
+        // A sum that overflows would stop the ledger for all.
+        let update = "UPDATE intervals SET units = CASE WHEN units > $7 - $6 THEN $7 ELSE units + $6 END
+            WHERE month = $1 AND series = $2 AND object = $3 AND started >= $4 AND started < $5 RETURNING started";
+        let values = [month_of(at), series, owner.object, row.start, row.end, count, i64::MAX];
+        match self.database.integer(update, &values.map(Value::Integer))? {
+            Some(_) => Ok(()),
+            None => {
+                self.insert(series, owner.object, at..at + 1, Amount { units: count, nanos: 0 })
+            }
+        }
     }
 
     /// Takes a range out of an object's closed intervals: those of one resource, or of all.

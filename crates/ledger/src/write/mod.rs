@@ -2,6 +2,8 @@
 
 mod backfills;
 mod intervals;
+mod namespaces;
+mod traffic;
 mod transaction;
 
 use std::time::{Duration, Instant};
@@ -10,7 +12,7 @@ use jiff::Timestamp;
 
 use self::transaction::Transaction;
 use crate::store::{Access, Database, schema};
-use crate::{Backfill, Error, Event, GapReason, Location};
+use crate::{Backfill, Error, Event, GapReason, Location, TrafficQuery};
 
 /// An operator writes every second, so one that has been silent for this long has gone.
 const TAKEOVER_DELAY: Duration = Duration::from_secs(30);
@@ -112,6 +114,11 @@ impl Writer {
     /// The ranges for which samples should be asked now.
     pub fn backfills(&self, now: i64) -> Result<Vec<Backfill>, Error> {
         self.database.as_deref().map_or(Ok(Vec::new()), |database| backfills::due(database, now))
+    }
+
+    /// The buckets whose counters should be read now.
+    pub fn traffic_queries(&self, now: i64) -> Result<Vec<TrafficQuery>, Error> {
+        self.database.as_deref().map_or(Ok(Vec::new()), |database| traffic::due(database, now))
     }
 
     fn ensure_leading(&self) -> Result<(), Error> {

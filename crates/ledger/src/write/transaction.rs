@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::intervals::{Intervals, Owner};
-use super::{Entry, backfills};
+use super::{Entry, backfills, namespaces, traffic};
 use crate::interval::Provenance;
 use crate::store::{Database, Value, storable};
 use crate::timeline::{Edit, Observation, Open, Timeline, update};
-use crate::{Error, Event, GapReason, ObjectState, Source};
+use crate::{Error, Event, GapReason, Namespace, ObjectState, Source};
 
 /// A change takes a moment to reach the meter, so the last second is not covered.
 const WATCH_LAG: i64 = 1;
@@ -49,11 +49,12 @@ impl<'a> Transaction<'a> {
             Event::Watching(sources) => {
                 sources.iter().try_for_each(|&source| self.extend_watch(source, at - WATCH_LAG))
             }
-            Event::Ancestry { tenant, ancestors } => self.database.execute(
-                "INSERT INTO tenants VALUES ($1, $2) ON CONFLICT (name)
-                 DO UPDATE SET ancestors = $2 WHERE tenants.ancestors <> $2",
-                &[Value::Text(tenant), Value::Text(&ancestors.join(" "))],
-            ),
+            Event::Expected(source) => self.begin_watch(*source, at),
+            Event::Retired(source) => self.retire(*source),
+            Event::Namespace(namespace) => self.see_namespace(namespace, at),
+            Event::Traffic { query, answer, due } => {
+                traffic::answer(self.database, &mut self.intervals, query, answer.as_ref(), *due)
+            }
             Event::Samples(range, spans) => {
                 backfills::answer(self.database, &mut self.intervals, range, spans.as_deref(), at)
             }
@@ -72,23 +73,17 @@ impl<'a> Transaction<'a> {
         at: i64,
     ) -> Result<(), Error> {
         let (seen, name) = (self.observation(source, at, true), source.name().into());
-        let present: HashSet<&str> = objects.iter().map(|object| &*object.uid).collect();
-        let mut vanished = Vec::new();
-        let open = "SELECT uid FROM objects WHERE id IN (SELECT object FROM open_intervals) AND source = $1";
-        self.database.query(open, &[name], &mut |row| {
-            vanished
-                .extend(Some(row.text(0)?).filter(|uid| !present.contains(uid)).map(str::to_owned));
-            Ok(())
-        })?;
-        vanished.iter().try_for_each(|uid| self.close(uid, seen.last_seen()))?;
+        // What is still there after a jump of the clock begins anew.
+        let goes_on = objects.iter().filter(|_| after != GapReason::ClockJumped);
+        self.close_all_but(
+            source,
+            &goes_on.map(|object| &*object.uid).collect(),
+            seen.last_seen(),
+        )?;
         objects.iter().try_for_each(|object| self.apply_state(object, seen))?;
 
         match seen.watched_until {
-            None => {
-                self.database
-                    .execute("INSERT INTO sources VALUES ($1, $2, $2)", &[name, at.into()])?;
-                self.watched_until[source as usize] = Some(at);
-            }
+            None => self.begin_watch(source, at)?,
             Some(until) if until < at => {
                 let gap = [name, until.into(), at.into(), after.name().into()];
                 self.database.execute("INSERT INTO gaps VALUES ($1, $2, $3, $4)", &gap)?;
@@ -99,7 +94,42 @@ impl<'a> Transaction<'a> {
         self.extend_watch(source, at)
     }
 
-    /// Only a full list begins a watch.
+    fn close_all_but(
+        &mut self,
+        source: Source,
+        kept: &HashSet<&str>,
+        at: i64,
+    ) -> Result<(), Error> {
+        let mut others = Vec::new();
+        let open = "SELECT uid FROM objects WHERE id IN (SELECT object FROM open_intervals) AND source = $1";
+        self.database.query(open, &[source.name().into()], &mut |row| {
+            others.extend(Some(row.text(0)?).filter(|uid| !kept.contains(uid)).map(str::to_owned));
+            Ok(())
+        })?;
+        others.iter().try_for_each(|uid| self.close(uid, at))
+    }
+
+    fn see_namespace(&mut self, namespace: &Namespace, at: i64) -> Result<(), Error> {
+        // Their ends come through other watches, and may be timed after the new one's creation.
+        for uid in namespaces::record(self.database, namespace, at)? {
+            self.change(&uid, |timeline, edits| timeline.cut_off(namespace.created, edits))?;
+        }
+        Ok(())
+    }
+
+    fn begin_watch(&mut self, source: Source, at: i64) -> Result<(), Error> {
+        self.watched_until[source as usize].get_or_insert(at);
+        let insert = "INSERT INTO sources VALUES ($1, $2, $2) ON CONFLICT DO NOTHING";
+        self.database.execute(insert, &[source.name().into(), at.into()])
+    }
+
+    fn retire(&mut self, source: Source) -> Result<(), Error> {
+        let Some(until) = self.watched_until[source as usize].take() else { return Ok(()) };
+        self.close_all_but(source, &HashSet::new(), until)?;
+        self.database.execute("DELETE FROM sources WHERE name = $1", &[source.name().into()])
+    }
+
+    /// Does nothing for a source that has not been listed.
     fn extend_watch(&mut self, source: Source, to: i64) -> Result<(), Error> {
         let Some(until) = self.watched_until[source as usize].as_mut().filter(|until| **until < to)
         else {
@@ -116,17 +146,38 @@ impl<'a> Transaction<'a> {
         let known = stored.as_ref().map(|stored| stored.timeline.clone());
         let Some(timeline) = update(known, state, seen, &mut edits) else { return Ok(()) };
         let notes = notes(state, stored.as_ref().map(|stored| stored.notes.clone()));
+        let is_new = stored.is_none();
         let stored = match stored {
             Some(stored) => stored,
             None => self.insert(state, notes.clone(), &timeline)?,
         };
-        self.store(&stored, &notes, &timeline, edits)
+        self.store(&stored, &notes, &timeline, edits)?;
+        if state.source != Source::Buckets {
+            return Ok(());
+        }
+        let since = if is_new { timeline.began } else { seen.at };
+        traffic::begin(self.database, stored.owner.object, since, state.created >= since)?;
+        for now in &timeline.open {
+            let before = stored.timeline.open.iter().find(|open| open.resource == now.resource);
+            if let Some(before) = before {
+                backfills::request_if_dip(self.database, &stored.owner, before, now)?;
+            }
+        }
+        Ok(())
     }
 
     fn close(&mut self, uid: &str, at: i64) -> Result<(), Error> {
+        self.change(uid, |timeline, edits| timeline.close(at, edits))
+    }
+
+    fn change(
+        &mut self,
+        uid: &str,
+        change: impl FnOnce(&mut Timeline, &mut Vec<Edit>),
+    ) -> Result<(), Error> {
         let Some(stored) = self.load(uid)? else { return Ok(()) };
         let (mut timeline, mut edits) = (stored.timeline.clone(), Vec::new());
-        timeline.close(at, &mut edits);
+        change(&mut timeline, &mut edits);
         self.store(&stored, &stored.notes, &timeline, edits)
     }
 
@@ -206,7 +257,10 @@ impl<'a> Transaction<'a> {
                 Edit::Erase(during) => self.intervals.erase(owner, None, &during)?,
                 Edit::Add(interval) => {
                     if owner.source == Source::Buckets
-                        && interval.level.provenance != Provenance::Measured
+                        && matches!(
+                            interval.level.provenance,
+                            Provenance::Held | Provenance::Unknown
+                        )
                     {
                         backfills::request(self.database, owner.object, &interval)?;
                     }

@@ -10,7 +10,7 @@ use crate::api::{self, WorkloadStatus};
 use crate::monitor::{Monitor, Rules};
 use crate::observed::Tenant;
 use crate::sizes::Bucket;
-use crate::source::{Holding, Source, Usage};
+use crate::source::{Holding, Pools, Source, Usage};
 use crate::workload::Content;
 
 /// The monitor's whole name, where the label cannot hold it.
@@ -25,10 +25,11 @@ pub(super) struct Metered<'a> {
     pub monitor: &'a Monitor,
     pub rules: &'a Rules,
     pub sizes: Option<&'a Bucket>,
+    pub pools: &'a Pools,
 }
 
 pub(super) fn content(metered: &Metered<'_>) -> Content {
-    let Metered { tenant, source, usage, monitor, rules, sizes } = *metered;
+    let Metered { tenant, source, usage, monitor, rules, sizes, pools } = *metered;
     let mut annotations = BTreeMap::new();
     let mut resources = BTreeMap::new();
     match &usage.holding {
@@ -40,7 +41,9 @@ pub(super) fn content(metered: &Metered<'_>) -> Content {
             let (v4, v6) = paid_for.fold((0, 0), |(v4, v6), ip| {
                 (v4 + u64::from(ip.is_ipv4()), v6 + u64::from(ip.is_ipv6()))
             });
-            resources.insert(addresses.resource_key.clone(), Quantity::count(v4 + v6));
+            let counts =
+                addresses.counts(pools, &monitor.key.namespace, |ip| tenant.pays_for(source, ip));
+            resources.extend(counts.into_iter().map(|(key, count)| (key, Quantity::count(count))));
             // Not resource keys: whoever adds up a Workload's resources would count twice.
             annotations.insert(IPV4_ANNOTATION.to_owned(), v4.to_string());
             annotations.insert(IPV6_ANNOTATION.to_owned(), v6.to_string());

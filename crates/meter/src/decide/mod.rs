@@ -10,7 +10,7 @@ mod tests;
 use jiff::Timestamp;
 use tenantry_controller::{Event, Write};
 
-pub(crate) use self::workload::refusal;
+pub(crate) use self::workload::{refusal, refused_annotation};
 use crate::observed::{Observed, Task};
 
 /// At most one write: the next is decided once the watch has shown this one.

@@ -9,10 +9,9 @@ use tenantry_controller::{Action, Change, Key, Object, Reduce};
 use tenantry_testbed::objects::{self, merged};
 
 use super::decide;
-use crate::fixtures::{TIMEOUTS, minute};
+use crate::fixtures::{minute, observed};
 use crate::monitor::Monitor;
 use crate::observed::{Input, Observed, Task};
-use crate::sizes::Routing;
 use crate::source::{Source, SourceKind};
 use crate::workload::Stored;
 
@@ -26,8 +25,7 @@ struct Cluster {
 
 impl Cluster {
     fn new() -> Self {
-        let routing = Routing::discovered("http://{namespace}".to_owned());
-        let observed = Observed::new(routing, TIMEOUTS);
+        let observed = observed();
         let mut cluster = Self { observed, objects: BTreeMap::new(), tasks: Vec::new() };
         let sources = SourceKind::ALL.map(|kind| Input::Source(kind, Change::Synced));
         let own = [Input::Monitor(Change::Synced), Input::Workload(Change::Synced)];

@@ -8,7 +8,7 @@ use crate::api;
 use crate::monitor::Monitor;
 use crate::observed::{Observed, Slot, Task, Tenant};
 use crate::reason::Reason;
-use crate::source::{Holding, Source, SourceKind};
+use crate::source::SourceKind;
 use crate::workload::Stored;
 
 pub(super) fn decide(
@@ -59,18 +59,14 @@ pub(super) fn decide(
             format!("The name is too long, so its Workload is {}", key.name),
         );
     }
-    if let Holding::Pod(pod) = &usage.holding
-        && let Some(fault) = &pod.annotation_fault
-    {
-        report(Reason::InvalidResourcesAnnotation, format!("The requests are metered. {fault}"));
-    }
     let sizes = observed.buckets.get(key);
     for (reason, message) in sizes.iter().flat_map(|sizes| observed.buckets.warnings(sizes, now)) {
         notices.push(Event::new(monitor.subject(), &reason, message));
     }
 
     let rules = monitor.rules.as_ref().ok()?;
-    let content = content(&Metered { tenant, source, usage, monitor, rules, sizes });
+    let content =
+        content(&Metered { tenant, source, usage, monitor, rules, sizes, pools: &observed.pools });
     if stored.as_ref().is_some_and(|stored| stored.digest == content.digest()) {
         return None;
     }
@@ -80,11 +76,19 @@ pub(super) fn decide(
     Some(Write { resource: &api::WORKLOADS, key: key.clone(), action, summary })
 }
 
+/// What to tell the owner of a pod whose annotation is not taken whole, whether or not it has a Workload.
+pub(crate) fn refused_annotation(observed: &Observed, task: &Task) -> Option<Event> {
+    let Task::Workload(key) = task else { return None };
+    let source = observed.source(key)?;
+    let message = format!("The requests are metered. {}", source.pod()?.annotation_fault.as_ref()?);
+    Some(Event::new(source.subject(&key.namespace), &Reason::InvalidResourcesAnnotation, message))
+}
+
 /// What to tell a source's owner when the API server has refused its Workload. The server's own
 /// words go to the log only: they may name the operator's account or a webhook's host.
 pub(crate) fn refusal(observed: &Observed, task: &Task) -> Option<Event> {
     let Task::Workload(key) = task else { return None };
-    let source: &Source = observed.tenant(&key.namespace)?.slots.get(&key.name)?.source.as_ref()?;
+    let source = observed.source(key)?;
     let message = "The API server refused the change to its Workload; the operator's log says why.";
     Some(Event::new(source.subject(&key.namespace), &Reason::WorkloadRefused, message))
 }

@@ -1,5 +1,8 @@
 //! The meter's side of the ledger. `tracker` decides what is sent; this does the I/O.
 
+mod clock;
+mod inventory;
+mod month;
 mod object_state;
 mod selector;
 mod tracker;
@@ -7,16 +10,26 @@ mod tracker;
 #[cfg(test)]
 mod tests;
 
-use futures::stream::{self, Stream, StreamExt};
-use jiff::Timestamp;
-use tenantry_controller::{Background, Change, Context, Counter, Counters, Gauge, Need, WatchSpec};
-use tenantry_ledger::{Event, GapReason, Location, Recorder, Writer};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
+use futures::stream::{self, BoxStream, Stream, StreamExt};
+use jiff::Timestamp;
+use tenantry_controller::{
+    Background, BackupSizes, Change, Context, Counter, Counters, Gauge, IfServed, Need, Ping,
+    WatchSpec,
+};
+use tenantry_ledger::{Event, GapReason, Location, Recorder, Source, Writer};
+
+use self::clock::Moment;
+use self::inventory::{Inventory, Namespace};
+use self::month::{Month, MonthGauges};
 pub use self::selector::Selector;
-use self::tracker::{Namespace, Tracker};
+use self::tracker::Tracker;
 use crate::api;
 use crate::observed::{Observed, Task};
-use crate::sizes::{Filled, Pollers};
+use crate::sizes::Pollers;
+use crate::source::DeviceClaim;
 
 /// About 12 MiB.
 const MAX_WAITING_CHANGES: usize = 20_000;
@@ -25,21 +38,38 @@ pub struct LedgerConfig {
     pub location: Location,
     /// Without one, every namespace is recorded.
     pub namespaces: Option<Selector>,
+    /// For the metrics of this month's cost. The file is read anew each time.
+    pub prices: Option<PathBuf>,
+    /// The image of tenantry's own probes.
+    pub agent_image: Option<String>,
+    /// From the backup part, if it runs.
+    pub backups: Option<BoxStream<'static, BackupSizes>>,
 }
 
 pub(crate) enum LedgerInput {
     Namespace(Change<Namespace>),
-    Samples(Vec<Filled>),
-    /// Whether the API server answered.
-    Ping(bool),
+    DeviceClaim(IfServed<DeviceClaim>),
+    Backups(BackupSizes),
+    Ping(Ping),
+    /// What one metrics endpoint has said to the ledger's questions.
+    Answers(Question, Vec<Event>),
+    Month(Month),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Question {
+    Samples,
+    Traffic,
 }
 
 pub(crate) struct Journal {
     tracker: Tracker,
     recorder: Recorder,
-    backfills: Background<Vec<Filled>>,
-    running_backfills: usize,
-    now: i64,
+    answers: Background<LedgerInput>,
+    /// By [`Question`].
+    unanswered: [usize; 2],
+    started: Instant,
+    month: MonthGauges,
     up: Gauge,
     waiting: Gauge,
     dropped: Counter,
@@ -50,33 +80,46 @@ impl Journal {
     pub(crate) fn start(
         context: &Context,
         config: LedgerConfig,
+        poll_interval: Duration,
     ) -> (Self, impl Stream<Item = LedgerInput> + use<>) {
         let Context { watcher, metrics, fence, .. } = context.clone();
-        let need = if config.namespaces.is_some() { Need::Required } else { Need::BestEffort };
-        let writer = Writer::new(config.location, move || fence.is_open());
-        let now = Timestamp::now().as_second();
-        let (backfills, filled) = Background::new();
+        let LedgerConfig { location, namespaces, prices, agent_image, backups } = config;
+        let need = if namespaces.is_some() { Need::Required } else { Need::BestEffort };
+        let start = Moment { wall: Timestamp::now().as_second(), uptime: 0 };
+        let mut tracker = Tracker::new(Inventory::new(namespaces, agent_image), start);
+        tracker.events.extend(backups.is_none().then_some(Event::Retired(Source::Backups)));
+        let (answers, answered) = Background::new();
+        let claims = WatchSpec::all(&api::DEVICE_CLAIMS, Need::BestEffort);
         let ledger_input = stream::select_all([
             watcher
                 .watch("ledger", WatchSpec::all(&api::NAMESPACES, need))
                 .map(LedgerInput::Namespace)
                 .boxed(),
+            watcher.watch_if_served("ledger", claims).map(LedgerInput::DeviceClaim).boxed(),
             watcher.pings().map(LedgerInput::Ping).boxed(),
-            filled.map(LedgerInput::Samples).boxed(),
+            stream::iter(backups).flatten().map(LedgerInput::Backups).boxed(),
+            month::readings(location.clone(), prices, poll_interval)
+                .map(LedgerInput::Month)
+                .boxed(),
+            answered.boxed(),
         ]);
         let journal = Self {
-            tracker: Tracker::new(config.namespaces, now),
-            recorder: Recorder::start(writer, MAX_WAITING_CHANGES),
-            backfills,
-            running_backfills: 0,
-            now,
+            tracker,
+            recorder: Recorder::start(
+                Writer::new(location, move || fence.is_open()),
+                MAX_WAITING_CHANGES,
+            ),
+            answers,
+            unanswered: [0; 2],
+            started: Instant::now(),
+            month: MonthGauges::new(&metrics),
             up: metrics.register("ledger_up", "Whether the last write to the ledger succeeded"),
             waiting: metrics.register("ledger_waiting_changes", "Changes that wait to be written"),
             dropped: metrics.register("ledger_dropped_changes", "Changes that could not be kept"),
             gaps: metrics.labelled(
                 "ledger_gaps",
                 ["reason"],
-                "Gaps recorded, one for each of the four kinds of object",
+                "Gaps recorded, one for each kind of object",
             ),
         };
         (journal, ledger_input)
@@ -84,22 +127,28 @@ impl Journal {
 
     /// To be called first, whenever the meter wakes.
     pub(crate) fn set_time(&mut self, now: Timestamp) {
-        self.now = now.as_second();
-        self.tracker.set_time(self.now);
-        self.record();
+        let uptime = self.started.elapsed().as_secs().cast_signed();
+        self.tracker.set_time(Moment { wall: now.as_second(), uptime });
     }
 
+    /// The ledger's time, unless that is in doubt.
+    pub(crate) fn now(&self) -> Option<i64> {
+        self.tracker.clock.is_confirmed().then(|| self.tracker.clock.now())
+    }
+
+    /// To be followed by [`Self::see`].
     pub(crate) fn apply(&mut self, observed: &Observed, ledger_input: LedgerInput) {
         match ledger_input {
             LedgerInput::Namespace(change) => self.tracker.see_namespace(observed, change),
-            LedgerInput::Samples(filled) => {
-                self.running_backfills -= 1;
-                let event = |(range, spans)| Event::Samples(Box::new(range), spans);
-                self.tracker.events.extend(filled.into_iter().map(event));
+            LedgerInput::DeviceClaim(seen) => self.tracker.see_claim(observed, seen),
+            LedgerInput::Backups(sizes) => self.tracker.see_backups(observed, sizes),
+            LedgerInput::Ping(ping) => self.tracker.record_ping(ping),
+            LedgerInput::Answers(question, events) => {
+                self.unanswered[question as usize] -= 1;
+                self.tracker.events.extend(events);
             }
-            LedgerInput::Ping(answered) => self.tracker.record_ping(answered),
+            LedgerInput::Month(month) => self.month.show(month),
         }
-        self.record();
     }
 
     pub(crate) fn see(&mut self, observed: &Observed, touched: &[Task]) {
@@ -112,16 +161,8 @@ impl Journal {
         if self.recorder.needs_relist() {
             self.tracker.resend_all();
         }
-        if self.running_backfills == 0 {
-            let routed = self
-                .recorder
-                .take_backfills()
-                .into_iter()
-                .map(|job| (observed.route(&job.tenant), job));
-            for backfill in pollers.backfill(routed) {
-                self.running_backfills += 1;
-                self.backfills.start(backfill);
-            }
+        if let Some(now) = self.now() {
+            self.ask(observed, pollers, now);
         }
         self.tracker.tick(observed);
         self.record();
@@ -136,7 +177,26 @@ impl Journal {
         }
     }
 
+    fn ask(&mut self, observed: &Observed, pollers: &Pollers, now: i64) {
+        let route = |namespace: &str| observed.route(namespace);
+        for question in [Question::Samples, Question::Traffic] {
+            let unanswered = &mut self.unanswered[question as usize];
+            let asking = match question {
+                _ if *unanswered > 0 => continue,
+                Question::Samples => pollers.backfill(self.recorder.take_backfills(), route),
+                Question::Traffic => {
+                    pollers.traffic(self.recorder.take_traffic_queries(), route, now)
+                }
+            };
+            *unanswered = asking.len();
+            for answers in asking {
+                self.answers.start(async move { LedgerInput::Answers(question, answers.await) });
+            }
+        }
+    }
+
     fn record(&mut self) {
-        self.tracker.events.drain(..).for_each(|event| self.recorder.record(self.now, event));
+        let now = self.tracker.clock.now();
+        self.tracker.events.drain(..).for_each(|event| self.recorder.record(now, event));
     }
 }

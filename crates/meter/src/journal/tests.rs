@@ -2,14 +2,15 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenantry_controller::{Change, Key, Object, Reduce};
-use tenantry_ledger::Event;
+use tenantry_controller::{Change, IfServed, Key, Object, Ping, Reduce};
+use tenantry_ledger::{Event, timestamp};
 use tenantry_testbed::objects::{self, merged};
 
-use super::tracker::{Namespace, Tracker};
-use crate::fixtures::{TIMEOUTS, minute};
+use super::clock::Moment;
+use super::inventory::{Inventory, Namespace};
+use super::tracker::Tracker;
+use crate::fixtures::{minute, observed};
 use crate::observed::{Input, Observed};
-use crate::sizes::Routing;
 use crate::source::{Source, SourceKind};
 
 struct Meter(Observed, Tracker);
@@ -17,11 +18,22 @@ struct Meter(Observed, Tracker);
 impl Meter {
     /// With nothing but its pods and monitors listed.
     fn new(selector: Option<&str>) -> Self {
-        let observed = Observed::new(Routing::discovered(String::new()), TIMEOUTS);
-        let mut meter = Self(observed, Tracker::new(selector.map(|text| text.parse().unwrap()), 0));
+        let inventory = Inventory::new(selector.map(|text| text.parse().unwrap()), None);
+        let mut meter = Self(observed(), Tracker::new(inventory, Moment { wall: 0, uptime: 0 }));
+        meter.ping(0, Some(0));
+        meter.1.see_claim(&meter.0, IfServed::NotServed);
         meter.observe(Input::Monitor(Change::Synced));
         meter.pods(Change::Synced);
         meter
+    }
+
+    /// Without the server's time, it was not answered.
+    fn ping(&mut self, sent: i64, server_time: Option<i64>) {
+        self.1.record_ping(Ping {
+            sent: timestamp(sent),
+            is_answered: server_time.is_some(),
+            server_time: server_time.map(timestamp),
+        });
     }
 
     fn observe(&mut self, input: Input) {
@@ -49,7 +61,7 @@ impl Meter {
     }
 
     fn tick(&mut self, now: i64) {
-        self.1.set_time(now);
+        self.1.set_time(Moment { wall: now, uptime: now });
         self.1.tick(&self.0);
     }
 
@@ -59,8 +71,8 @@ impl Meter {
             Event::Deleted(uid) => format!("deleted {uid}"),
             Event::Listed { after, objects, .. } => format!("{} after {after:?}", objects.len()),
             Event::Watching(sources) => format!("watching {sources:?}"),
-            Event::Ancestry { ancestors, .. } => format!("under {}", ancestors.join(" ")),
-            Event::Samples(..) => unreachable!(),
+            Event::Namespace(namespace) => format!("under {}", namespace.ancestors.join(" ")),
+            _ => unreachable!(),
         };
         self.1.events.drain(..).map(brief).collect()
     }
@@ -93,6 +105,7 @@ fn time_that_was_not_watched_is_a_gap() {
 
     meter.tick(60);
     meter.pods(Change::Deleted(Key::new("ns", "p")));
+    meter.ping(60, Some(60));
     meter.tick(63);
     assert_eq!(meter.told(), ["watching []", "0 after OperatorStalled", "watching [Pods]"]);
 }
@@ -103,6 +116,7 @@ fn a_namespace_is_recorded_while_it_is_selected() {
     meter.put_pod("a", &json!({}));
     meter.tick(1);
     meter.1.see_namespace(&meter.0, Change::Synced);
+    meter.1.see(&meter.0, &[]);
     assert_eq!(meter.told(), ["watching []", "0 after OperatorDown"]);
     meter.label_namespace(
         &json!({"billed": "", "tenant.cozystack.io/ns": "", "tenant.cozystack.io/root": ""}),
@@ -115,11 +129,42 @@ fn a_namespace_is_recorded_while_it_is_selected() {
 fn a_silent_api_server_is_not_an_idle_cluster() {
     let mut meter = Meter::new(None);
     for (now, answered) in [(1, false), (2, true), (4, true)] {
-        meter.1.record_ping(answered);
+        meter.ping(now - 1, answered.then_some(now - 1));
         meter.tick(now);
     }
     assert_eq!(
         meter.told()[1..],
         ["watching []", "watching []", "0 after WatchLost", "watching [Pods]"]
     );
+}
+
+#[test]
+fn a_jump_of_the_clock_is_a_gap_and_the_api_server_s_time_goes_on() {
+    const DAY: i64 = 86_400;
+    // A clock that is set; and both that and the steady clock, as in a machine that was moved.
+    for (jump, uptime_jump) in [(DAY, 0), (DAY, DAY), (-DAY, 0)] {
+        let mut meter = Meter::new(None);
+        meter.1.set_time(Moment { wall: 2 * DAY, uptime: 2 * DAY });
+        meter.ping(2 * DAY, Some(2 * DAY));
+        meter.tick(2 * DAY + 3);
+        meter.told();
+        let mut told = Vec::new();
+        for second in 2 * DAY + 4..2 * DAY + 9 {
+            meter.1.set_time(Moment { wall: second + jump, uptime: second + uptime_jump });
+            // The first answer is to a ping from before the jump.
+            meter.ping(second + if second > 2 * DAY + 4 { jump } else { 0 }, Some(second));
+            meter.1.tick(&meter.0);
+            told.extend(
+                meter
+                    .told()
+                    .into_iter()
+                    .filter(|event| event != "watching []")
+                    .map(|event| (event, meter.1.clock.now() - second)),
+            );
+        }
+        assert_eq!(
+            told[..2],
+            [("0 after ClockJumped".to_owned(), 0), ("watching [Pods]".to_owned(), 0)]
+        );
+    }
 }

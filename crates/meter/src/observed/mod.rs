@@ -7,12 +7,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenantry_controller::{Change, Key, QueueKey};
+use tenantry_controller::{Change, IfServed, Key, QueueKey};
 
 pub(crate) use self::tenant::{Slot, Tenant};
 use crate::monitor::Monitor;
-use crate::sizes::{Buckets, Claim, Poll, Route, Routing, Stacks, Timeouts, Wanted};
-use crate::source::{Holding, Source, SourceKind, Usage};
+use crate::sizes::{Buckets, Claim, Poll, Route, Routing, Stacks, Wanted};
+use crate::source::{Holding, Pool, Pools, Source, SourceKind, Usage};
 use crate::workload::Stored;
 
 /// An object that the meter writes.
@@ -34,6 +34,7 @@ pub(crate) enum Input {
     Monitor(Change<Monitor>),
     Workload(Change<Stored>),
     Namespace(Change<Stacks>),
+    Pool(IfServed<Pool>),
     Poll(Poll),
 }
 
@@ -60,18 +61,23 @@ pub(crate) struct Observed {
     bucket_claims: BTreeSet<Key>,
     routing: Routing,
     claims_changed: bool,
+    /// The deletion deadlines of pods, with their Workloads' keys.
+    deadlines: BTreeSet<(i64, Key)>,
+    pub pools: Pools,
     pub buckets: Buckets,
 }
 
 impl Observed {
-    pub(crate) fn new(routing: Routing, timeouts: Timeouts) -> Self {
+    pub(crate) fn new(routing: Routing, buckets: Buckets) -> Self {
         Self {
             tenants: HashMap::new(),
             current: Current::default(),
             bucket_claims: BTreeSet::new(),
             routing,
             claims_changed: false,
-            buckets: Buckets::new(timeouts),
+            deadlines: BTreeSet::new(),
+            pools: Pools::default(),
+            buckets,
         }
     }
 
@@ -86,6 +92,11 @@ impl Observed {
 
     pub(crate) fn is_watched(&self, kind: SourceKind) -> bool {
         self.current.sources[kind as usize]
+            && (kind != SourceKind::Service || self.pools.are_known())
+    }
+
+    pub(crate) fn source(&self, workload: &Key) -> Option<&Source> {
+        self.tenant(&workload.namespace)?.slots.get(&workload.name)?.source.as_ref()
     }
 
     pub(crate) fn has_monitors(&self) -> bool {
@@ -135,6 +146,11 @@ impl Observed {
                 }
             }
             Input::Namespace(change) => self.claims_changed |= self.routing.apply(change),
+            Input::Pool(seen) => {
+                if self.pools.apply(seen) {
+                    affected.extend(self.workloads_of(SourceKind::Service).map(Task::Workload));
+                }
+            }
             Input::Poll(poll) => {
                 affected.extend(self.buckets.answer(&poll, now).into_iter().map(Task::Workload));
             }
@@ -146,6 +162,19 @@ impl Observed {
         {
             self.claims_changed = true;
             touched.affected.extend(self.all_tasks());
+        }
+        touched
+    }
+
+    /// Ends the pods whose deletion deadline has passed. Returns the tasks that this touched.
+    pub(crate) fn end_overdue_pods(&mut self, now: i64) -> Vec<Task> {
+        let mut touched = Vec::new();
+        while self.deadlines.first().is_some_and(|(deadline, _)| *deadline <= now)
+            && let Some((_, key)) = self.deadlines.pop_first()
+        {
+            if let Some(ended) = self.source(&key).map(|pod| pod.clone().past_deadline(now)) {
+                self.update(&key, |tenant| tenant.set_source(&key.name, Some(ended), &mut touched));
+            }
         }
         touched
     }
@@ -170,6 +199,7 @@ impl Observed {
             Some(Claim {
                 key,
                 uid: &source.uid,
+                created: source.created.unwrap_or(now),
                 bucket: bucket.as_ref(),
                 route: self.routing.route(&key.namespace),
                 recorded: stored.and_then(|stored| stored.sizes.as_deref()),
@@ -187,6 +217,11 @@ impl Observed {
         touched: &mut Vec<Task>,
     ) {
         let workload = Key::new(key.namespace.clone(), kind.workload_name(&key.name));
+        if let Some(before) = self.source(&workload).and_then(open_deadline) {
+            self.deadlines.remove(&(before, workload.clone()));
+        }
+        self.deadlines
+            .extend(new.as_ref().and_then(open_deadline).map(|at| (at, workload.clone())));
         if kind == SourceKind::Bucket {
             self.claims_changed = true;
             if new.is_some() {
@@ -207,4 +242,8 @@ impl Observed {
             self.tenants.remove(namespace);
         }
     }
+}
+
+fn open_deadline(source: &Source) -> Option<i64> {
+    source.pod()?.lifetime.open_deadline()
 }

@@ -1,86 +1,182 @@
-//! What raw samples say of a range in which a size was held. Where they say nothing, disagree or
-//! show a 0 that does not last, it stays held.
+//! What raw samples say of a range in which a size was held, or had a dip. Where they say nothing,
+//! disagree or show a 0 that does not last, it stays as it is.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
-use tenantry_ledger::{Backfill, SizeSpan};
+use tenantry_ledger::{Backfill, Event, Provenance, SizeSpan};
 
 use super::Measure;
+use super::dips::{self, Writes};
+use super::falls::GAUGE_LAG;
 use super::query::{Failure, Samples, Store};
-use super::size::Cause;
 
 /// In seconds. No sample covers longer, as in Prometheus.
 const LOOK_BACK: i64 = 300;
-const SECONDS_PER_QUERY: i64 = 86_400;
+/// A range begins some polls after the fall that caused it.
+const LEAD: i64 = 900;
 /// Of a longer range, only the end is asked for.
-const MAX_RANGE: i64 = 35 * SECONDS_PER_QUERY;
-
-/// A range, and `None` if the store could not be asked.
-pub(crate) type Filled = (Backfill, Option<Vec<SizeSpan>>);
+const MAX_RANGE: i64 = 35 * 86_400;
 
 pub(super) async fn fill(
-    store: Option<Store>,
+    mut store: Option<Store>,
+    provenance: Provenance,
     ranges: Vec<Backfill>,
     zero_wait: Duration,
-) -> Vec<Filled> {
-    let (mut store, mut filled) = (store, Vec::new());
+) -> Vec<Event> {
+    let mut events = Vec::new();
     for range in ranges {
         let answer = match &store {
-            Some(store) => Some(ask(store, &range).await),
-            None => None,
+            Some(store) => ask(store, &range, zero_wait).await,
+            None => Ok(None),
         };
-        if let Some(Err(Failure { cause, detail })) = &answer {
+        if let Err(failure) = &answer {
             tracing::warn!(
                 bucket = range.bucket,
-                cause = cause.name(),
-                detail,
+                cause = failure.cause.name(),
+                detail = failure.detail,
                 "cannot back-fill a size"
             );
-            // Each further query would wait out its time-out.
-            store.take_if(|_| matches!(cause, Cause::Timeout | Cause::Unreachable));
+            store.take_if(|_| failure.is_outage());
         }
-        let spans = answer
-            .and_then(Result::ok)
-            .map(|gateways| believed(agreed(&gateways), range.held_data, zero_wait));
-        filled.push((range, spans));
+        let mut spans = answer.ok().flatten();
+        spans
+            .iter_mut()
+            .flatten()
+            .for_each(|span| span.provenance = span.provenance.max(provenance));
+        events.push(Event::Samples(range.into(), spans));
     }
-    filled
+    events
 }
 
-async fn ask(store: &Store, range: &Backfill) -> Result<Vec<Samples>, Failure> {
-    let mut gateways = BTreeMap::<String, Samples>::new();
-    let Range { start, end } = range.during;
-    let (mut from, end) = (start.max(end - MAX_RANGE) - LOOK_BACK, end + LOOK_BACK);
-    let Some(measure) =
-        Measure::ALL.into_iter().find(|measure| measure.resource_key() == range.resource)
-    else {
-        return Ok(Vec::new());
+/// `None` if it is too early to tell.
+async fn ask(
+    store: &Store,
+    range: &Backfill,
+    zero_wait: Duration,
+) -> Result<Option<Vec<SizeSpan>>, Failure> {
+    let mut measures = store.metrics.measures().iter();
+    let Some(&measure) = measures.find(|measure| measure.resource_key() == range.resource) else {
+        return Ok(Some(Vec::new()));
     };
-    while from < end {
-        let to = end.min(from + SECONDS_PER_QUERY);
-        for (gateway, mut samples) in store.samples(measure, &range.bucket, from..to).await? {
-            gateways.entry(gateway).or_default().append(&mut samples);
+    let Range { start, end } = range.during;
+    let read = async |start: i64| {
+        Sizes::read(store, measure, &range.bucket, start - LEAD..end + LOOK_BACK).await
+    };
+    if range.is_dip && end - start > 4 * LEAD {
+        // A bucket that grows again asks this at each step, and nearly always the last minutes tell.
+        let lately = read(end - LOOK_BACK).await?;
+        let Some(writes) = lately.writes(store, end).await? else { return Ok(None) };
+        let sizes = lately.spans.iter().map(|span| span.bytes);
+        let rise = sizes.clone().max().zip(sizes.min()).map_or(0, |(high, low)| high - low);
+        if rise <= writes.explain(&lately.during) {
+            return Ok(Some(Vec::new()));
         }
-        from = to;
     }
-    Ok(gateways.into_values().collect())
+
+    let sizes = read(start.max(end - MAX_RANGE)).await?;
+    let mut spans = sizes.spans.clone();
+    if spans.windows(2).any(|pair| pair[1].bytes < pair[0].bytes) {
+        let servers = if store.has_volume_servers() {
+            store.pasts(&range.bucket, sizes.during.clone()).await?
+        } else {
+            Vec::new()
+        };
+        dips::hold_through_outages(
+            &mut spans,
+            &servers,
+            zero_wait.min(GAUGE_LAG).as_secs().cast_signed(),
+        );
+        let has_risen = spans.windows(2).any(|pair| pair[1].bytes > pair[0].bytes);
+        if servers.is_empty() && has_risen && !store.metrics.received.is_empty() {
+            let Some(writes) = sizes.writes(store, end).await? else { return Ok(None) };
+            dips::correct_unexplained(&mut spans, &writes);
+        }
+    }
+    if range.is_dip {
+        // The ledger saw the rise a poll late, so what follows a correction is written too.
+        let corrected = spans
+            .iter()
+            .position(|span| span.provenance == Provenance::Held && span.during.end > start);
+        spans.drain(..corrected.unwrap_or(spans.len()));
+    }
+    Ok(Some(believed(spans, range.held_data, zero_wait)))
+}
+
+/// One of a bucket's sizes, as the store has it.
+struct Sizes<'a> {
+    bucket: &'a str,
+    measure: Measure,
+    during: Range<i64>,
+    spans: Vec<SizeSpan>,
+    scrape_interval: i64,
+}
+
+impl<'a> Sizes<'a> {
+    async fn read(
+        store: &Store,
+        measure: Measure,
+        bucket: &'a str,
+        during: Range<i64>,
+    ) -> Result<Self, Failure> {
+        let selector = store.selector([store.metrics.gauge(measure)], &[bucket.into()]);
+        let gateways: Vec<_> =
+            store.samples(&selector, during.clone()).await?.into_values().collect();
+        let scrape_interval = gateways.iter().map(interval).max().unwrap_or(1);
+        Ok(Self { bucket, measure, during, spans: agreed(&gateways), scrape_interval })
+    }
+
+    /// `None` until every gateway has had time to be scraped after `end`.
+    async fn writes(&self, store: &Store, end: i64) -> Result<Option<Writes>, Failure> {
+        let Some((first, last)) = self.spans.first().zip(self.spans.last()) else {
+            return Ok(None);
+        };
+        let Self { measure, scrape_interval, .. } = *self;
+        if last.during.end < end + 2 * scrape_interval {
+            return Ok(None);
+        }
+        let mut writes = Writes {
+            received: Vec::new(),
+            copies: Vec::new(),
+            first_scrape: first.during.start,
+            scrape_interval,
+            measure,
+        };
+        let selector = store
+            .selector([&*store.metrics.received, &*store.metrics.requests], &[self.bucket.into()]);
+        for (labels, samples) in store.samples(&selector, self.during.clone()).await? {
+            // SeaweedFS's label is `type`, MinIO's `api` and Ceph's `category`.
+            let kinds = ["type", "api", "category"]
+                .map(|key| labels.get(key).map(|kind| kind.to_lowercase()));
+            if labels.get("__name__") == Some(&store.metrics.received) {
+                writes.received.push(samples);
+            } else if kinds.iter().flatten().any(|kind| kind.contains("copy")) {
+                writes.copies.push(samples);
+            }
+        }
+        Ok(Some(writes))
+    }
+}
+
+fn interval(samples: &Samples) -> i64 {
+    dips::interval(samples.keys().copied()).map_or(1, |step| step.min(LOOK_BACK))
 }
 
 /// A sample holds until the next, or for one scrape interval if scrapes are missing after it.
 fn covered(samples: &Samples) -> Vec<SizeSpan> {
     let times: Vec<_> = samples.keys().copied().collect();
-    let mut steps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    steps.sort_unstable();
-    let interval =
-        steps.get(steps.len().saturating_sub(1) / 2).map_or(1, |&step| step.min(LOOK_BACK));
+    let interval = interval(samples);
     let span = |(index, (&at, bytes)): (usize, (&i64, &Option<u64>))| {
         let next = times
             .get(index + 1)
             .copied()
             .filter(|next| next - at <= (2 * interval + 1).min(LOOK_BACK));
-        Some(SizeSpan { during: at..next.unwrap_or(at + interval), bytes: (*bytes)? })
+        Some(SizeSpan {
+            during: at..next.unwrap_or(at + interval),
+            bytes: (*bytes)?,
+            provenance: Provenance::Measured,
+        })
     };
     samples.iter().enumerate().filter_map(span).collect()
 }
@@ -101,7 +197,13 @@ fn agreed(gateways: &[Samples]) -> Vec<SizeSpan> {
         };
         match spans.last_mut() {
             Some(last) if (last.during.end, last.bytes) == (start, bytes) => last.during.end = end,
-            _ => spans.push(SizeSpan { during: start..end, bytes }),
+            _ => {
+                spans.push(SizeSpan {
+                    during: start..end,
+                    bytes,
+                    provenance: Provenance::Measured,
+                });
+            }
         }
     }
     spans
@@ -109,7 +211,7 @@ fn agreed(gateways: &[Samples]) -> Vec<SizeSpan> {
 
 /// As for a poll, a fall to 0 must last.
 fn believed(mut spans: Vec<SizeSpan>, mut has_data: bool, zero_wait: Duration) -> Vec<SizeSpan> {
-    spans.retain(|SizeSpan { during, bytes }| {
+    spans.retain(|SizeSpan { during, bytes, .. }| {
         let is_believed =
             *bytes > 0 || !has_data || during.end.abs_diff(during.start) >= zero_wait.as_secs();
         has_data = if is_believed { *bytes > 0 } else { has_data };

@@ -22,6 +22,7 @@ pub(crate) struct Claim<'a> {
     /// Its Workload's key.
     pub key: &'a Key,
     pub uid: &'a Arc<str>,
+    pub created: Timestamp,
     pub bucket: Option<&'a Arc<str>>,
     pub route: Route,
     pub recorded: Option<&'a Recorded>,
@@ -30,6 +31,9 @@ pub(crate) struct Claim<'a> {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Bucket {
     claim_uid: Arc<str>,
+    created: Timestamp,
+    /// The sizes that the store reports.
+    measures: &'static [Measure],
     name: Option<Arc<str>>,
     route: Route,
     sizes: [Size; 2],
@@ -45,10 +49,32 @@ impl Bucket {
         annotations: &mut BTreeMap<String, String>,
         resources: &mut BTreeMap<String, Quantity>,
     ) {
-        record::write(self.name.as_deref(), self.sizes, annotations, resources);
+        record::write(self.name.as_deref(), self.shown(), annotations, resources);
     }
 
-    fn new(claim: &Claim<'_>, now: Timestamp) -> Self {
+    fn is_self_reported(&self) -> bool {
+        matches!(&self.route, Route::To(endpoint) if endpoint.is_tenants)
+    }
+
+    /// Its sizes as readers get them: one that its tenant could have set is not called measured.
+    fn shown(&self) -> impl Iterator<Item = (Measure, Size)> {
+        self.measures.iter().map(|&measure| match self.sizes[measure as usize] {
+            Size::Measured(bytes) if self.is_self_reported() => {
+                (measure, Size::Held(bytes, Unconfirmed::new(Cause::TenantRunsStack, self.created)))
+            }
+            size => (measure, size),
+        })
+    }
+
+    fn reading(&self, measure: Measure) -> Reading {
+        match self.since_restart[measure as usize].reading(self.sizes[measure as usize]) {
+            Reading::Measured(amount) if self.is_self_reported() => Reading::SelfReported(amount),
+            Reading::EarlyZero if self.is_self_reported() => Reading::NoAnswer,
+            reading => reading,
+        }
+    }
+
+    fn new(claim: &Claim<'_>, measures: &'static [Measure], now: Timestamp) -> Self {
         let cause =
             if claim.bucket.is_some() { Cause::NotYetMeasured } else { Cause::NotProvisioned };
         let fresh = Unconfirmed::new(cause, now);
@@ -67,6 +93,8 @@ impl Bucket {
         }
         Self {
             claim_uid: claim.uid.clone(),
+            created: claim.created,
+            measures,
             name: claim.bucket.cloned(),
             route: Route::Undecided,
             sizes,
@@ -79,12 +107,13 @@ impl Bucket {
 
 pub(crate) struct Buckets {
     by_workload: BTreeMap<Key, Bucket>,
+    measures: &'static [Measure],
     timeouts: Timeouts,
 }
 
 impl Buckets {
-    pub(crate) fn new(timeouts: Timeouts) -> Self {
-        Self { by_workload: BTreeMap::new(), timeouts }
+    pub(crate) fn new(measures: &'static [Measure], timeouts: Timeouts) -> Self {
+        Self { by_workload: BTreeMap::new(), measures, timeouts }
     }
 
     pub(crate) fn get(&self, workload: &Key) -> Option<&Bucket> {
@@ -101,14 +130,11 @@ impl Buckets {
         let bucket = self.get(workload).filter(|bucket| {
             &*bucket.claim_uid == claim_uid && bucket.name.as_deref() == Some(name)
         });
-        let reading = |index: usize| {
-            bucket.map_or(Reading::NoAnswer, |bucket| {
-                bucket.since_restart[index].reading(bucket.sizes[index])
-            })
-        };
-        Measure::ALL
-            .map(|measure| (measure.resource_key().to_owned(), reading(measure as usize)))
-            .into()
+        let reading = |measure| bucket.map_or(Reading::NoAnswer, |bucket| bucket.reading(measure));
+        self.measures
+            .iter()
+            .map(|&measure| (measure.resource_key().to_owned(), reading(measure)))
+            .collect()
     }
 
     /// Takes all claims that exist. Returns the Workloads whose buckets changed.
@@ -123,7 +149,8 @@ impl Buckets {
             let known = (before.remove(claim.key)).filter(|bucket| {
                 bucket.claim_uid == *claim.uid && bucket.name.as_ref() == claim.bucket
             });
-            let mut bucket = known.clone().unwrap_or_else(|| Bucket::new(&claim, now));
+            let mut bucket =
+                known.clone().unwrap_or_else(|| Bucket::new(&claim, self.measures, now));
             if let (Route::Nowhere(cause), Some(_)) = (&claim.route, &bucket.name) {
                 bucket.sizes = bucket.sizes.map(|size| size.after(Err(*cause), now, self.timeouts));
                 bucket.since_restart = [0, 1].map(|index| {
@@ -145,7 +172,7 @@ impl Buckets {
         let mut wanted = Wanted::new();
         for bucket in self.by_workload.values() {
             if let (Route::To(endpoint), Some(name)) = (&bucket.route, &bucket.name) {
-                wanted.entry(endpoint.clone()).or_default().insert(name.clone());
+                wanted.entry(endpoint.url.clone()).or_default().insert(name.clone());
             }
         }
         wanted
@@ -156,7 +183,7 @@ impl Buckets {
         let mut answered = Vec::new();
         for (key, bucket) in &mut self.by_workload {
             let asked_here =
-                matches!(&bucket.route, Route::To(endpoint) if *endpoint == poll.endpoint);
+                matches!(&bucket.route, Route::To(endpoint) if endpoint.url == poll.endpoint);
             let name = bucket.name.as_ref().filter(|_| asked_here);
             let Some(verdicts) = name.and_then(|name| poll.verdicts.get(name)) else { continue };
             for ((size, restart), verdict) in
@@ -176,12 +203,16 @@ impl Buckets {
     /// thousand gets one Event.
     pub(crate) fn warnings(&self, bucket: &Bucket, now: Timestamp) -> Vec<(Reason, String)> {
         let grace = self.timeouts.poll_interval * POLLS_BEFORE_A_NEW_BUCKET_IS_MISSED;
-        let warning = |size: &Size| {
+        let warning = |(_, size): (Measure, Size)| {
             let unconfirmed = size.unconfirmed().filter(|_| bucket.answered)?;
             let is_new = size.bytes().is_none()
                 && now.duration_since(unconfirmed.since).unsigned_abs() < grace;
             Some(match unconfirmed.cause {
-                Cause::NotProvisioned | Cause::NotYetMeasured | Cause::GatewaysDisagree => return None,
+                Cause::NotProvisioned | Cause::NotYetMeasured | Cause::GatewaysDisagree | Cause::FallUnconfirmed | Cause::TenantRunsStack => return None,
+                Cause::VolumeServerMissing => (
+                    Reason::BucketVolumeServerMissing,
+                    "A bucket's size fell while a server that holds part of it does not answer. Its last size is held.".to_owned(),
+                ),
                 Cause::SeriesMissing if is_new => return None,
                 Cause::SeriesMissing => (
                     Reason::BucketSeriesMissing,
@@ -197,7 +228,7 @@ impl Buckets {
                 ),
             })
         };
-        let mut warnings: Vec<_> = bucket.sizes.iter().filter_map(warning).collect();
+        let mut warnings: Vec<_> = bucket.shown().filter_map(warning).collect();
         warnings.dedup();
         if bucket.gateways_disagree {
             let message = "Gateways report different sizes for a bucket. The one that is being \
@@ -213,10 +244,11 @@ impl Buckets {
         for reason in Cause::iter().map(Cause::name) {
             counts.extend([(("held", reason), 0), (("unknown", reason), 0)]);
         }
-        for Bucket { sizes, .. } in self.by_workload.values() {
-            let badness = |size: &&Size| (size.bytes().is_none(), size.unconfirmed().is_some());
-            let worse =
-                sizes.iter().max_by_key(badness).unwrap_or(&sizes[Measure::Logical as usize]);
+        for bucket in self.by_workload.values() {
+            let badness = |size: &Size| (size.bytes().is_none(), size.unconfirmed().is_some());
+            let Some(worse) = bucket.shown().map(|(_, size)| size).max_by_key(badness) else {
+                continue;
+            };
             let reason = worse.unconfirmed().map_or("", |unconfirmed| unconfirmed.cause.name());
             *counts.entry((worse.state(), reason)).or_default() += 1;
         }

@@ -6,6 +6,7 @@ use tenantry_net::prometheus::{self, Client, Matchers, SettingError};
 
 use super::query::Store;
 use super::routing::{PLACEHOLDER, Routing};
+use super::{BucketMetrics, Measure};
 
 /// The settings as they were given.
 pub struct EndpointOptions {
@@ -13,6 +14,7 @@ pub struct EndpointOptions {
     pub endpoint: prometheus::Options,
     /// The URL of a discovered stack, which runs in `{namespace}`.
     pub url_pattern: String,
+    pub metrics: BucketMetrics,
     pub matchers: Matchers,
     /// Anything larger is a fault in the gauge.
     pub max_size: u64,
@@ -27,16 +29,28 @@ pub struct Endpoints {
 
 impl Endpoints {
     pub fn new(options: EndpointOptions) -> Result<Self, SettingError> {
-        let EndpointOptions { mut endpoint, url_pattern, matchers, max_size } = options;
+        let EndpointOptions { mut endpoint, url_pattern, metrics, matchers, max_size } = options;
         let pattern = endpoint.url.expose_secret().trim().is_empty().then_some(url_pattern);
         if let Some(pattern) = &pattern {
             endpoint.url = example_url(pattern, &endpoint)?.to_string().into();
         }
-        Ok(Self { store: Store { client: Client::new(&endpoint)?, matchers, max_size }, pattern })
+        Ok(Self {
+            store: Store {
+                client: Client::new(&endpoint)?,
+                metrics: metrics.into(),
+                matchers,
+                max_size,
+            },
+            pattern,
+        })
     }
 
     pub(crate) fn are_discovered(&self) -> bool {
         self.pattern.is_some()
+    }
+
+    pub(crate) fn measures(&self) -> &'static [Measure] {
+        self.store.metrics.measures()
     }
 
     pub(crate) fn routing(&self) -> Routing {

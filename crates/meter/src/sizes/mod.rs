@@ -3,34 +3,43 @@
 //! ```text
 //! routing ─▶ buckets ─▶ poller ─▶ query      which endpoint, which names, when, how
 //!               ▲          │
-//!             size ◀── gateways              what an answer means, whose answer counts
+//!    size ◀── falls ◀── gateways             what an answer means, whether a fall is real,
+//!                                            whose answer counts
 //! ```
+//!
+//! For the ledger, `backfill` and `dips` read the past from raw samples, and `traffic` the counters.
 
 mod backfill;
 mod buckets;
+mod dips;
 mod endpoints;
+mod falls;
 mod gateways;
+mod names;
 mod poller;
 mod query;
 mod record;
 mod restart;
 mod routing;
 mod size;
+mod traffic;
+mod volume_servers;
 
 #[cfg(test)]
 mod real_servers;
 
-pub(crate) use backfill::Filled;
 pub(crate) use buckets::{Bucket, Buckets, Claim};
 pub use endpoints::{EndpointOptions, Endpoints};
+pub use names::{BucketMetrics, Preset};
 pub(crate) use poller::{Poll, Pollers, Wanted};
 pub use record::BucketSize;
 pub(crate) use record::Recorded;
 pub(crate) use routing::{Route, Routing, Stacks};
 pub use size::Timeouts;
+use tenantry_ledger::resources;
 
-/// One of the two sizes that SeaweedFS reports for a bucket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// One of the two sizes that a store may report for a bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Measure {
     Logical,
     /// With every replica.
@@ -40,17 +49,10 @@ pub(crate) enum Measure {
 impl Measure {
     const ALL: [Self; 2] = [Self::Logical, Self::Physical];
 
-    fn metric(self) -> &'static str {
-        match self {
-            Self::Logical => "SeaweedFS_s3_bucket_size_bytes",
-            Self::Physical => "SeaweedFS_s3_bucket_physical_size_bytes",
-        }
-    }
-
     fn resource_key(self) -> &'static str {
         match self {
-            Self::Logical => "s3-storage-bytes",
-            Self::Physical => "s3-physical-storage-bytes",
+            Self::Logical => resources::BUCKET_SIZE,
+            Self::Physical => resources::BUCKET_PHYSICAL_SIZE,
         }
     }
 }

@@ -7,15 +7,18 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream};
 use tenantry_controller::{Backoff, Counters, Metrics};
-use tenantry_ledger::Backfill;
+use tenantry_ledger::{Backfill, Event, Provenance, TrafficQuery};
 use tenantry_net::BaseUrl;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+use super::falls::{GAUGE_LAG, LOOK_BACK_AT_START, Trend};
 use super::gateways::{Reading, Stale, Verdict};
 use super::query::{Failure, Store, batches};
+use super::routing::Endpoint;
 use super::size::Cause;
-use super::{Endpoints, Filled, Measure, Route, Timeouts, backfill};
+use super::volume_servers::{Holders, Scrapes};
+use super::{Endpoints, Measure, Route, Timeouts, backfill, traffic};
 
 const BUCKETS_PER_QUERY: usize = 250;
 const BUCKETS_PER_HISTORY_QUERY: usize = 25;
@@ -25,6 +28,7 @@ const MAX_WAIT_IN_INTERVALS: u32 = 4;
 const GATHER_NEW_BUCKETS: Duration = Duration::from_millis(500);
 
 type Names = BTreeSet<Arc<str>>;
+type Answers = BoxFuture<'static, Vec<Event>>;
 
 /// The bucket names to ask each endpoint for.
 pub(crate) type Wanted = BTreeMap<BaseUrl, Names>;
@@ -68,7 +72,7 @@ impl Pollers {
                 continue;
             }
             let (sender, names) = watch::channel(names);
-            let poller = Poller::new(self.endpoints.store(&endpoint));
+            let poller = Poller::new(self.endpoints.store(&endpoint), self.timeouts);
             tokio::spawn(poller.run(
                 names,
                 self.timeouts.poll_interval,
@@ -82,16 +86,51 @@ impl Pollers {
     /// A future for each endpoint, which asks for its ranges in turn.
     pub(crate) fn backfill(
         &self,
-        ranges: impl Iterator<Item = (Route, Backfill)>,
-    ) -> impl Iterator<Item = BoxFuture<'static, Vec<Filled>>> {
-        let mut by_endpoint = BTreeMap::<_, Vec<_>>::new();
-        for (route, range) in ranges {
-            let endpoint = if let Route::To(endpoint) = route { Some(endpoint) } else { None };
-            by_endpoint.entry(endpoint).or_default().push(range);
+        ranges: Vec<Backfill>,
+        route: impl Fn(&str) -> Route,
+    ) -> Vec<Answers> {
+        let zero_wait = self.timeouts.zero_wait;
+        let groups = self.by_endpoint(ranges, |range| route(&range.tenant));
+        groups
+            .map(|(store, provenance, ranges)| {
+                backfill::fill(store, provenance, ranges, zero_wait).boxed()
+            })
+            .collect()
+    }
+
+    /// A future for each endpoint, which reads its buckets' counters.
+    pub(crate) fn traffic(
+        &self,
+        buckets: Vec<TrafficQuery>,
+        route: impl Fn(&str) -> Route,
+        now: i64,
+    ) -> Vec<Answers> {
+        let next = now.saturating_add_unsigned(self.timeouts.poll_interval.as_secs().max(1));
+        let groups = self.by_endpoint(buckets, |query| route(&query.tenant));
+        groups
+            .map(|(store, provenance, buckets)| {
+                traffic::count(store, provenance, buckets, now..next).boxed()
+            })
+            .collect()
+    }
+
+    /// Each group with its store if it has one, and what that store's word is worth.
+    fn by_endpoint<T>(
+        &self,
+        questions: Vec<T>,
+        route: impl Fn(&T) -> Route,
+    ) -> impl Iterator<Item = (Option<Store>, Provenance, Vec<T>)> {
+        let mut groups = BTreeMap::<Option<Endpoint>, Vec<_>>::new();
+        for question in questions {
+            let endpoint =
+                if let Route::To(endpoint) = route(&question) { Some(endpoint) } else { None };
+            groups.entry(endpoint).or_default().push(question);
         }
-        by_endpoint.into_iter().map(|(endpoint, ranges)| {
-            let store = endpoint.map(|url| self.endpoints.store(&url));
-            backfill::fill(store, ranges, self.timeouts.zero_wait).boxed()
+        groups.into_iter().map(|(endpoint, questions)| {
+            let is_tenants = endpoint.as_ref().is_some_and(|endpoint| endpoint.is_tenants);
+            let provenance =
+                if is_tenants { Provenance::SelfReported } else { Provenance::Measured };
+            (endpoint.map(|endpoint| self.endpoints.store(&endpoint.url)), provenance, questions)
         })
     }
 }
@@ -99,6 +138,9 @@ impl Pollers {
 pub(super) struct Poller {
     store: Store,
     stale: HashMap<(Arc<str>, Measure), Stale>,
+    trends: HashMap<(Arc<str>, Measure), Trend>,
+    /// How long a volume server must have been back.
+    settle: Duration,
 }
 
 pub(super) struct PollResult {
@@ -109,8 +151,13 @@ pub(super) struct PollResult {
 type Dispute = (Arc<str>, Vec<Reading>);
 
 impl Poller {
-    pub(super) fn new(store: Store) -> Self {
-        Self { store, stale: HashMap::new() }
+    pub(super) fn new(store: Store, timeouts: Timeouts) -> Self {
+        Self {
+            store,
+            stale: HashMap::new(),
+            trends: HashMap::new(),
+            settle: timeouts.zero_wait.min(GAUGE_LAG),
+        }
     }
 
     async fn run(
@@ -126,7 +173,7 @@ impl Poller {
         let mut asked = Names::new();
         let mut due = Instant::now();
         loop {
-            // TimeBounds polls, only buckets that are new are asked for, and only of a working endpoint.
+            // Between polls, only buckets that are new are asked for, and only of a working endpoint.
             let is_due = tokio::select! {
                 () = tokio::time::sleep_until(due) => true,
                 changed = wanted.changed() => match changed {
@@ -143,6 +190,7 @@ impl Poller {
             let all = wanted.borrow_and_update().clone();
             let names: Vec<_> = all.difference(&asked).cloned().collect();
             self.stale.retain(|(name, _), stale| !stale.is_empty() && all.contains(name));
+            self.trends.retain(|(name, _), _| all.contains(name));
             asked = all;
             if names.is_empty() && !is_due {
                 continue;
@@ -194,7 +242,102 @@ impl Poller {
         for (measure, disputes) in Measure::ALL.into_iter().zip(disputes) {
             self.settle(measure, disputes.into_iter().collect(), &mut round).await;
         }
+        if self.store.has_volume_servers() {
+            for batch in batches(names, BUCKETS_PER_QUERY) {
+                self.confirm_falls(batch, &mut round).await;
+            }
+        }
         round
+    }
+
+    /// Takes the size out of each verdict that is a fall which the volume servers do not bear out.
+    async fn confirm_falls(&mut self, names: &[Arc<str>], round: &mut PollResult) {
+        let now = Instant::now().into_std();
+        let mut doubted = Vec::new();
+        for (name, measure) in
+            names.iter().flat_map(|name| Measure::ALL.map(|measure| (name, measure)))
+        {
+            let Ok(bytes) = round.verdicts[name][measure as usize].answer else { continue };
+            let key = (name.clone(), measure);
+            match self.trends.get_mut(&key) {
+                Some(trend) if !trend.is_fall(bytes) => *trend = Trend::new(bytes, now),
+                _ => doubted.push((key, bytes)),
+            }
+        }
+        if doubted.is_empty() {
+            return;
+        }
+        let evidence = round.unless_down(self.evidence(&doubted)).await;
+        for (key, bytes) in doubted {
+            let answer =
+                evidence.as_ref().map_err(|cause| *cause).and_then(|(holders, scrapes)| {
+                    let trend = self.trends.entry(key.clone()).or_insert(Trend::new(bytes, now));
+                    trend.after(
+                        bytes,
+                        holders.get(&*key.0).unwrap_or(&BTreeSet::new()),
+                        scrapes,
+                        now,
+                        self.settle,
+                    )
+                });
+            round.verdicts.entry(key.0).and_modify(|both| both[key.1 as usize].answer = answer);
+        }
+    }
+
+    /// For sizes that have fallen or are new. One that is new, and whose bucket was on a server that
+    /// is gone, gets its recent peak to be compared with.
+    async fn evidence(
+        &mut self,
+        sizes: &[((Arc<str>, Measure), u64)],
+    ) -> Result<(Holders, Scrapes), Failure> {
+        let (mut fallen, mut new, mut since) = (Names::new(), Names::new(), Duration::ZERO);
+        for (key, _) in sizes {
+            match self.trends.get(key) {
+                Some(trend) => {
+                    since = since.max(trend.polled_at.elapsed());
+                    fallen.insert(key.0.clone())
+                }
+                None => new.insert(key.0.clone()),
+            };
+        }
+        let holders_of = async |names: Names, window: Duration| {
+            let (names, seconds) =
+                (Vec::from_iter(names), window.min(LOOK_BACK_AT_START).as_secs());
+            if names.is_empty() {
+                Ok(Holders::new())
+            } else {
+                self.store.holders(&names, seconds).await
+            }
+        };
+        let has_fallen = !fallen.is_empty();
+        let holders = holders_of(fallen, since + GAUGE_LAG).await?;
+        let mut gone = holders_of(new, LOOK_BACK_AT_START).await?;
+        let scrapes = if has_fallen || !gone.is_empty() {
+            self.store.scrapes().await?
+        } else {
+            Scrapes::default()
+        };
+        for servers in gone.values_mut() {
+            servers.retain(|server| !scrapes.last.contains_key(server));
+        }
+        let names: Vec<Arc<str>> = gone
+            .iter()
+            .filter(|(_, servers)| !servers.is_empty())
+            .map(|(name, _)| name.as_str().into())
+            .collect();
+        for &measure in self.store.metrics.measures().iter().filter(|_| !names.is_empty()) {
+            for (name, peak) in
+                self.store.peaks(measure, &names, LOOK_BACK_AT_START.as_secs()).await?
+            {
+                let trend = Trend::inferred(
+                    peak,
+                    gone.get(&name).cloned().unwrap_or_default(),
+                    Instant::now().into_std(),
+                );
+                self.trends.entry((name.into(), measure)).or_insert(trend);
+            }
+        }
+        Ok((holders, scrapes))
     }
 
     async fn settle(
@@ -215,7 +358,8 @@ impl Poller {
                     }
                     Err(cause) => Verdict { answer: Err(*cause), disputed: true },
                 };
-                let (bucket, metric, followed) = (&**name, measure.metric(), verdict.answer.ok());
+                let (bucket, metric, followed) =
+                    (&**name, self.store.metrics.gauge(measure), verdict.answer.ok());
                 tracing::warn!(bucket, metric, ?readings, followed, "gateways disagree");
                 round
                     .verdicts
@@ -236,10 +380,8 @@ impl PollResult {
         &mut self,
         query: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Cause> {
-        if let Some(Failure { cause: cause @ (Cause::Timeout | Cause::Unreachable), .. }) =
-            self.failure
-        {
-            return Err(cause);
+        if let Some(failure) = self.failure.as_ref().filter(|failure| failure.is_outage()) {
+            return Err(failure.cause);
         }
         query.await.map_err(|failure| self.failure.insert(failure).cause)
     }

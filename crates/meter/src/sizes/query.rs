@@ -6,22 +6,25 @@ use std::sync::Arc;
 
 use tenantry_net::prometheus::{self, Client, ErrorKind, Matchers, Series, any_of, quote};
 
-use super::Measure;
 use super::gateways::{COARSE_STEP, History, Reading, Sample};
 use super::size::Cause;
+use super::{BucketMetrics, Measure};
 
 /// VictoriaMetrics refuses a query over 16 KiB; the rest is for the metric names and matchers.
 const NAME_BYTES_PER_QUERY: usize = 12_000;
 /// Longer than a coarse step, so that the two overlap.
 const FINE_WINDOW: &str = "20m";
 const COARSE_WINDOW: &str = "24h";
+const SECONDS_PER_QUERY: i64 = 86_400;
 
-/// One gateway's sizes by their second. `None` is a stale marker, or an impossible value.
+pub(super) type Labels = BTreeMap<String, String>;
+/// One series' values by their second. `None` is a stale marker, or an impossible value.
 pub(super) type Samples = BTreeMap<i64, Option<u64>>;
 
 #[derive(Clone)]
 pub(super) struct Store {
     pub client: Client,
+    pub metrics: Arc<BucketMetrics>,
     pub matchers: Matchers,
     pub max_size: u64,
 }
@@ -57,11 +60,14 @@ impl Store {
         buckets: &[Arc<str>],
     ) -> Result<HashMap<(String, Measure), Vec<Reading>>, Failure> {
         let mut readings: HashMap<_, Vec<_>> = HashMap::new();
-        for series in self.client.vector(&self.selector(&Measure::ALL, buckets), None).await? {
+        let measures = self.metrics.measures().iter().copied();
+        let gauges = measures.clone().map(|measure| self.metrics.gauge(measure));
+        for series in self.client.vector(&self.selector(gauges, buckets), None).await? {
             let name = series.labels.get("__name__").map(String::as_str);
-            let measure = Measure::ALL.into_iter().find(|measure| Some(measure.metric()) == name);
+            let measure =
+                measures.clone().find(|&measure| Some(self.metrics.gauge(measure)) == name);
             let (Some(measure), Some((bucket, gateway)), Some((_, value))) =
-                (measure, identity(&series), &series.value)
+                (measure, self.identity(&series), &series.value)
             else {
                 let detail = "a series is not one that was asked for".to_owned();
                 return Err(Failure { cause: Cause::BadAnswer, detail });
@@ -78,7 +84,7 @@ impl Store {
         measure: Measure,
         buckets: &[Arc<str>],
     ) -> Result<HashMap<String, BTreeMap<String, History>>, Failure> {
-        let selector = self.selector(&[measure], buckets);
+        let selector = self.selector([self.metrics.gauge(measure)], buckets);
         let fine = self.client.matrix(&format!("{selector}[{FINE_WINDOW}]"), None).await?;
         let coarse = self
             .client
@@ -89,7 +95,7 @@ impl Store {
         for (is_fine, series) in (fine.iter().map(|series| (true, series)))
             .chain(coarse.iter().map(|series| (false, series)))
         {
-            let Some((bucket, gateway)) = identity(series) else { continue };
+            let Some((bucket, gateway)) = self.identity(series) else { continue };
             let history = histories.entry(bucket).or_default().entry(gateway).or_default();
             // VictoriaMetrics shows a stale marker as NaN, which is a gap and no change.
             let samples = (series.values.iter())
@@ -99,38 +105,62 @@ impl Store {
         Ok(histories)
     }
 
-    /// Each gateway's raw samples of one size.
+    /// The greatest size that any gateway has reported for each bucket lately.
+    pub(super) async fn peaks(
+        &self,
+        measure: Measure,
+        buckets: &[Arc<str>],
+        seconds: u64,
+    ) -> Result<HashMap<String, u64>, Failure> {
+        let selector = self.selector([self.metrics.gauge(measure)], buckets);
+        let query =
+            format!("max by ({}) (max_over_time({selector}[{seconds}s]))", self.metrics.label);
+        let peak = |series: &Series| {
+            Some((self.identity(series)?.0, self.size(&series.value.as_ref()?.1)?))
+        };
+        Ok(self.client.vector(&query, None).await?.iter().filter_map(peak).collect())
+    }
+
+    /// The raw samples of each series that a selector matches, by its labels.
     #[expect(clippy::cast_possible_truncation, reason = "a time in whole seconds is wanted")]
     pub(super) async fn samples(
         &self,
-        measure: Measure,
-        bucket: &str,
+        selector: &str,
         during: Range<i64>,
-    ) -> Result<Vec<(String, Samples)>, Failure> {
-        // A second more, as stores differ on whether a range includes its start.
-        let query = format!(
-            "{}[{}s]",
-            self.selector(&[measure], &[bucket.into()]),
-            during.end - during.start + 1
-        );
-        let of_gateway = |series: &Series| {
-            let samples = series.values.iter().map(|(at, value)| (*at as i64, self.size(value)));
-            let asked_for = samples.filter(|(at, _)| (during.start - 1..=during.end).contains(at));
-            Some((identity(series)?.1, asked_for.collect()))
-        };
-        Ok(self
-            .client
-            .matrix(&query, Some(during.end))
-            .await?
-            .iter()
-            .filter_map(of_gateway)
-            .collect())
+    ) -> Result<BTreeMap<Labels, Samples>, Failure> {
+        let mut all = BTreeMap::<_, Samples>::new();
+        let mut from = during.start;
+        while from < during.end {
+            let to = during.end.min(from + SECONDS_PER_QUERY);
+            // A second more, as stores differ on whether a range includes its start.
+            for series in
+                self.client.matrix(&format!("{selector}[{}s]", to - from + 1), Some(to)).await?
+            {
+                let samples =
+                    series.values.iter().map(|(at, value)| (*at as i64, self.size(value)));
+                all.entry(series.labels)
+                    .or_default()
+                    .extend(samples.filter(|(at, _)| (from - 1..=to).contains(at)));
+            }
+            from = to;
+        }
+        Ok(all)
     }
 
-    fn selector(&self, measures: &[Measure], buckets: &[Arc<str>]) -> String {
-        let metrics = quote(&any_of(measures.iter().map(|measure| measure.metric())));
-        let buckets = quote(&any_of(buckets.iter().map(|name| &**name)));
-        format!("{{__name__=~{metrics},bucket=~{buckets}{}}}", self.matchers)
+    pub(super) fn selector<'a>(
+        &self,
+        metrics: impl IntoIterator<Item = &'a str>,
+        buckets: &[Arc<str>],
+    ) -> String {
+        let (metrics, label) = (quote(&any_of(metrics)), &self.metrics.label);
+        format!("{{__name__=~{metrics},{label}=~{}{}}}", one_of(buckets), self.matchers)
+    }
+
+    /// The bucket, and the scrape labels, which are all that tells one gateway from another.
+    fn identity(&self, series: &Series) -> Option<(String, String)> {
+        let gateway =
+            describe(&series.labels, |key| key != "__name__" && key != self.metrics.label);
+        Some((series.labels.get(&self.metrics.label)?.clone(), gateway))
     }
 
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "checked first")]
@@ -139,6 +169,13 @@ impl Store {
         // NaN fails this too. Stores that keep decimals may be off by a rounding error, not more.
         let is_whole = value >= 0.0 && (value - value.round()).abs() < 0.001;
         is_whole.then(|| value.round() as u64).filter(|&bytes| bytes <= self.max_size)
+    }
+}
+
+impl Failure {
+    /// Whether each further query would wait out its time-out.
+    pub(super) fn is_outage(&self) -> bool {
+        matches!(self.cause, Cause::Timeout | Cause::Unreachable)
     }
 }
 
@@ -156,12 +193,15 @@ impl From<prometheus::Error> for Failure {
     }
 }
 
-/// The bucket, and the scrape labels, which are all that tells one gateway from another.
-fn identity(series: &Series) -> Option<(String, String)> {
-    let scrape_labels =
-        series.labels.iter().filter(|(key, _)| *key != "__name__" && *key != "bucket");
-    let gateway: Vec<_> = scrape_labels.map(|(key, value)| format!("{key}={value:?}")).collect();
-    Some((series.labels.get("bucket")?.clone(), gateway.join(",")))
+/// What follows `=~` to match exactly these names.
+pub(super) fn one_of(names: &[Arc<str>]) -> String {
+    quote(&any_of(names.iter().map(|name| &**name)))
+}
+
+/// Some of a series' labels, as text.
+pub(super) fn describe(labels: &Labels, is_kept: impl Fn(&str) -> bool) -> String {
+    let kept = labels.iter().filter(|(key, _)| is_kept(key));
+    kept.map(|(key, value)| format!("{key}={value:?}")).collect::<Vec<_>>().join(",")
 }
 
 #[cfg(test)]

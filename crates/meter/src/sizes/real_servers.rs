@@ -14,7 +14,8 @@ use tokio::runtime::Runtime;
 use super::gateways::Verdict;
 use super::poller::Poller;
 use super::size::{Answer, Cause};
-use super::{EndpointOptions, Endpoints, Measure, Routing};
+use super::{BucketMetrics, EndpointOptions, Endpoints, Preset, Routing};
+use crate::fixtures::TIMEOUTS;
 
 fn options(url: &str) -> EndpointOptions {
     EndpointOptions {
@@ -26,6 +27,7 @@ fn options(url: &str) -> EndpointOptions {
             timeout: Duration::from_secs(30),
         },
         url_pattern: String::new(),
+        metrics: BucketMetrics::of(Preset::Seaweedfs),
         matchers: Matchers::default(),
         max_size: 1 << 53,
     }
@@ -37,7 +39,7 @@ impl Client {
     fn new(options: EndpointOptions) -> Result<Self> {
         let endpoints = Endpoints::new(options)?;
         let Routing::Fixed(url) = endpoints.routing() else { panic!("an endpoint is given") };
-        Ok(Self(Poller::new(endpoints.store(&url)), Runtime::new()?))
+        Ok(Self(Poller::new(endpoints.store(&url), TIMEOUTS), Runtime::new()?))
     }
 
     /// The verdicts on the logical sizes, in order.
@@ -117,12 +119,11 @@ fn exercise(start: impl FnOnce(&[SocketAddr]) -> Result<MetricsStore>) -> Result
     let Routing::Fixed(url) = endpoints.routing() else { panic!("an endpoint is given") };
     for (during, expected) in [(now - 600..now + 300, &[0, 1, 2][..]), (now - 1200..now - 600, &[])]
     {
-        let gateways = client
-            .1
-            .block_on(endpoints.store(&url).samples(Measure::Logical, "clock", during))
-            .unwrap();
+        let store = endpoints.store(&url);
+        let selector = store.selector([&*store.metrics.size], &["clock".into()]);
+        let gateways = client.1.block_on(store.samples(&selector, during)).unwrap();
         let mut sizes: Vec<_> =
-            gateways.into_iter().flat_map(|(_, samples)| samples.into_values().flatten()).collect();
+            gateways.into_values().flat_map(|samples| samples.into_values().flatten()).collect();
         sizes.dedup();
         assert_eq!(sizes, expected);
     }

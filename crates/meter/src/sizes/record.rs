@@ -25,12 +25,12 @@ fn annotation(measure: Measure, field: &str) -> String {
 
 pub(super) fn write(
     bucket: Option<&str>,
-    sizes: [Size; 2],
+    sizes: impl IntoIterator<Item = (Measure, Size)>,
     annotations: &mut Annotations,
     resources: &mut BTreeMap<String, Quantity>,
 ) {
     annotations.extend(bucket.map(|name| (BUCKET_ANNOTATION.to_owned(), name.to_owned())));
-    for (measure, size) in Measure::ALL.into_iter().zip(sizes) {
+    for (measure, size) in sizes {
         let key = measure.resource_key().to_owned();
         resources.extend(size.bytes().map(|bytes| (key, Quantity::bytes(bytes))));
         let mut set = |field, value| annotations.insert(annotation(measure, field), value);
@@ -114,7 +114,12 @@ impl BucketSize {
         let resources =
             workload.fields.get("status").map_or(&Value::Null, |status| &status["resources"]);
         let recorded = Recorded::read(&workload.metadata.annotations, resources);
-        let mut sizes = Measure::ALL.into_iter().zip(recorded.sizes);
+        // Not every store reports a physical size.
+        let is_stated =
+            |measure| workload.metadata.annotation(&annotation(measure, "state")).is_some();
+        let lacks_physical = is_stated(Measure::Logical) && !is_stated(Measure::Physical);
+        let mut sizes =
+            Measure::ALL.into_iter().zip(recorded.sizes).take(if lacks_physical { 1 } else { 2 });
         Some(match sizes.find(|(_, size)| !size.is_measured || size.bytes.is_none()) {
             None => Self::Measured,
             Some((_, RecordedSize { bytes: Some(_), unconfirmed: None, .. })) => Self::Unstated,
@@ -150,7 +155,7 @@ mod tests {
             [Size::Unknown(Unconfirmed::new(Cause::Timeout, minute(3))), Size::Measured(5 << 30)],
         ] {
             let (mut annotations, mut resources) = Default::default();
-            write(Some("b"), sizes, &mut annotations, &mut resources);
+            write(Some("b"), Measure::ALL.into_iter().zip(sizes), &mut annotations, &mut resources);
             let recorded = Recorded::read(&annotations, &json!(resources));
             assert_eq!(recorded.resume(Some("b"), fresh), Some(sizes));
             assert_eq!(recorded.resume(Some("another"), fresh), None);

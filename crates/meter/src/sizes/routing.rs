@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use tenantry_controller::ancestry::ancestor;
 use tenantry_controller::{Change, Object, Reduce, names};
 use tenantry_net::BaseUrl;
 
@@ -14,8 +15,15 @@ pub(super) const PLACEHOLDER: &str = "{namespace}";
 pub(crate) enum Route {
     /// The namespace has not been seen yet.
     Undecided,
-    To(BaseUrl),
+    To(Endpoint),
     Nowhere(Cause),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Endpoint {
+    pub url: BaseUrl,
+    /// Whether whoever pays for the bucket may be able to write to it.
+    pub is_tenants: bool,
 }
 
 /// The namespaces that host a tenant's monitoring and its SeaweedFS, by its own labels.
@@ -23,6 +31,7 @@ pub(crate) enum Route {
 pub(crate) struct Stacks {
     monitoring: Option<String>,
     seaweedfs: Option<String>,
+    has_parent: bool,
 }
 
 impl Reduce for Stacks {
@@ -33,6 +42,8 @@ impl Reduce for Stacks {
         Self {
             monitoring: label("namespace.cozystack.io/monitoring").map(str::to_owned),
             seaweedfs: label("namespace.cozystack.io/seaweedfs").map(str::to_owned),
+            has_parent: (namespace.metadata.labels.iter().filter_map(|(key, _)| ancestor(key)))
+                .any(|name| *name != *namespace.metadata.name),
         }
     }
 }
@@ -75,7 +86,9 @@ impl Routing {
 
     pub(crate) fn route(&self, namespace: &str) -> Route {
         match self {
-            Self::Fixed(endpoint) => Route::To(endpoint.clone()),
+            Self::Fixed(endpoint) => {
+                Route::To(Endpoint { url: endpoint.clone(), is_tenants: false })
+            }
             Self::Discovered(discovery) => discovery.route(namespace),
         }
     }
@@ -100,7 +113,14 @@ impl Discovery {
         };
         let url =
             stack.and_then(|stack| BaseUrl::parse(&self.pattern.replace(PLACEHOLDER, stack)).ok());
-        url.map_or(Route::Nowhere(Cause::NoEndpoint), |(url, _)| Route::To(url))
+        // The root of the tree is the platform's. Any other parent is a tenant, who may pay for its children.
+        let is_tenants = stack.is_some_and(|stack| {
+            stack == namespace
+                || self.namespaces.get(stack.as_str()).is_some_and(|host| host.has_parent)
+        });
+        url.map_or(Route::Nowhere(Cause::NoEndpoint), |(url, _)| {
+            Route::To(Endpoint { url, is_tenants })
+        })
     }
 }
 
@@ -141,7 +161,10 @@ mod tests {
                 stack.map(|stack| BaseUrl::parse(&format!("http://vm.{stack}.svc")).unwrap().0);
             assert_eq!(
                 routing.route(name),
-                url.map_or(Route::Nowhere(Cause::NoEndpoint), Route::To),
+                url.map_or(Route::Nowhere(Cause::NoEndpoint), |url| Route::To(Endpoint {
+                    url,
+                    is_tenants: stack == Some(name)
+                })),
                 "{name}"
             );
         }

@@ -50,6 +50,11 @@ pub(crate) enum Cause {
     SeriesMissing,
     GatewaysDisagree,
     FellToZero,
+    /// The size has fallen, and a volume server has not been scraped since.
+    FallUnconfirmed,
+    VolumeServerMissing,
+    /// The size is current, but from a metrics stack that a tenant can write to.
+    TenantRunsStack,
 }
 
 impl Cause {

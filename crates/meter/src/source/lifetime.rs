@@ -7,12 +7,33 @@ use tenantry_ledger::End;
 
 /// 2014, before there was Kubernetes. A runtime that has lost a container reports 1970.
 const EARLIEST: i64 = 1_388_534_400;
+const MAX_TIMER_DELAY: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Lifetime {
     pub is_scheduled: bool,
     pub started: Option<i64>,
     pub end: Option<End>,
+    /// When the grace period of its deletion ends.
+    pub deadline: Option<i64>,
+}
+
+impl Lifetime {
+    /// The deadline, unless the pod has ended by then.
+    pub(crate) fn open_deadline(self) -> Option<i64> {
+        let has_ended_by = |deadline| matches!(self.end, Some(End::At(end) | End::NotBefore(end)) if end <= deadline);
+        self.deadline.filter(|&deadline| !has_ended_by(deadline))
+    }
+
+    /// Deleting a pod again with a shorter grace period moves its deadline into the past, where it
+    /// must not take back the time that the pod was seen to run.
+    pub(crate) fn end_at_deadline(&mut self, now: i64) {
+        let is_on_time = |deadline| now - deadline <= MAX_TIMER_DELAY;
+        let end = |deadline| {
+            if is_on_time(deadline) { End::At(deadline) } else { End::NotBefore(deadline) }
+        };
+        self.end = self.deadline.map(end).or(self.end);
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +84,7 @@ pub(super) fn of(pod: &Object) -> Result<Lifetime, DecodeError> {
     Ok(Lifetime {
         is_scheduled: started.is_some() || node.is_some_and(|name| !name.is_empty()),
         started,
+        deadline: pod.metadata.deletion_timestamp.map(Timestamp::as_second),
         end: is_finished
             .then(|| status.end(started).map_or_else(|| End::NotBefore(status.latest()), End::At)),
     })

@@ -1,8 +1,11 @@
 //! The objects that are metered, reduced to what they hold.
 
 mod bucket;
+mod devices;
 mod lifetime;
 mod pod;
+mod pools;
+mod probe;
 mod requests;
 mod service;
 mod volume;
@@ -13,7 +16,9 @@ use jiff::Timestamp;
 use kube::core::ApiResource;
 use tenantry_controller::{DecodeError, Key, Labels, Object, Quantity, Reduce, Subject, names};
 
+pub(crate) use self::devices::DeviceClaim;
 pub(crate) use self::pod::PodUsage;
+pub(crate) use self::pools::{Pool, Pools};
 pub(crate) use self::service::Addresses;
 use crate::api;
 
@@ -110,6 +115,22 @@ impl Source {
 
     pub(crate) fn is_operational(&self) -> bool {
         self.usage.as_ref().is_ok_and(|usage| usage.operational)
+    }
+
+    pub(crate) fn pod(&self) -> Option<&PodUsage> {
+        match &self.usage {
+            Ok(Usage { holding: Holding::Pod(pod), .. }) => Some(pod),
+            _ => None,
+        }
+    }
+
+    /// A pod whose deletion deadline has passed. On a lost node, nothing else ever ends it.
+    pub(crate) fn past_deadline(mut self, now: i64) -> Self {
+        if let Ok(Usage { holding: Holding::Pod(pod), operational }) = &mut self.usage {
+            pod.lifetime.end_at_deadline(now);
+            *operational = false;
+        }
+        self
     }
 
     pub(crate) fn addresses(&self) -> &[std::net::IpAddr] {

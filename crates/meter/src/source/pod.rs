@@ -6,7 +6,7 @@ use tenantry_controller::{DecodeError, Metadata, Object, Quantity, names};
 
 use super::lifetime::{self, Lifetime};
 use super::requests::{self, Amounts, Spec, Status};
-use super::{Holding, Resources, Usage};
+use super::{Holding, Resources, Usage, probe};
 
 const RESOURCES_ANNOTATION: &str = "workload.cozystack.io/resources";
 const MAX_ANNOTATED_RESOURCES: usize = 64;
@@ -34,6 +34,10 @@ pub(crate) struct PodUsage {
     pub vm_labels: Box<[(&'static str, String)]>,
     /// What was ignored in the resources annotation, and why.
     pub annotation_fault: Option<Box<str>>,
+    /// `Some` if it has ResourceClaims: those of its requests that one of them stands for.
+    pub claims: Option<Box<[String]>>,
+    /// Its image, if in all else it is one of tenantry's probes.
+    pub probe_image: Option<Box<str>>,
 }
 
 impl PodUsage {
@@ -63,6 +67,8 @@ pub(super) fn usage(pod: &Object) -> Result<Usage, DecodeError> {
             lifetime,
             vm_labels: vm_labels(&pod.metadata),
             annotation_fault,
+            claims: claims(pod),
+            probe_image: probe::image(pod),
         }),
     })
 }
@@ -87,6 +93,10 @@ fn read_annotation(text: &str) -> (Amounts, Option<String>) {
             _ if !is_resource_key(&key) => "not a resource name".to_owned(),
             Err(error) => error.to_string(),
             Ok(amount) if amount.is_negative() => "negative".to_owned(),
+            // The ledger stores whole units in 63 bits.
+            Ok(amount) if amount.nanos() / 1_000_000_000 > i64::MAX.into() => {
+                "too large".to_owned()
+            }
             Ok(amount) => {
                 amounts.insert(key, amount);
                 continue;
@@ -100,6 +110,15 @@ fn read_annotation(text: &str) -> (Amounts, Option<String>) {
 fn is_resource_key(key: &str) -> bool {
     (1..=MAX_RESOURCE_KEY_BYTES).contains(&key.len())
         && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+}
+
+fn claims(pod: &Object) -> Option<Box<[String]>> {
+    let entries = |field, path| {
+        pod.fields.get(field)?.pointer(path)?.as_array().filter(|list| !list.is_empty())
+    };
+    let mapped = entries("status", "/extendedResourceClaimStatus/requestMappings");
+    let names = mapped.into_iter().flatten().filter_map(|mapping| mapping["resourceName"].as_str());
+    mapped.or(entries("spec", "/resourceClaims")).map(|_| names.map(str::to_owned).collect())
 }
 
 fn vm_labels(metadata: &Metadata) -> Box<[(&'static str, String)]> {
@@ -187,6 +206,22 @@ mod tests {
         assert_eq!(resizing("900", "2", "Infeasible"), "cpu=2");
     }
 
+    #[test]
+    fn a_pod_level_resize_counts_like_a_container_s() {
+        let resizing = |wanted, granted, in_force, reason| {
+            let spec = json!({"containers": [container("a", &json!({"memory": "1Gi"}))], "resources": {"requests": {"cpu": wanted}}});
+            let status = json!({
+                "resources": {"requests": {"cpu": in_force}},
+                "allocatedResources": {"cpu": granted, "memory": "9Gi"},
+                "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
+            });
+            held(&json!({"spec": spec, "status": status})).0
+        };
+        assert_eq!(resizing("1", "1", "4", "Deferred"), "cpu=4 memory=1Gi");
+        assert_eq!(resizing("1", "3", "2", "Deferred"), "cpu=3 memory=1Gi");
+        assert_eq!(resizing("900", "2", "2", "Infeasible"), "cpu=2 memory=1Gi");
+    }
+
     /// github.com/opencost/opencost/issues/232 and /2960: evicted pods were charged, and pods that
     /// were scheduled but not running were free.
     #[test]
@@ -231,6 +266,7 @@ mod tests {
             (r#"{"credit": "-5"}"#, "cpu=1 memory=1Gi", "`credit` is ignored, as it is negative"),
             (r#"{"": "5"}"#, "cpu=1 memory=1Gi", "not a resource name"),
             (r#"{"cpu": "1e99"}"#, "cpu=1 memory=1Gi", "too large"),
+            (r#"{"cpu": "10E"}"#, "cpu=1 memory=1Gi", "`cpu` is ignored, as it is too large"),
         ] {
             let found = annotated(annotation);
             assert_eq!(found.0, amounts);

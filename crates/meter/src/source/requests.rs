@@ -22,6 +22,9 @@ pub(super) struct Status {
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
+    /// These two are of the pod as a whole.
+    resources: Option<Requirements>,
+    allocated_resources: Amounts,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,22 +66,36 @@ impl Status {
         self.conditions.iter().find(|condition| condition.r#type == name)
     }
 
+    fn of_container(&self, container: &Container) -> Amounts {
+        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        match statuses.find(|status| status.name == container.name) {
+            Some(status) => self.resized(
+                &container.resources,
+                status.resources.as_ref(),
+                &status.allocated_resources,
+            ),
+            None => container.resources.requests.clone(),
+        }
+    }
+
     /// During an in-place resize the node keeps the most of what is asked for, granted and in
     /// force. What it has found it can never grant does not count.
-    fn resized(&self, container: &Container) -> Amounts {
-        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
-        let status = statuses.find(|status| status.name == container.name);
-        let Some(ContainerStatus { resources: Some(in_force), allocated_resources, .. }) = status
-        else {
-            return container.resources.requests.clone();
-        };
-        let infeasible = self
+    fn resized(
+        &self,
+        wanted: &Requirements,
+        in_force: Option<&Requirements>,
+        granted: &Amounts,
+    ) -> Amounts {
+        let mut amounts = wanted.requests.clone();
+        let Some(in_force) = in_force else { return amounts };
+        if self
             .condition("PodResizePending")
-            .is_some_and(|condition| condition.reason == "Infeasible");
-        let mut amounts =
-            if infeasible { Amounts::new() } else { container.resources.requests.clone() };
+            .is_some_and(|condition| condition.reason == "Infeasible")
+        {
+            amounts.clear();
+        }
         raise(&mut amounts, &in_force.requests);
-        raise(&mut amounts, allocated_resources);
+        raise(&mut amounts, granted);
         amounts
     }
 }
@@ -90,7 +107,7 @@ pub(super) fn effective(spec: &Spec, status: &Status) -> Result<Amounts, Quantit
     let mut peak_of_start = Amounts::new();
     for container in &spec.init_containers {
         if container.restart_policy == "Always" {
-            add(&mut sidecars, &status.resized(container))?;
+            add(&mut sidecars, &status.of_container(container))?;
         } else {
             let mut step = container.resources.requests.clone();
             add(&mut step, &sidecars)?;
@@ -100,14 +117,17 @@ pub(super) fn effective(spec: &Spec, status: &Status) -> Result<Amounts, Quantit
 
     let mut total = Amounts::new();
     for container in &spec.containers {
-        add(&mut total, &status.resized(container))?;
+        add(&mut total, &status.of_container(container))?;
     }
     add(&mut total, &sidecars)?;
     raise(&mut total, &peak_of_start);
 
-    for (name, &amount) in &spec.resources.requests {
-        if name == "cpu" || name == "memory" || name.starts_with("hugepages-") {
-            total.insert(name.clone(), amount);
+    let of_pod =
+        status.resized(&spec.resources, status.resources.as_ref(), &status.allocated_resources);
+    for (name, amount) in of_pod {
+        let is_supported = name == "cpu" || name == "memory" || name.starts_with("hugepages-");
+        if is_supported && spec.resources.requests.contains_key(&name) {
+            total.insert(name, amount);
         }
     }
     add(&mut total, &spec.overhead)?;

@@ -6,6 +6,7 @@
 mod error;
 mod transport;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -196,6 +197,21 @@ impl Store {
             objects.map_ok(|object| (object.location.into(), object.size)).try_collect()
         };
         self.retrying(list).await
+    }
+
+    /// The bytes of all objects in the bucket, by the group that each key is in, if any.
+    pub async fn sizes_by(
+        &self,
+        group: fn(&str) -> Option<&str>,
+    ) -> Result<BTreeMap<String, u64>, StoreError> {
+        let add = |mut sizes: BTreeMap<String, u64>, object: object_store::ObjectMeta| {
+            if let Some(group) = group(object.location.as_ref()) {
+                let size = sizes.entry(group.to_owned()).or_default();
+                *size = size.saturating_add(object.size);
+            }
+            std::future::ready(Ok(sizes))
+        };
+        self.retrying(|| self.s3.list(None).try_fold(BTreeMap::new(), add)).await
     }
 
     /// The Unix time at which an object directly in a folder was last written.

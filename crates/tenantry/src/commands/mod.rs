@@ -7,6 +7,7 @@ pub(crate) mod completions;
 pub(crate) mod crds;
 pub(crate) mod explain;
 pub(crate) mod grafana_token;
+pub(crate) mod ledger;
 pub(crate) mod reach;
 pub(crate) mod run;
 pub(crate) mod usage;

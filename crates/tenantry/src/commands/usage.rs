@@ -1,16 +1,12 @@
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::PathBuf;
-use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use strum::VariantNames;
-use tenantry_billing::{
-    Error, Format, Grouping, Period, PeriodOptions, Prices, Request, Statement,
-};
-use tenantry_ledger::Location;
+use tenantry_billing::{Error, Format, Grouping, Period, PeriodOptions, Request, Statement};
 
+use crate::ledger_args::{PricesArgs, location};
 use crate::outcome::{Outcome, tell};
 
 #[derive(clap::Args)]
@@ -35,9 +31,10 @@ pub(crate) struct Args {
     /// The first moment that is left out: a date means its 00:00. After --from, the default is now
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
-    /// The zone of months, days and times without an offset, such as Europe/Berlin or +02:00
-    #[arg(long, visible_alias = "timezone", default_value = "UTC", allow_hyphen_values = true)]
-    zone: String,
+    /// The zone of months, days and times without an offset, such as Europe/Berlin or +02:00.
+    /// Once a month is closed, months keep its zone unless this is given [default: UTC]
+    #[arg(long, visible_alias = "timezone", allow_hyphen_values = true)]
+    zone: Option<String>,
     /// What gets a row for each of its resources
     #[arg(long, default_value = "tenant", value_parser = PossibleValuesParser::new(Grouping::VARIANTS).try_map(|name| name.parse::<Grouping>()))]
     by: Grouping,
@@ -47,43 +44,40 @@ pub(crate) struct Args {
     /// Count a tenant's descendants as part of it. NAME/* stands for each of its children
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     roll_up: Vec<String>,
-    /// A YAML price list, which adds costs
-    #[arg(long, value_name = "FILE")]
-    prices: Option<PathBuf>,
-    /// The decimals of quantities
+    #[command(flatten)]
+    prices: PricesArgs,
+    /// The decimals of quantities; 2 in HTML
+    #[arg(default_value_if("format", "html", "2"))]
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(0..=18))]
     decimals: u32,
-    /// focus is CSV in the columns of FOCUS 1.2, and needs --prices
+    /// focus is CSV in the columns of FOCUS 1.2, and needs prices
     #[arg(long, default_value = "table", value_parser = PossibleValuesParser::new(Format::VARIANTS).try_map(|name| name.parse::<Format>()))]
     format: Format,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
-    ensure!(
-        args.format != Format::Focus || args.prices.is_some(),
-        "--format focus needs --prices: every row has a cost"
-    );
-    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs().try_into()?;
+    let now = jiff::Timestamp::now().as_second();
     let [month, from, to] = [&args.month, &args.from, &args.to].map(Option::as_deref);
     let request = Request {
-        period: Period::new(PeriodOptions { month, from, to, zone: Some(&args.zone) }, now)
+        period: Period::new(PeriodOptions { month, from, to, zone: args.zone.as_deref() }, now)
             .map_err(|error| anyhow!(error))?,
         grouping: args.by,
         tenants: args.tenant.clone(),
         roll_up: args.roll_up.clone(),
-        prices: args
-            .prices
-            .as_deref()
-            .map(Prices::read)
-            .transpose()
-            .map_err(|error| anyhow!(error))?,
+        prices: args.prices.read()?,
         decimals: args.decimals,
         format: args.format,
         now,
+        viewer: None,
     };
-    let location = Location::parse(args.ledger.expose_secret()).context("--ledger")?;
+    let location = location("--ledger", &args.ledger)?;
     let place = || format!("--ledger {location}");
     let statement = Statement::read(&location, request).with_context(place)?;
+    ensure!(
+        args.format != Format::Focus || statement.has_prices(),
+        "--format focus needs --prices, or a closed month: every row has a cost"
+    );
+    statement.notes().iter().for_each(|note| tell(format_args!("note: {note}")));
 
     let mut out = BufWriter::new(io::stdout().lock());
     match statement.write(&mut out).and_then(|()| Ok(out.flush()?)) {

@@ -3,7 +3,7 @@
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tenantry_agent::variables;
-use tenantry_controller::kinds::{DRILL_OF, MANAGED_BY};
+use tenantry_controller::kinds::{DRILL_OF, DRILL_PREFIX, MANAGED_BY};
 use tenantry_controller::{Key, Object, Write, names};
 use tenantry_gateway::keys::TenantKey;
 
@@ -13,7 +13,6 @@ use crate::api::kinds::{self, BATCH_JOBS, Kind, SECRETS};
 use crate::api::template::expansion::escape;
 use crate::api::writes::create;
 
-const PREFIX: &str = "tenantry-drill-";
 /// The name of the policy, the Secret, the Job and its container.
 const NAME: &str = "drill";
 /// As a label, a hash of the Backup's namespace and name. As an annotation, its name.
@@ -23,7 +22,7 @@ static POLICIES: Kind =
     Kind::new(|| kinds::kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"));
 
 pub(super) fn namespace_name(backup: &Object, request: &str) -> String {
-    format!("{PREFIX}{}", names::hash(&format!("{} {request}", backup.metadata.uid)))
+    format!("{DRILL_PREFIX}{}", names::hash(&format!("{} {request}", backup.metadata.uid)))
 }
 
 pub(super) fn selector(backup: &Key) -> String {
@@ -33,7 +32,7 @@ pub(super) fn selector(backup: &Key) -> String {
 /// The Backup that a namespace was made for. Labels alone do not make a namespace a drill's.
 pub(crate) fn backup_of(namespace: &Object) -> Option<Key> {
     let metadata =
-        Some(&namespace.metadata).filter(|metadata| metadata.name.starts_with(PREFIX))?;
+        Some(&namespace.metadata).filter(|metadata| metadata.name.starts_with(DRILL_PREFIX))?;
     Some(Key::new(metadata.labels.get(DRILL_OF)?, metadata.annotation(BACKUP)?))
 }
 

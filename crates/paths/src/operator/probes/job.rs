@@ -9,6 +9,8 @@ use kube::core::ApiResource;
 use serde_json::{Value, json};
 use tenantry_agent::probe::{Finding, Request, Target};
 use tenantry_agent::{PROGRAM, variables};
+pub(super) use tenantry_controller::kinds::PROBE_DEADLINE as DEADLINE;
+use tenantry_controller::kinds::PROBE_OF;
 use tenantry_controller::{Action, Key, Object, Subject, Write, Writer};
 use tenantry_net::with_causes;
 
@@ -16,12 +18,8 @@ use crate::api::{Endpoint, Probe};
 use crate::ca::CaError;
 use crate::ownership::owned;
 
-/// From its creation, pulling the image included.
-pub(super) const DEADLINE: Duration = Duration::from_mins(1);
 /// Long enough for a watch that was lost to see the pod after all.
 const TTL_AFTER_FINISHED: Duration = Duration::from_secs(10);
-/// On the pod. Its value is the Job's name.
-const LABEL: &str = "tenantry.io/probe";
 const CONTAINER: &str = "probe";
 /// Reasons for which a container waits that the deadline would not outlast.
 const FATAL_WAIT_REASONS: [&str; 4] =
@@ -92,9 +90,9 @@ impl Start {
             "image": image,
             "command": [PROGRAM, "agent", "probe"],
             "env": environment,
-            // A namespace with a quota takes no pod without these.
+            // A namespace with a quota takes no pod without these. Tenants pay for requests.
             "resources": {
-                "requests": {"cpu": "10m", "memory": "16Mi"},
+                "requests": {"cpu": "0", "memory": "0"},
                 "limits": {"cpu": "250m", "memory": "64Mi"},
             },
             "securityContext": {
@@ -105,6 +103,7 @@ impl Start {
         });
         let pod = json!({
             "restartPolicy": "Never",
+            "activeDeadlineSeconds": DEADLINE.as_secs(),
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": 1,
@@ -124,7 +123,7 @@ impl Start {
                 "backoffLimit": 0,
                 "activeDeadlineSeconds": DEADLINE.as_secs(),
                 "ttlSecondsAfterFinished": TTL_AFTER_FINISHED.as_secs(),
-                "template": {"metadata": {"labels": {LABEL: name}}, "spec": pod},
+                "template": {"metadata": {"labels": {PROBE_OF: name}}, "spec": pod},
             },
         });
         owned(job, &self.owner)
@@ -133,7 +132,7 @@ impl Start {
 
 /// If this is a probe's pod that has no more to tell: its Job, and its findings or why it has none.
 pub(in crate::operator) fn report_of(pod: &Object) -> Option<(Key, Result<Vec<Finding>, String>)> {
-    let job = Key::new(Arc::clone(&pod.metadata.namespace), pod.metadata.labels.get(LABEL)?);
+    let job = Key::new(Arc::clone(&pod.metadata.namespace), pod.metadata.labels.get(PROBE_OF)?);
     let containers = pod.fields.get("status")?["containerStatuses"].as_array()?;
     let state = &containers.iter().find(|container| container["name"] == CONTAINER)?["state"];
     if let Some(reason) =

@@ -2,18 +2,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use clap::builder::BoolishValueParser;
-use secrecy::{ExposeSecret, SecretString};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use secrecy::SecretString;
+use strum::VariantNames;
 use tenantry_controller::{Quantity, duration};
-use tenantry_ledger::Location;
-use tenantry_meter::{Config, EndpointOptions, Endpoints, LedgerConfig, Selector, Timeouts};
+use tenantry_meter::{
+    BucketMetrics, Config, EndpointOptions, Endpoints, LedgerConfig, Preset, Selector, Timeouts,
+};
 use tenantry_net::prometheus::{self, Matchers};
+
+use crate::ledger_args::{PricesArgs, location};
 
 // Flags that may hold a secret are checked after parsing, because clap quotes a value that it
 // refuses, and hide their variables' values, which it would print in --help.
 #[derive(clap::Args)]
 pub(super) struct MeterArgs {
-    /// Set to false while Cozystack's own controller runs: no Workload, status or Event is written
+    /// Set to false while Cozystack's own controller runs: no Workload or status is written
     #[arg(long, env = "TENANTRY_WRITE_WORKLOADS", value_name = "BOOL", default_value = "true")]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -28,6 +32,9 @@ pub(super) struct MeterArgs {
     #[arg(long, env = "TENANTRY_LEDGER_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
     #[arg(requires = "ledger")]
     ledger_namespace_selector: Option<Selector>,
+
+    #[command(flatten)]
+    pub(super) prices: PricesArgs,
 
     /// The Prometheus-compatible API that has all bucket sizes; userinfo becomes basic auth.
     /// Without it, the endpoint is discovered from namespace labels
@@ -94,6 +101,40 @@ pub(super) struct MeterArgs {
     #[arg(long, env = "TENANTRY_BUCKET_MAX_SIZE", value_name = "QUANTITY")]
     #[arg(default_value = "8Pi", value_parser = parse_bytes)]
     bucket_max_size: u64,
+
+    /// Whose metrics have the buckets' sizes and traffic. The flags below replace single names
+    #[arg(
+        long,
+        env = "TENANTRY_BUCKET_METRICS",
+        value_name = "STORE",
+        default_value = "seaweedfs"
+    )]
+    #[arg(value_parser = PossibleValuesParser::new(Preset::VARIANTS).try_map(|name| name.parse::<Preset>()))]
+    bucket_metrics: Preset,
+
+    /// The label that holds a bucket's name
+    #[arg(long, env = "TENANTRY_BUCKET_NAME_LABEL", value_name = "LABEL", value_parser = parse_name)]
+    bucket_name_label: Option<String>,
+
+    /// The gauge of a bucket's size
+    #[arg(long, env = "TENANTRY_BUCKET_SIZE_METRIC", value_name = "NAME", value_parser = parse_name)]
+    bucket_size_metric: Option<String>,
+
+    /// The gauge of its size with every replica; '' if there is none
+    #[arg(long, env = "TENANTRY_BUCKET_PHYSICAL_SIZE_METRIC", value_name = "NAME", value_parser = parse_name_or_none)]
+    bucket_physical_size_metric: Option<String>,
+
+    /// The counter of bytes uploaded to it; '' if there is none
+    #[arg(long, env = "TENANTRY_BUCKET_RECEIVED_METRIC", value_name = "NAME", value_parser = parse_name_or_none)]
+    bucket_received_metric: Option<String>,
+
+    /// The counter of bytes downloaded from it; '' if there is none
+    #[arg(long, env = "TENANTRY_BUCKET_SENT_METRIC", value_name = "NAME", value_parser = parse_name_or_none)]
+    bucket_sent_metric: Option<String>,
+
+    /// The counter of its requests; '' if there is none
+    #[arg(long, env = "TENANTRY_BUCKET_REQUESTS_METRIC", value_name = "NAME", value_parser = parse_name_or_none)]
+    bucket_requests_metric: Option<String>,
 }
 
 impl MeterArgs {
@@ -107,6 +148,7 @@ impl MeterArgs {
                 timeout: self.seaweedfs_metrics_timeout,
             },
             url_pattern: self.seaweedfs_metrics_url_pattern.clone(),
+            metrics: self.metrics(),
             matchers: self.seaweedfs_metrics_matcher.iter().cloned().collect(),
             max_size: self.bucket_max_size,
         })
@@ -123,6 +165,23 @@ impl MeterArgs {
         Ok(Config { write_workloads: self.write_workloads, endpoints, timeouts, ledger })
     }
 
+    fn metrics(&self) -> BucketMetrics {
+        let preset = BucketMetrics::of(self.bucket_metrics);
+        BucketMetrics {
+            preset: preset.preset,
+            label: self.bucket_name_label.clone().unwrap_or(preset.label),
+            size: self.bucket_size_metric.clone().unwrap_or(preset.size),
+            physical_size: self.bucket_physical_size_metric.clone().unwrap_or(preset.physical_size),
+            received: self.bucket_received_metric.clone().unwrap_or(preset.received),
+            sent: self.bucket_sent_metric.clone().unwrap_or(preset.sent),
+            requests: self.bucket_requests_metric.clone().unwrap_or(preset.requests),
+        }
+    }
+
+    pub(super) fn poll_interval(&self) -> Duration {
+        self.bucket_poll_interval
+    }
+
     pub(super) fn has_ledger(&self) -> bool {
         self.ledger.is_some()
     }
@@ -130,10 +189,26 @@ impl MeterArgs {
     /// An empty value is an error: it is what a Secret that was not filled in gives.
     fn ledger(&self) -> anyhow::Result<Option<LedgerConfig>> {
         let Some(text) = &self.ledger else { return Ok(None) };
-        let location = Location::parse(text.expose_secret()).context("--ledger")?;
+        let location = location("--ledger", text)?;
         location.check().with_context(|| format!("--ledger {location}"))?;
-        Ok(Some(LedgerConfig { location, namespaces: self.ledger_namespace_selector.clone() }))
+        // A mistake in the prices must not stop the recording.
+        if let Err(error) = self.prices.read() {
+            tracing::error!("--prices: {error}");
+        }
+        let (namespaces, prices) =
+            (self.ledger_namespace_selector.clone(), self.prices.prices.clone());
+        Ok(Some(LedgerConfig { location, namespaces, prices, agent_image: None, backups: None }))
     }
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let is_name = text.starts_with(|c: char| !c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c));
+    is_name.then(|| text.to_owned()).ok_or("expected a name of letters, digits and underscores")
+}
+
+fn parse_name_or_none(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Ok(String::new()) } else { parse_name(text) }
 }
 
 fn parse_bytes(text: &str) -> Result<u64, &'static str> {

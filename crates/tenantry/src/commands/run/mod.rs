@@ -9,8 +9,9 @@ mod meter;
 use std::convert::Infallible;
 
 use anyhow::Context as _;
-use futures::FutureExt;
 use futures::future::{LocalBoxFuture, OptionFuture};
+use futures::{FutureExt, StreamExt};
+use tenantry_backup::SizeReports;
 use tenantry_controller::{Context, Election, serve};
 use tenantry_gateway::Gateway;
 use tenantry_net::server::BindAddress;
@@ -108,16 +109,32 @@ pub(crate) struct Args {
 /// A part whose flags have been checked, and which only needs a cluster. It runs until dropped.
 type Prepared = Box<dyn FnOnce(Context) -> LocalBoxFuture<'static, Infallible>>;
 
+/// What one part leaves for a later one. They are prepared in the order of [`Part`].
+#[derive(Default)]
+struct Links {
+    surveys: Option<Surveys>,
+    backup_sizes: Option<SizeReports>,
+}
+
 impl Args {
     /// `None` for a part that every replica runs, whether it leads or not.
     fn prepare(
         &self,
         part: Part,
-        surveys: &mut Option<Surveys>,
+        Links { surveys, backup_sizes }: &mut Links,
     ) -> anyhow::Result<Option<Prepared>> {
         Ok(Some(match part {
             Part::Meter => {
-                let config = self.meter.config(self.dry_run)?;
+                let mut config = self.meter.config(self.dry_run)?;
+                if let Some(ledger) = &mut config.ledger {
+                    ledger.agent_image.clone_from(&self.agent_image);
+                    if self.enable.contains(&Part::Backup)
+                        && self.backup.backup_credentials.is_some()
+                    {
+                        let (reports, sizes) = SizeReports::new(self.meter.poll_interval());
+                        (*backup_sizes, ledger.backups) = (Some(reports), Some(sizes.boxed()));
+                    }
+                }
                 Box::new(|context| tenantry_meter::run(context, config).boxed_local())
             }
             Part::Paths => {
@@ -127,14 +144,15 @@ impl Args {
                 Box::new(|context| tenantry_paths::run(context, config).boxed_local())
             }
             Part::Backup => {
-                // The parts come in the enum's order, so `paths` has been prepared by now.
-                let surveys = surveys.clone();
+                let (surveys, sizes) = (surveys.clone(), backup_sizes.take());
                 let mut settings =
                     self.backup.settings(self.agent_image.as_deref(), surveys.is_some())?;
                 if let Some(store) = self.gateway.store(&self.backup)? {
                     (settings.store_url, settings.store_ca) = (store.url, store.ca_secret);
                 }
-                Box::new(|context| tenantry_backup::run(context, settings, surveys).boxed_local())
+                Box::new(|context| {
+                    tenantry_backup::run(context, settings, surveys, sizes).boxed_local()
+                })
             }
             Part::Alerts => {
                 let config = self.alerts.config()?;
@@ -154,10 +172,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         enabled.contains(&Part::Meter) || !args.meter.has_ledger(),
         "--ledger needs --enable meter"
     );
-    let mut surveys = None;
+    let mut links = Links::default();
     let parts = enabled
         .iter()
-        .filter_map(|&part| args.prepare(part, &mut surveys).transpose())
+        .filter_map(|&part| args.prepare(part, &mut links).transpose())
         .collect::<Result<Vec<_>, _>>()?;
     let gateway = (enabled.contains(&Part::Gateway))
         .then(|| args.gateway.config(&args.backup, args.plain_http))

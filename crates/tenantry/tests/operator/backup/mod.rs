@@ -12,6 +12,7 @@ mod jobs;
 mod keys;
 mod operators;
 mod recovery;
+mod storage;
 mod suspects;
 mod upgrade;
 mod upkeep;
@@ -22,7 +23,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tenantry_testbed::json::{items, name_of, text};
-use tenantry_testbed::objects::{self, merged};
+use tenantry_testbed::objects::{self, merged, stand_in_crd};
 use tenantry_testbed::{
     Api, Authority, ControlPlane, Gateway, Operator, Process, S3Key, SeaweedFs, kubelet, sandbox,
     wait,
@@ -150,10 +151,7 @@ impl Bed {
                 self.api.delete(kind, &name_of(&object))?;
             }
         }
-        let emptied =
-            merged(self.api.get("Namespace", namespace)?, &json!({"spec": {"finalizers": []}}));
-        let path = self.api.path("Namespace", namespace)? + "/finalize";
-        self.api.send("PUT", &path, "application/json", &emptied)?.ok()?;
+        self.api.remove_namespace(namespace)?;
         self.tenant(namespace)
     }
 
@@ -334,24 +332,6 @@ fn secret(object: &str, labels: &Value, data: &Value) -> Value {
 /// Stands in for one of Cozystack's applications, which its own API server serves.
 fn application_crd(kind: &str, plural: &str) -> Value {
     stand_in_crd("apps.cozystack.io/v1alpha1", kind, plural)
-}
-
-/// A CRD that takes any fields.
-fn stand_in_crd(api_version: &str, kind: &str, plural: &str) -> Value {
-    let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let spec = json!({
-        "group": group,
-        "names": {"kind": kind, "plural": plural},
-        "scope": "Namespaced",
-        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-    });
-    with_spec(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        &format!("{plural}.{group}"),
-        &spec,
-    )
 }
 
 fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {

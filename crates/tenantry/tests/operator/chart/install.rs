@@ -113,3 +113,24 @@ fn everything_installs_beside_cozystack_and_leaves_its_crds_alone() -> Result<()
     assert_eq!(versions()?, before);
     Ok(())
 }
+
+#[test]
+fn cozystack_s_api_being_down_starts_no_second_writer() -> Result<()> {
+    let plane = restricted_cluster()?;
+    let spec = json!({
+        "group": "apps.cozystack.io", "version": "v1alpha1", "groupPriorityMinimum": 1000, "versionPriority": 15,
+        "service": {"namespace": "default", "name": "absent"}, "insecureSkipTLSVerify": true,
+    });
+    let service =
+        objects::new("apiregistration.k8s.io/v1", "APIService", "v1alpha1.apps.cozystack.io");
+    plane.api.create(&objects::merged(service, &json!({"spec": spec})))?;
+    helm(Some(&plane.kubeconfig), "install tenantry CHART", &json!({}))?;
+    assert!(
+        plane
+            .api
+            .get("Deployment", "platform/tenantry")?
+            .to_string()
+            .contains("--write-workloads=false")
+    );
+    Ok(())
+}

@@ -28,7 +28,7 @@ fn everything() -> Value {
             "seaweedfsMetricsSecret": {"name": "mimir", "tokenKey": "token", "caKey": "ca.crt", "headersKey": "headers"},
             "seaweedfsMetricsMatcher": r#"job="s3""#,
         },
-        "ledger": {"postgres": {"secretName": "ledger"}},
+        "ledger": {"postgres": {"secretName": "ledger"}, "prices": {"currency": "EUR"}},
         "paths": {"enabled": true, "clusterDomain": "cozy.local"},
         "backup": {"enabled": true, "extraRules": [{"apiGroups": ["example.org"], "resources": ["queues"], "verbs": ["get"]}]},
         "backupStorage": {

@@ -77,6 +77,7 @@ fn values_that_would_mislead_are_refused_with_the_cause() {
             "the meter writes",
         ),
         (json!({"meter": {"enabled": false}}), "nothing is switched on"),
+        (json!({"ledger": {"prices": {"currency": "EUR"}}}), "needs a ledger"),
         (json!({"meter": {"seaweedfsMetricsEndpoint": "http://u:hunter2@vm"}}), "in a Secret"),
         (json!({"meter": {"seaweedfsMetricsEndpoint": "vm:8428"}}), "must start with"),
         (json!({"meter": {"seaweedfsMetricsSecret": {"name": "vm"}}}), "at least one of"),
@@ -107,6 +108,29 @@ fn on_cozystack_the_meter_writes_nothing_unless_told_to() -> Result<()> {
         let objects = objects::from_yaml(&yaml)?;
         assert!(arguments(container(&objects)?).contains(&&*format!("--write-workloads={flag}")));
         assert_eq!(of_kind(&objects, "CustomResourceDefinition").count(), 0);
+    }
+    Ok(())
+}
+
+#[test]
+fn prices_reach_the_operator_as_values_or_as_text() -> Result<()> {
+    let examples = tenantry_testbed::workspace_root().join("examples/usage");
+    let text = std::fs::read_to_string(examples.join("prices.yaml"))?
+        + "changes:\n- {from: 2026-03-16, resources: {cpu: 0.03}}\n";
+    let statement = |prices: &str| {
+        let mut usage = Process::command(bed::binary(), &examples);
+        usage.args(["usage", "--ledger=march.db", "--month=2026-03", "--format=json"]);
+        let statement: Value = serde_json::from_str(&Process::output(
+            usage.env("TENANTRY_PRICES", sandbox::file("prices.yaml", prices)?),
+        )?)?;
+        anyhow::Ok(statement["tenants"].clone())
+    };
+    for prices in [json!(text), objects::from_yaml(&text)?.remove(0)] {
+        let objects = render(&json!({"ledger": {"volume": {"enabled": true}, "prices": prices}}))?;
+        let file =
+            &of_kind(&objects, "ConfigMap").next().context("no ConfigMap")?["data"]["prices.yaml"];
+        assert_eq!(statement(file.as_str().context("no file")?)?, statement(&text)?);
+        assert_eq!(container(&objects)?["env"][1]["value"], "/etc/tenantry/prices/prices.yaml");
     }
     Ok(())
 }

@@ -80,7 +80,8 @@ fn totals_are_right_apart_from_listed_gaps(ledger: &Ledger, seed: u8) -> Result<
             last_gap.map(|gap| (during.end - gap.start.max(during.start)).max(0) + LAG).sum();
         let allowed = match fate {
             Fate::Finished => counted..=counted,
-            Fate::FinishedAndDeleted => counted - unseen..=counted,
+            // The news of its end may have been on its way when the operator was killed.
+            Fate::FinishedAndDeleted => counted - unseen..=counted + unseen.min(LAG),
             Fate::Deleted => counted - unseen - 1..=counted + LAG,
         };
         assert!(
@@ -99,8 +100,8 @@ fn churn(api: &Api, mut random: TestRng, is_over: &AtomicBool) -> Result<Vec<Lif
     let (mut running, mut lives) = (Vec::new(), Vec::new());
     while !(is_over.load(Ordering::SeqCst) && running.is_empty()) {
         if !is_over.load(Ordering::SeqCst) && running.len() < PODS_AT_ONCE {
-            let (name, start) = (format!("p{}", lives.len() + running.len()), now());
-            start_pod(api, &format!("default/{name}"), start)?;
+            let name = format!("p{}", lives.len() + running.len());
+            let start = start_pod(api, &format!("default/{name}"))?;
             running.push((name, start));
             continue;
         }

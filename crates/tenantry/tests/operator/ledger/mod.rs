@@ -1,25 +1,30 @@
 //! `--ledger`, read with `tenantry usage` while the operator runs.
 
+mod buckets;
+mod commands;
 mod crashes;
+mod inputs;
 mod outages;
+mod stores;
+mod tenant_model;
 
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tenantry_testbed::json::items;
+use tenantry_testbed::json::{items, name_of, text};
 use tenantry_testbed::kubelet::finish_pod;
 use tenantry_testbed::objects::{self, merged};
-use tenantry_testbed::{Api, ControlPlane, Operator, Process, sandbox, wait};
+use tenantry_testbed::{Api, ControlPlane, Operator, Process, sandbox, wait, workspace_root};
 
 use crate::bed;
 
 /// What `--ledger` is given.
-struct Ledger(String);
+pub(crate) struct Ledger(pub String);
 
 impl Ledger {
-    fn file() -> Result<Self> {
+    pub(crate) fn file() -> Result<Self> {
         Ok(Self(sandbox::folder("ledger")?.join("usage.db").display().to_string()))
     }
 
@@ -35,16 +40,36 @@ impl Ledger {
     }
 
     /// By workload, and of all time.
-    fn statement(&self) -> Result<Value> {
-        let mut command = Command::new(bed::binary());
-        command.args([
-            "usage",
-            "--format=json",
-            "--by=workload",
-            "--from=2020-01-01",
-            "--to=2100-01-01",
-        ]);
-        Ok(serde_json::from_str(&Process::output(command.env("TENANTRY_LEDGER", &self.0))?)?)
+    pub(crate) fn statement(&self) -> Result<Value> {
+        self.usage("--by=workload --from=2010-01-01 --to=2100-01-01")
+    }
+
+    /// By tenant.
+    fn between(&self, from: i64, to: i64) -> Result<Value> {
+        self.usage(&format!(
+            "--from={} --to={}",
+            Timestamp::from_second(from)?,
+            Timestamp::from_second(to)?
+        ))
+    }
+
+    /// In which each row's `exact` is what is held now.
+    pub(crate) fn last_second(&self) -> Result<Value> {
+        let end = second(&self.statement()?["recorded"]["to"])?;
+        self.between(end - 1, end)
+    }
+
+    fn usage(&self, arguments: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&Process::output(
+            &mut self.command(&format!("usage --format=json {arguments}")),
+        )?)?)
+    }
+
+    /// The arguments are split at spaces.
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Process::command(bed::binary(), &workspace_root().join("examples/usage"));
+        command.args(arguments.split(' ')).env("TENANTRY_LEDGER", &self.0);
+        command
     }
 
     /// A statement that has all that has happened so far.
@@ -77,11 +102,31 @@ fn used(statement: &Value, workload: &str) -> Result<i64> {
         .map_or(Ok(0), |row| Ok(row["exact"].as_str().context("unknown")?.parse()?))
 }
 
-/// Makes a pod of one core, as the scheduler and the kubelet would leave it.
-fn start_pod(api: &Api, pod: &str, scheduled: i64) -> Result<()> {
-    let condition = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": Timestamp::from_second(scheduled)?});
-    let running = objects::ready_pod(pod, "db", &json!({"cpu": "1"}));
-    api.create(&merged(running, &json!({"status": {"conditions": [condition]}}))).map(drop)
+/// Makes a pod of one core, as the scheduler and the kubelet would leave it. Returns its start.
+fn start_pod(api: &Api, pod: &str) -> Result<i64> {
+    start(api, objects::ready_pod(pod, "db", &json!({"cpu": "1"})))
+}
+
+fn start(api: &Api, mut pod: Value) -> Result<i64> {
+    let status = pod["status"].take();
+    let created = api.create(&pod)?["metadata"]["creationTimestamp"].take();
+    let condition =
+        json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": created});
+    api.set_status("Pod", &name_of(&pod), &merged(status, &json!({"conditions": [condition]})))?;
+    second(&created)
+}
+
+/// Each row as its workload and resource.
+fn brief(statement: &Value) -> Vec<String> {
+    items(&statement["rows"])
+        .map(|row| format!("{} {}", text(&row["workload"]), text(&row["resource"])))
+        .collect()
+}
+
+/// A figure of one resource, over all rows. A row that lacks it counts as 0.
+fn total(statement: &Value, resource: &str, field: &str) -> f64 {
+    let rows = items(&statement["rows"]).filter(|row| row["resource"] == resource);
+    rows.filter_map(|row| row[field].as_f64().or_else(|| row[field].as_str()?.parse().ok())).sum()
 }
 
 #[test]
@@ -89,14 +134,15 @@ fn a_cluster_without_cozystack_is_recorded() -> Result<()> {
     let (plane, ledger) = (ControlPlane::start()?, Ledger::file()?);
     let api = &plane.api;
     api.create(&objects::namespace("shop", &json!({"billed": "yes"})))?;
-    start_pod(api, "shop/earlier", now() - 9000)?;
+    let earlier = start_pod(api, "shop/earlier")?;
     let operator = ledger.operator(&plane, &["--ledger-namespace-selector=billed=yes"])?;
 
     let began = now();
-    start_pod(api, "default/not-selected", began - 60)?;
+    start_pod(api, "default/not-selected")?;
     api.create(&objects::pending_pod("shop/waiting", "db", &json!({"cpu": "1"})))?;
-    start_pod(api, "shop/job", began - 3600)?;
-    finish_pod(api, "shop/job", began - 3000)?;
+    let job = start_pod(api, "shop/job")?;
+    wait::until("it has run", || Ok(now() > job + 1))?;
+    finish_pod(api, "shop/job", job + 1)?;
     api.delete("Pod", "shop/job")?;
     api.create(&objects::bound_volume("shop/data", "db", None, "10Gi"))?;
     for name in ["shop/a", "shop/b-shares-it"] {
@@ -116,8 +162,8 @@ fn a_cluster_without_cozystack_is_recorded() -> Result<()> {
             "svc-a default.ipaddresspool.metallb.io/requests.ipaddresses address-hours",
         ]
     );
-    assert_eq!(used(&statement, "pod-job")?, 600);
-    assert!(used(&statement, "pod-earlier")? > 9000);
+    assert_eq!(used(&statement, "pod-job")?, 1);
+    assert_eq!(used(&statement, "pod-earlier")?, second(&statement["recorded"]["to"])? - earlier);
     let since_began = 1..=second(&statement["recorded"]["to"])? - began;
     assert!(since_began.contains(&(used(&statement, "pvc-data")? / (10 << 30))), "{statement}");
     assert_eq!(statement["gaps"], json!([]));

@@ -19,13 +19,13 @@ fn workloads_go_on_without_the_database_and_a_deposed_leader_writes_nothing() ->
     let (api, ledger) = (&plane.api, Ledger(server.create_database("usage")?));
     api.apply_yaml(&Operator::crds(bed::binary())?)?;
     api.create(&objects::monitor("default/db", "db"))?;
-    start_pod(api, "default/steady", now())?;
+    start_pod(api, "default/steady")?;
     let mut operator =
         ledger.operator(&plane, &["--leader-elect", "--leader-elect-duration=6s"])?;
 
     // Each row's version too: an idle cluster does not even rewrite one.
     let tables =
-        ["objects", "intervals", "open_intervals", "series", "gaps", "tenants", "backfills"];
+        ["objects", "intervals", "open_intervals", "series", "gaps", "namespaces", "backfills"];
     let versions =
         tables.map(|table| format!("SELECT xmin::text FROM {table}")).join(" UNION ALL ");
     let before = server.sql("usage", &versions)?;
@@ -34,10 +34,10 @@ fn workloads_go_on_without_the_database_and_a_deposed_leader_writes_nothing() ->
 
     server.stop()?;
     wait::for_value(0.0, || operator.metric("tenantry_ledger_up", &[]))?;
-    let began = now();
-    start_pod(api, "default/meanwhile", began - 100)?;
+    let began = start_pod(api, "default/meanwhile")?;
     wait::for_ok(|| api.get("Workload", "default/pod-meanwhile"))?;
-    finish_pod(api, "default/meanwhile", began)?;
+    wait::until("it has run", || Ok(now() > began + 1))?;
+    finish_pod(api, "default/meanwhile", began + 1)?;
     api.delete("Pod", "default/meanwhile")?;
     wait::until("changes wait", || {
         Ok(operator.metric("tenantry_ledger_waiting_changes", &[])? > 0.0)
@@ -45,7 +45,7 @@ fn workloads_go_on_without_the_database_and_a_deposed_leader_writes_nothing() ->
     operator.probe("/readyz")?.ok()?;
     server.start_again()?;
     let statement = ledger.until_current()?;
-    assert_eq!((used(&statement, "pod-meanwhile")?, &statement["gaps"]), (100, &json!([])));
+    assert_eq!((used(&statement, "pod-meanwhile")?, &statement["gaps"]), (1, &json!([])));
 
     // No successor has come to the ledger yet, so only the leader's own fence stands in its way.
     operator.process.signal(Signal::STOP)?;

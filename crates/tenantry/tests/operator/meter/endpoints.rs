@@ -119,7 +119,7 @@ fn endpoints_are_discovered_by_label(crds: &Crds) -> Result<()> {
     let arguments = [&*pattern, "--seaweedfs-metrics-timeout=1h"];
     let operator = meter(&plane, &arguments)?;
 
-    until_size(api, "root/bucket-data", "1Ki measured")?;
+    until_size(api, "root/bucket-data", "1Ki held TenantRunsStack")?;
     until_size(api, "child/bucket-data", "1Ki measured")?;
     until_size(api, "dead/bucket-data", "- unknown NotYetMeasured")?;
     assert!(stacks.requests().iter().any(|request| request.path.starts_with("/dead/")));

@@ -1,9 +1,8 @@
 //! Measured, held or unknown, from what real Prometheus has scraped.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde_json::json;
-use tenantry_controller::Quantity;
-use tenantry_testbed::{BucketGauges, MetricsStore, SeaweedFs, objects, wait};
+use tenantry_testbed::{BucketGauges, MetricsStore, objects};
 
 use super::{Crds, meter, size_note, tenant, until_resources, until_size};
 use crate::bed::warning;
@@ -96,34 +95,4 @@ fn a_zero_and_a_missing_series_are_believed_only_after_their_waits(crds: &Crds) 
     let _brisk = meter(&plane, &[&endpoint, "--bucket-zero-wait=1s", "--bucket-missing-hold=1s"])?;
     until_size(api, "t/bucket-emptied", "0 measured")?;
     until_size(api, "t/bucket-deleted", "- unknown SeriesMissing")
-}
-
-#[test]
-fn a_filled_and_an_empty_bucket_on_real_seaweedfs() -> Result<()> {
-    const UPLOADED: u64 = 3 << 20;
-    let seaweedfs = SeaweedFs::start()?;
-    let prometheus = MetricsStore::prometheus(&[seaweedfs.metrics_address])?;
-    let plane = Crds::Ours.cluster()?;
-    let api = &plane.api;
-    tenant(api, "t", &json!({}))?;
-    for name in ["filled", "empty"] {
-        seaweedfs.create_bucket(name)?;
-        api.create(&objects::bucket_claim(&format!("t/{name}"), "db", name))?;
-    }
-    seaweedfs.upload("filled/object", UPLOADED.try_into()?)?;
-    let _operator = meter(&plane, &["--seaweedfs-metrics-endpoint", &prometheus.url])?;
-
-    wait::for_ok_within(SeaweedFs::GAUGE_DEADLINE, || {
-        let resources = api.get("Workload", "t/bucket-filled")?["status"]["resources"].take();
-        for key in ["s3-storage-bytes", "s3-physical-storage-bytes"] {
-            let size: Quantity = resources[key].as_str().context("no size yet")?.parse()?;
-            let with_some_overhead = UPLOADED..UPLOADED + 4096;
-            ensure!(
-                size.to_u64().is_some_and(|bytes| with_some_overhead.contains(&bytes)),
-                "{size}"
-            );
-        }
-        Ok(())
-    })?;
-    until_size(api, "t/bucket-empty", "0 measured")
 }

@@ -1,34 +1,32 @@
-//! A price list, as its file gives it.
+//! A price file. Every mistake in it is named, with its line.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use jiff::civil::Date;
+use tenantry_ledger::resources::{ADDRESS_SUFFIX, DEVICE_SUFFIX, VOLUME_SUFFIX};
 use tenantry_manifests::{Input, Node};
 
+use super::{OTHERS, Prices, Table, Terms};
 use crate::decimal::{Decimal, Rounding};
 use crate::resource::Resource;
 
-const KEYS: [&str; 6] =
-    ["currency", "provider", "rounding", "resources", "storageClasses", "addressPools"];
-/// The name of the price for the classes or pools that have none of their own.
-const OTHERS: &str = "*";
+const KEYS_OF_THE_FILE: [&str; 5] = ["currency", "provider", "rounding", "changes", "tenants"];
+const KEYS_OF_TERMS: [&str; 5] =
+    ["resources", "storageClasses", "addressPools", "deviceClasses", "included"];
+/// The keys under which names are listed, and what makes a resource's key of such a name.
+const GROUPS: [(&str, &str); 4] = [
+    ("resources", ""),
+    ("storageClasses", VOLUME_SUFFIX),
+    ("addressPools", ADDRESS_SUFFIX),
+    ("deviceClasses", DEVICE_SUFFIX),
+];
+const PRICE: &str = "a price of 0 or more, written like 0.03";
+const UNITS: &str = "a number of units, written like 100";
 const MAX_DECIMALS: u32 = 12;
 const MAX_FILE_BYTES: usize = 1 << 20;
+const MAX_CHANGES: usize = 1000;
 const MAX_ERRORS_SHOWN: usize = 20;
-
-type Table = BTreeMap<String, Decimal>;
-
-/// Each price is for one of the resource's units, such as a core-hour.
-#[derive(Clone, Debug)]
-pub struct Prices {
-    pub(crate) currency: String,
-    pub(crate) provider: Option<String>,
-    pub(crate) decimals: u32,
-    pub(crate) rounding: Rounding,
-    resources: Table,
-    storage_classes: Table,
-    address_pools: Table,
-}
 
 impl Prices {
     /// The error has a line for each mistake, with its place.
@@ -53,20 +51,11 @@ impl Prices {
         if let Some(second) = documents.next() {
             reader.fault(second, "a second document; the prices must be in one");
         }
-        let prices = reader.prices(root);
+        let prices = reader.prices(root, text);
         reader.errors.sort();
         let shown = reader.errors.iter().take(MAX_ERRORS_SHOWN);
         let lines: Vec<_> = shown.map(|(line, what)| format!("{name}:{line}: {what}")).collect();
         if lines.is_empty() { Ok(prices) } else { Err(lines.join("\n")) }
-    }
-
-    pub(crate) fn of(&self, key: &str) -> Option<&Decimal> {
-        let (table, name) = match Resource::of(key) {
-            Resource::Volume { class } => (&self.storage_classes, class),
-            Resource::Address { pool } => (&self.address_pools, pool),
-            _ => return self.resources.get(key),
-        };
-        table.get(name).or_else(|| table.get(OTHERS))
     }
 }
 
@@ -81,8 +70,8 @@ impl Reader {
         self.errors.push((node.location().map_or(1, |place| place.line), what.into()));
     }
 
-    fn prices(&mut self, root: &Node) -> Prices {
-        self.known_keys(root, &KEYS);
+    fn prices(&mut self, root: &Node, text: &str) -> Prices {
+        self.known_keys(root, &[KEYS_OF_THE_FILE, KEYS_OF_TERMS].concat());
         if root.is_mapping() && root.entry("currency").is_none() {
             self.fault(root, "`currency` is missing, as in `currency: EUR`");
         }
@@ -99,20 +88,6 @@ impl Reader {
             let named = |text: &str| text.parse().ok();
             mode = self.field(rounding, "mode", "half-up, half-even, up or down", named);
         }
-        for (key, _) in root.get("resources").map_or(&[][..], Node::entries) {
-            match key.as_str().map(|name| (name, Resource::of(name))) {
-                Some(("storage", _) | (_, Resource::Volume { .. })) => {
-                    self.fault(key, "volumes are priced under `storageClasses`");
-                }
-                Some((_, Resource::Address { .. })) => {
-                    self.fault(key, "addresses are priced under `addressPools`");
-                }
-                Some((OTHERS, _)) => {
-                    self.fault(key, "resources differ in their units, so each needs its own price");
-                }
-                _ => {}
-            }
-        }
         Prices {
             currency: self
                 .field(root, "currency", "an ISO 4217 code such as EUR", code)
@@ -120,10 +95,88 @@ impl Reader {
             provider: self.field(root, "provider", "a name", name),
             decimals: decimals.unwrap_or(2),
             rounding: mode.unwrap_or(Rounding::HalfUp),
-            resources: self.table(root, "resources"),
-            storage_classes: self.table(root, "storageClasses"),
-            address_pools: self.table(root, "addressPools"),
+            text: text.to_owned(),
+            list: self.terms(root),
+            changes: root.get("changes").map(|changes| self.changes(changes)).unwrap_or_default(),
+            tenants: root.get("tenants").map(|tenants| self.tenants(tenants)).unwrap_or_default(),
         }
+    }
+
+    fn changes(&mut self, list: &Node) -> Vec<(Date, Terms)> {
+        if !list.is_list() {
+            self.fault(list, "`changes` is a list, with items such as `- {from: 2026-03-16, resources: {cpu: 0.03}}`");
+        } else if list.items().len() > MAX_CHANGES {
+            self.fault(list, format!("there are more changes than the limit of {MAX_CHANGES}"));
+            return Vec::new();
+        }
+        let mut changes = BTreeMap::new();
+        for change in list.items() {
+            self.known_keys(change, &[&["from"][..], &KEYS_OF_TERMS].concat());
+            if change.is_mapping() && change.entry("from").is_none() {
+                self.fault(change, "`from` is missing, as in `from: 2026-03-16`");
+            }
+            // Tools that rewrite YAML add a time to a date. Any other time would be passed over.
+            let date = |text: &str| {
+                let (date, time) = text.split_at_checked("2026-03-16".len())?;
+                ["", "T00:00:00Z", " 00:00:00"].contains(&time).then(|| date.parse().ok())?
+            };
+            let (from, terms) =
+                (self.field(change, "from", "a date such as 2026-03-16", date), self.terms(change));
+            if let Some(from) = from
+                && changes.insert(from, terms).is_some()
+            {
+                self.fault(change, format!("another change is from {from} too; make them one"));
+            }
+        }
+        changes.into_iter().collect()
+    }
+
+    fn tenants(&mut self, tenants: &Node) -> BTreeMap<String, Terms> {
+        let mut all = BTreeMap::new();
+        for (key, entry) in self.mapping(tenants, "tenant-acme: {resources: {cpu: 0.02}}") {
+            let name = key.as_str().unwrap_or_default().trim();
+            let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+            if name.is_empty() || !name.chars().all(is_plain) {
+                self.fault(key, format!("{} is not a namespace's name", quoted(key)));
+            }
+            if !entry.is_null() {
+                self.known_keys(entry, &KEYS_OF_TERMS);
+            }
+            all.insert(name.to_owned(), self.terms(entry));
+        }
+        all
+    }
+
+    fn terms(&mut self, parent: &Node) -> Terms {
+        for (key, _) in parent.get("resources").map_or(&[][..], Node::entries) {
+            match key.as_str().map(Resource::of) {
+                Some(Resource::Volume { .. }) => {
+                    self.fault(key, "volumes are priced under `storageClasses`");
+                }
+                Some(Resource::Address { .. }) => {
+                    self.fault(key, "addresses are priced under `addressPools`");
+                }
+                _ => {}
+            }
+        }
+        let mut terms = Terms { prices: self.groups(parent, PRICE), included: Table::new() };
+        if let Some(included) = parent.get("included") {
+            let entries = self.mapping(included, "cpu: 100").iter();
+            let is_group = |key: &Node| GROUPS.iter().any(|(group, _)| key.as_str() == Some(group));
+            terms.included = self.table(entries.filter(|(key, _)| !is_group(key)), "", UNITS);
+            terms.included.append(&mut self.groups(included, UNITS));
+        }
+        terms
+    }
+
+    fn groups(&mut self, parent: &Node, expected: &str) -> Table {
+        let mut table = Table::new();
+        for (group, suffix) in GROUPS {
+            let entries =
+                parent.get(group).map_or(&[][..], |node| self.mapping(node, "NAME: 0.03"));
+            table.append(&mut self.table(entries.iter(), suffix, expected));
+        }
+        table
     }
 
     fn mapping<'a>(&mut self, node: &'a Node, example: &str) -> &'a [(Node, Node)] {
@@ -172,14 +225,25 @@ impl Reader {
         parsed
     }
 
-    fn table(&mut self, root: &Node, key: &str) -> Table {
-        let entries = root.get(key).map_or(&[][..], |node| self.mapping(node, "NAME: 0.03"));
-        let price = |entry| {
-            let price =
-                self.value(entry, "a price of 0 or more, written like 0.03", Decimal::parse)?;
-            Some((entry.0.as_str().unwrap_or_default().trim().to_owned(), price))
+    fn table<'a>(
+        &mut self,
+        entries: impl Iterator<Item = &'a (Node, Node)>,
+        suffix: &str,
+        expected: &str,
+    ) -> Table {
+        let read = |entry: &(Node, Node)| {
+            let key = format!("{}{suffix}", entry.0.as_str().unwrap_or_default().trim());
+            match &*key {
+                "storage" => self.fault(&entry.0, "volumes are priced under `storageClasses`"),
+                OTHERS => self.fault(
+                    &entry.0,
+                    "resources differ in their units, so each needs its own entry",
+                ),
+                _ => {}
+            }
+            Some((key, self.value(entry, expected, Decimal::parse)?))
         };
-        entries.iter().filter_map(price).collect()
+        entries.filter_map(read).collect()
     }
 }
 
@@ -202,7 +266,9 @@ mod tests {
         let wide = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes().to_vec(), windows.into_bytes(), wide] {
             let prices = read(&bytes).unwrap();
-            let price = |key: &str| prices.of(key).map_or("none".to_owned(), Decimal::to_string);
+            let price = |key: &str| {
+                prices.of("", key, Date::MAX).map_or("none".to_owned(), |price| price.to_string())
+            };
             let volume =
                 |class| price(&format!("{class}.storageclass.storage.k8s.io/requests.storage"));
             assert_eq!(prices.currency, "EUR");
@@ -247,6 +313,26 @@ storageClass: {fast: 1}
             ("resources: {}\n", "p.yaml:1: `currency` is missing"),
             ("currency: EUR\nresources: [\n", "not valid YAML"),
             ("currency: EUR\n---\ncurrency: USD\n", "p.yaml:3: a second document"),
+            ("currency: EUR\nchanges: {from: 2026-03-16}\n", "p.yaml:2: `changes` is a list"),
+            ("currency: EUR\nchanges:\n- resources: {}\n", "p.yaml:3: `from` is missing"),
+            ("currency: EUR\nchanges:\n- from: 16.03.2026\n", "p.yaml:3: `from` needs a date"),
+            (
+                "currency: EUR\nchanges:\n- from: 2026-03-16T12:00\n",
+                "p.yaml:3: `from` needs a date",
+            ),
+            (
+                "currency: EUR\nchanges:\n- from: 2026-03-16\n- from: 2026-03-16\n",
+                "p.yaml:4: another change",
+            ),
+            ("currency: EUR\ntenants:\n  a: {cpu: 1}\n", "p.yaml:3: unknown key `cpu`"),
+            (
+                "currency: EUR\ntenants:\n  Acme Inc: {}\n",
+                "p.yaml:3: `Acme Inc` is not a namespace",
+            ),
+            (
+                "currency: EUR\ntenants:\n  a: {included: {memory: 4Gi}}\n",
+                "p.yaml:3: `memory` needs a number",
+            ),
             // In braces, a decimal comma ends the price.
             ("currency: EUR\nresources: {cpu: 0,03}\n", "p.yaml:2: `03` needs a price"),
         ] {

@@ -2,21 +2,27 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use tenantry_ledger::{Error, GapReason, Snapshot, Source};
 
 use crate::period::{Period, duration};
 
 /// Watches begin, and are confirmed, within seconds of each other and of the present.
 const USUAL_LAG: i64 = 10;
+/// Traffic is counted a poll or two after it is scraped.
+const USUAL_TRAFFIC_LAG: i64 = 900;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Coverage {
     /// From the ledger's first second to its last. `None` if it has recorded nothing yet.
     pub recorded: Option<Range<i64>>,
     /// Cut to the period, and in order.
     pub gaps: Vec<Gap>,
+    /// The namespaces whose S3 traffic is not counted to the period's end, and how far it is.
+    pub uncounted_traffic: Vec<(String, i64)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Gap {
     pub during: Range<i64>,
     /// `None` for one that has not ended, and whose cause the ledger has not been told.
@@ -25,11 +31,15 @@ pub(crate) struct Gap {
 }
 
 impl Coverage {
-    pub(super) fn read(snapshot: &Snapshot, period: &Range<i64>, now: i64) -> Result<Self, Error> {
+    pub(crate) fn read(snapshot: &Snapshot, period: &Range<i64>, now: i64) -> Result<Self, Error> {
         let gap =
             |(source, cause, during)| Gap { during, cause: Some(cause), sources: vec![source] };
         let gaps = snapshot.gaps(period)?.into_iter().map(gap).collect();
-        Ok(Self::new(&snapshot.watched()?, gaps, period, now))
+        let mut coverage = Self::new(&snapshot.watched()?, gaps, period, now);
+        let reached = coverage.recorded.as_ref().map_or(0, |recorded| recorded.end);
+        let due = period.start..period.end.min(reached - USUAL_TRAFFIC_LAG);
+        coverage.uncounted_traffic = snapshot.uncounted_traffic(&due)?;
+        Ok(coverage)
     }
 
     fn new(
@@ -44,12 +54,15 @@ impl Coverage {
             .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
         let began = recorded.as_ref().map_or(now, |range| range.start);
         for source in Source::ALL {
-            let own = watched
-                .iter()
-                .find(|(other, _)| *other == source)
-                .map_or(began..began, |(_, range)| range.clone());
+            let own =
+                watched.iter().find(|(other, _)| *other == source).map(|(_, own)| own.clone());
+            let (own, due_from) = match own {
+                own if Source::REQUIRED.contains(&source) => (own.unwrap_or(began..began), began),
+                Some(own) => (own.clone(), own.start),
+                None => continue,
+            };
             for (during, cause) in
-                [(began..own.start, Some(GapReason::WatchLost)), (own.end..now, None)]
+                [(due_from..own.start, Some(GapReason::WatchLost)), (own.end..now, None)]
             {
                 if during.end - during.start > USUAL_LAG {
                     gaps.push(Gap { during, cause, sources: vec![source] });
@@ -73,7 +86,7 @@ impl Coverage {
             gap.during = gap.during.start.max(period.start)..gap.during.end.min(period.end);
             !gap.during.is_empty()
         });
-        Self { recorded, gaps }
+        Self { recorded, gaps, uncounted_traffic: Vec::new() }
     }
 
     pub(crate) fn gaps_of(&self, source: Source) -> impl Iterator<Item = &Gap> {
@@ -87,13 +100,13 @@ impl Coverage {
         let mut caveats = Vec::new();
         if recorded.start > period.during.start {
             let began = period.local(recorded.start);
-            caveats.push(format!("The ledger began at {began}: what was gone by then is missing."));
+            caveats.push(format!("The ledger began at {began}: what was gone by then is missing, and the time before is held."));
         }
         for gap in &self.gaps {
             let [start, end] =
                 [gap.during.start, gap.during.end].map(|second| period.local(second));
             let names: Vec<_> = gap.sources.iter().map(|source| source.name()).collect();
-            let scope = if gap.sources == Source::ALL {
+            let scope = if gap.sources.starts_with(&Source::REQUIRED) {
                 String::new()
             } else {
                 format!(" in {}", names.join(", "))
@@ -130,5 +143,8 @@ fn explanation(reason: GapReason) -> &'static str {
         GapReason::OperatorStalled => "the operator was paused",
         GapReason::WatchLost => "the cluster could not be watched",
         GapReason::DatabaseAway => "the ledger could not be written",
+        GapReason::ClockJumped => {
+            "the operator's clock jumped, and nothing is counted for that time"
+        }
     }
 }
