@@ -217,6 +217,7 @@ impl Input {
                     return self.skip(path, span(offset..offset), SkipReason::Template);
                 }
                 Err(parse::Failure { offset, reason }) => {
+                    let reason = reason.with_hint(source.text(), offset);
                     self.skip(path, span(offset..offset), reason);
                 }
             }

@@ -39,6 +39,22 @@ pub enum SkipReason {
     Unrendered { what: String, why: String },
 }
 
+impl SkipReason {
+    /// Names a cause that an editor does not show. The parser may notice it only a line later.
+    pub(crate) fn with_hint(self, text: &str, offset: usize) -> Self {
+        let (before, after) = text.split_at(text.floor_char_boundary(offset));
+        let mut near = before.rsplit('\n').take(2).chain(after.lines().next());
+        match self {
+            Self::Invalid(why) if near.any(|line| line.contains('\u{a0}')) => {
+                Self::Invalid(format!(
+                    "{why}; this line or the one before has a no-break space, which is no space to YAML"
+                ))
+            }
+            other => other,
+        }
+    }
+}
+
 /// The little that is known of the objects in something unread. The default is nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Contents {

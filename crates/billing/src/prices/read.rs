@@ -312,6 +312,7 @@ storageClass: {fast: 1}
             (&*"#".repeat(MAX_FILE_BYTES + 1), "limit of 1 MiB"),
             ("resources: {}\n", "p.yaml:1: `currency` is missing"),
             ("currency: EUR\nresources: [\n", "not valid YAML"),
+            ("currency:\u{a0}EUR\nprovider: Us\n", "no-break space"),
             ("currency: EUR\n---\ncurrency: USD\n", "p.yaml:3: a second document"),
             ("currency: EUR\nchanges: {from: 2026-03-16}\n", "p.yaml:2: `changes` is a list"),
             ("currency: EUR\nchanges:\n- resources: {}\n", "p.yaml:3: `from` is missing"),
