@@ -22,6 +22,8 @@ pub(crate) const OFFERED: &str = "tenantry.io/offered-key";
 /// The database's image when the Backup was taken, in which a drill restores it.
 pub(crate) const IMAGE: &str = "tenantry.io/image";
 pub(crate) const RESTORABLE: &str = "Restorable";
+/// How long the drill took that [`RESTORABLE`] is about.
+pub(crate) const DRILL_SECONDS: &str = "tenantry.io/drill-seconds";
 pub(crate) const SUSPECT: &str = "Suspect";
 
 /// With this annotation a Backup does not expire: until the time that it holds, or else for ever.

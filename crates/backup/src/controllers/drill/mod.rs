@@ -24,7 +24,7 @@ use super::reconciler::{Reconciler, Requeue};
 use super::task::Task;
 use crate::api::fields::{Fields, elapsed};
 use crate::api::kinds::{BACKUPS, BATCH_JOBS, PODS};
-use crate::api::record::{ACCEPTED, RESTORABLE, SUSPECT};
+use crate::api::record::{ACCEPTED, DRILL_SECONDS, RESTORABLE, SUSPECT};
 use crate::api::request::DRILL;
 use crate::api::writes::{create, delete, patch, patch_latest};
 use crate::api::{Cause, Reason, Record, Result, Stop, redact};
@@ -58,7 +58,9 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
     if own.is_empty() && !cx.slots.borrow_mut().request(&task) {
         return Ok(requeue);
     }
-    let verdict = match advance(cx, stored, &name, own.first()).await {
+    let jobs =
+        if own.is_empty() { Vec::new() } else { cx.api.list(&BATCH_JOBS, &name, "").await? };
+    let verdict = match advance(cx, stored, &name, own.first(), jobs.first()).await {
         Ok(Some(verdict)) => verdict,
         Ok(None) => return Ok(Some(POLL_PERIOD)),
         Err(Stop::Write(error)) if error.cause.reason == Reason::ChildRefused => {
@@ -78,7 +80,8 @@ pub(super) async fn reconcile(cx: &Reconciler<'_>, key: &Key) -> Result<Requeue>
             return Err(other);
         }
     };
-    cx.write(&answer(stored, token, &verdict, cx.now)).await?;
+    let seconds = jobs.first().map(|job| seconds_taken(job, cx.now));
+    cx.write(&answer(stored, token, &verdict, seconds, cx.now)).await?;
     cx.report(&BACKUPS, stored, &verdict.1);
     // The next reconcile finds no request, and cleans up.
     Ok(Some(Duration::ZERO))
@@ -90,11 +93,12 @@ async fn advance(
     stored: &Object,
     name: &str,
     namespace: Option<&Object>,
+    job: Option<&Object>,
 ) -> Result<Option<Verdict>> {
     if namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
         return Ok(Some(not_run("its namespace was deleted")));
     }
-    if let Some(job) = cx.api.list(&BATCH_JOBS, name, "").await?.first() {
+    if let Some(job) = job {
         let pods = cx.api.list(&PODS, name, "").await?;
         let problem = match pods::problem(&pods) {
             None if pods.is_empty() => pods::refusal(cx.api, job, cx.now).await,
@@ -158,8 +162,7 @@ fn conclude(
     problem: Option<&str>,
     now: Timestamp,
 ) -> Option<Verdict> {
-    let began = job.metadata.creation_timestamp.unwrap_or(now);
-    let took = elapsed(began, job.time("/status/completionTime").unwrap_or(now)).as_secs();
+    let took = seconds_taken(job, now);
     let limit = job.at("/spec/activeDeadlineSeconds").as_u64().unwrap_or(0);
     let has_ended = job.true_condition("Failed").or(job.true_condition("Complete")).is_some();
     Some(match report {
@@ -186,7 +189,18 @@ fn conclude(
     })
 }
 
-fn answer(stored: &Object, token: &str, (verdict, cause): &Verdict, now: Timestamp) -> Write {
+fn seconds_taken(job: &Object, now: Timestamp) -> u64 {
+    let began = job.metadata.creation_timestamp.unwrap_or(now);
+    elapsed(began, job.time("/status/completionTime").unwrap_or(now)).as_secs()
+}
+
+fn answer(
+    stored: &Object,
+    token: &str,
+    (verdict, cause): &Verdict,
+    seconds: Option<u64>,
+    now: Timestamp,
+) -> Write {
     let backup = Record::of(stored).unwrap_or_default();
     let (mut conditions, mut change) =
         (backup.status.conditions.clone(), DRILL.answer(token, *verdict, cause));
@@ -194,6 +208,7 @@ fn answer(stored: &Object, token: &str, (verdict, cause): &Verdict, now: Timesta
     if verdict.is_some() || backup.is_restorable().is_none() {
         conditions.remove(RESTORABLE);
         conditions.set(RESTORABLE, *verdict, cause, now);
+        change["metadata"]["annotations"][DRILL_SECONDS] = json!(seconds.map(|it| it.to_string()));
     }
     if *verdict == Some(false) {
         conditions.set(SUSPECT, Some(true), cause, now);
