@@ -11,7 +11,17 @@ spec:
     singular: backupclass
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.strategies[0].application.kind
+      name: First-Kind
+      type: string
+    - jsonPath: .spec.strategies[0].strategyRef.name
+      name: First-Strategy
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: What tenants name to get a backup.

@@ -15,6 +15,25 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .spec.applicationRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.applicationRef.name
+      name: Application
+      type: string
+    - jsonPath: .spec.backupClassName
+      name: Class
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Failed")].reason
+      name: Failure
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:

@@ -11,7 +11,39 @@ spec:
     singular: backup
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.applicationRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.applicationRef.name
+      name: Application
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Verified")].status
+      name: Verified
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Restorable")].status
+      name: Restorable
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Suspect")].status
+      name: Suspect
+      type: string
+    - jsonPath: .status.artifact.sizeBytes
+      name: Bytes
+      type: integer
+    - jsonPath: .spec.takenAt
+      name: Taken
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.planRef.name
+      name: Plan
+      priority: 1
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: A backup that was taken. It outlives its job and its Plan.

@@ -11,7 +11,14 @@ spec:
     singular: cnpg
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.barmanObjectStore.destinationPath
+      name: Destination
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: Has CloudNativePG take a base backup.

@@ -11,7 +11,14 @@ spec:
     singular: etcd
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.destination.s3.bucket
+      name: Bucket
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: Has etcd-operator take a snapshot.

@@ -11,7 +11,14 @@ spec:
     singular: foundationdb
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.blobStoreConfiguration.bucket
+      name: Bucket
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: Runs FoundationDB's backup agents.

@@ -11,7 +11,17 @@ spec:
     singular: mongodb
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.storageName
+      name: Storage
+      type: string
+    - jsonPath: .spec.template.type
+      name: Type
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: Has Percona's operator take a backup.

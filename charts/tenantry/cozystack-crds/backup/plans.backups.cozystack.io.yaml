@@ -11,7 +11,33 @@ spec:
     singular: plan
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.applicationRef.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.applicationRef.name
+      name: Application
+      type: string
+    - jsonPath: .spec.backupClassName
+      name: Class
+      type: string
+    - jsonPath: .spec.schedule.cron
+      name: Schedule
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Scheduled")].reason
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="BackedUp")].status
+      name: Backed-Up
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Scheduled")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: Makes BackupJobs on a schedule.

@@ -11,7 +11,17 @@ spec:
     singular: velero
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.spec.storageLocation
+      name: Location
+      type: string
+    - jsonPath: .spec.template.spec.ttl
+      name: TTL
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: Has Velero save objects and their volumes.

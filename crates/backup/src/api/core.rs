@@ -133,7 +133,6 @@ pub(crate) struct PlanStatus {
 #[kube(status = "BackupJobStatus")]
 #[kube(selectable = ".spec.applicationRef.apiGroup", selectable = ".spec.applicationRef.kind")]
 #[kube(selectable = ".spec.applicationRef.name")]
-#[kube(printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct BackupJobSpec {
     /// An application in the same namespace.
@@ -232,7 +231,6 @@ pub(crate) struct Artifact {
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[kube(group = "backups.cozystack.io", version = "v1alpha1", kind = "RestoreJob", namespaced)]
 #[kube(doc = "One attempt at a restore. It replaces the target's data.", status = "JobStatus")]
-#[kube(printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RestoreJobSpec {
     pub backup_ref: Named,

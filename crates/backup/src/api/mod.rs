@@ -18,6 +18,7 @@ pub(crate) mod strategies;
 pub(crate) mod template;
 pub(crate) mod writes;
 
+mod columns;
 mod condition;
 mod core;
 mod reason;
@@ -49,6 +50,7 @@ pub(crate) fn crds(
         core::RestoreJob::crd(),
     ];
     crds.extend(served_strategies);
+    crds.iter_mut().for_each(columns::add);
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     let schemas = versions.filter_map(|version| version.schema.as_mut());
     for schema in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {

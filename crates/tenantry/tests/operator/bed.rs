@@ -36,9 +36,10 @@ pub(crate) fn warning(api: &Api, object: &str, reason: &str) -> Result<String> {
     })
 }
 
-/// Fails unless our CRD of this name differs from the reference's in prose only.
+/// Fails unless our CRD of this name differs from the reference's only in prose, and in further columns.
 pub(crate) fn assert_same_shape(reference: &Path, name: &str) -> Result<()> {
-    let (own, real) = (shape(&own_crd(name)?), shape(&real_crd(reference, name)?));
+    let (mut own, real) = (shape(&own_crd(name)?), shape(&real_crd(reference, name)?));
+    own.retain(|line| real.contains(line) || !line.contains(".additionalPrinterColumns["));
     let (added, lacking): (Vec<_>, Vec<_>) =
         (own.difference(&real).collect(), real.difference(&own).collect());
     assert!(own.len() > 10 && own == real, "{name} adds {added:#?} and lacks {lacking:#?}");
