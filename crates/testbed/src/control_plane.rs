@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use crate::http::Client;
 use crate::{Api, Authority, Etcd, Process, objects, programs, sandbox, wait};
 
-const CONTROLLERS: &str =
-    "garbagecollector,namespace,job,resourcequota,serviceaccount,ttl-after-finished";
+const CONTROLLERS: &str = "clusterrole-aggregation,garbagecollector,namespace,job,resourcequota,serviceaccount,ttl-after-finished";
 /// Where [`ControlPlane::account_with`] puts the accounts that it makes.
 const ACCOUNTS: &str = "kube-system";
 

@@ -6,6 +6,7 @@
 
 pub mod cargo;
 pub mod chart;
+pub mod databases;
 pub mod grafana;
 pub mod http;
 pub mod json;
@@ -42,7 +43,7 @@ mod workspace;
 pub use api::Api;
 pub use authority::Authority;
 pub use backups::{Application, BackupPlatform};
-pub use browser::Browser;
+pub use browser::{Browser, Tab};
 pub use control_plane::ControlPlane;
 pub use etcd::Etcd;
 pub use gateway::{Gateway, GatewaySecrets, S3Key};

@@ -73,6 +73,10 @@ impl Operator {
         http::get(&format!("http://127.0.0.1:{}{path}", self.probe_port))
     }
 
+    pub fn metrics_address(&self) -> std::net::SocketAddr {
+        ([127, 0, 0, 1], self.metrics_port).into()
+    }
+
     pub fn metrics(&self) -> anyhow::Result<String> {
         http::get(&format!("http://127.0.0.1:{}/metrics", self.metrics_port))?.ok()
     }
