@@ -3,6 +3,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - actionlint=1.7.12
+  - buildah=1.43.0
   - cargo-deny=0.19.0
   - etcd=3.4.16
   - kubernetes-client=1.34.3
@@ -11,6 +13,7 @@ dependencies:
   - minio-server=2025.01.20.14.49.07
   - mongo-tools=100.13.0
   - mongodb=8.3.7
+  - netavark=1.17.2
   - postgresql=18.6
   - prometheus=2.34.0
   - rclone=1.73.3

@@ -1,5 +1,5 @@
 image:
-  # No image is published: build the Dockerfile, push it, and name it here.
+  # No image is in a registry: push one of your own (docs/install.md), and name it here.
   repository: tenantry
   # The default is the chart's appVersion.
   tag: ""
@@ -145,6 +145,18 @@ alerts:
   # The labels of the PrometheusRules and VMRules that this server should load. Empty: all.
   ruleSelector: ""
 
+# Each tenant's status and statements over HTTP, with a page, at the Service RELEASE-api.
+api:
+  enabled: false
+  # A Secret in the release's namespace with tls.crt and tls.key.
+  tlsSecretName: ""
+  # Do without a certificate. Callers' tokens then cross the pod network unencrypted.
+  plainHTTP: false
+
+# Roles that add to `view`, `edit` and `admin`: reading backups and Workloads, and asking for backups and restores.
+tenantRoles:
+  enabled: true
+
 # The controller for GrafanaToken objects.
 grafana:
   enabled: false
@@ -175,6 +187,11 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+
+# A ConfigMap with the Grafana dashboard, and the labels by which Grafana's sidecar finds it.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 resources:
   requests: {cpu: 50m, memory: 128Mi}

@@ -1,4 +1,4 @@
-# All that `tenantry check --cluster` and `tenantry reach --cluster` need. It reads no Secret.
+# All that `tenantry status`, `check --cluster` and `reach --cluster` need. It reads no Secret.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,6 +10,17 @@ rules:
   verbs: [list]
 - apiGroups: [operator.victoriametrics.com]
   resources: [vmrules]
+  verbs: [list]
+# For status: what a server has shown of those rules, one namespace's UID, and applications.
+# One of any other kind needs list too.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+- apiGroups: [apps.cozystack.io]
+  resources: ["*"]
   verbs: [list]
 # Bucket sizes
 - apiGroups: [cozystack.io]

@@ -35,10 +35,26 @@ argocd.argoproj.io/sync-options: Delete=false,Prune=false
 {{- end -}}
 {{- end }}
 
+{{- /* `helm upgrade --reuse-values` brings no default for a value that the earlier release lacked. */}}
+{{- define "tenantry.addDefaults" -}}
+{{- $defaults := fromYaml `
+alerts: {enabled: false, prometheus: "", ruler: "", prometheusSecret: {name: ""}}
+api: {enabled: false}
+dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+tenantRoles: {enabled: true}
+` -}}
+{{- range $name, $default := $defaults -}}
+{{- $given := index $.Values $name | default dict -}}
+{{- range $key, $value := $default }}{{ if not (hasKey $given $key) }}{{ $_ := set $given $key $value }}{{ end }}{{ end -}}
+{{- $_ := set $.Values $name $given -}}
+{{- end -}}
+{{- end }}
+
 {{- /* The parts that are on, separated by commas. Without any, there is no operator. */}}
 {{- define "tenantry.parts" -}}
+{{- include "tenantry.addDefaults" . -}}
 {{- $parts := list -}}
-{{- range list "meter" "paths" "backup" "alerts" "grafana" -}}
+{{- range list "meter" "paths" "backup" "alerts" "grafana" "api" -}}
 {{- if or (index $.Values .).enabled (and (eq . "paths") (include "tenantry.gateway.opensPath" $)) }}{{ $parts = append $parts . }}{{ end -}}
 {{- end -}}
 {{- join "," $parts -}}

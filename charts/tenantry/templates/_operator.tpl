@@ -30,7 +30,7 @@
 {{- end }}
 {{- end }}
 
-{{- if has "paths" (include "tenantry.parts" . | splitList ",") }}
+{{- if or .Values.api.enabled (has "paths" (include "tenantry.parts" . | splitList ",")) }}
 - --cni={{ .Values.paths.cni | default (ternary "cilium" "kubernetes" (.Capabilities.APIVersions.Has "cilium.io/v2/CiliumNetworkPolicy")) }}
 {{- with .Values.paths.clusterDomain }}
 - {{ printf "--cluster-domain=%s" . | quote }}
@@ -78,6 +78,16 @@
 - --prometheus-{{ $flag }}-file=/etc/tenantry/prometheus/{{ $key }}
 {{- end }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.api.enabled }}
+- --api-bind-address=:8443
+{{- if .Values.api.tlsSecretName }}
+- --api-tls-cert=/etc/tenantry/api/tls.crt
+- --api-tls-key=/etc/tenantry/api/tls.key
+{{- else }}
+- --plain-http
 {{- end }}
 {{- end }}
 

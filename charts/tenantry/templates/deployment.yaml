@@ -3,6 +3,7 @@
 {{- $mountsSecret := and .Values.meter.enabled (or $secret.tokenKey $secret.caKey) }}
 {{- $prometheus := .Values.alerts.prometheusSecret }}
 {{- $mountsPrometheus := and .Values.alerts.enabled (or $prometheus.tokenKey $prometheus.caKey) }}
+{{- $apiSecret := and .Values.api.enabled .Values.api.tlsSecretName }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -51,6 +52,9 @@ spec:
         ports:
         - {name: metrics, containerPort: 8080}
         - {name: probes, containerPort: 8081}
+        {{- if .Values.api.enabled }}
+        - {name: api, containerPort: 8443}
+        {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: probes}
           timeoutSeconds: 5
@@ -74,6 +78,9 @@ spec:
         {{- if .Values.ledger.prices }}
         - {name: prices, mountPath: /etc/tenantry/prices, readOnly: true}
         {{- end }}
+        {{- if $apiSecret }}
+        - {name: api, mountPath: /etc/tenantry/api, readOnly: true}
+        {{- end }}
         {{- range .Values.extraVolumeMounts }}
         - {{ toJson . }}
         {{- end }}
@@ -96,6 +103,10 @@ spec:
       {{- if .Values.ledger.prices }}
       - name: prices
         configMap: {name: {{ include "tenantry.name" . }}-prices}
+      {{- end }}
+      {{- with $apiSecret }}
+      - name: api
+        secret: {secretName: {{ quote . }}}
       {{- end }}
       {{- range .Values.extraVolumes }}
       - {{ toJson . }}

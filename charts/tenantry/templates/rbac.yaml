@@ -8,6 +8,7 @@ metadata:
   {{- include "tenantry.metadata" $ | nindent 2 }}
 {{- $roles := append (splitList "," .) "leader-election" }}
 {{- if include "tenantry.probes" $ }}{{ $roles = append $roles "probe" }}{{ end }}
+{{- if $.Values.api.enabled }}{{ $roles = append $roles "check" }}{{ end }}
 {{- range $part := $roles }}
 {{- $isLocal := eq $part "leader-election" }}
 {{- $kind := ternary "Role" "ClusterRole" $isLocal }}
@@ -15,7 +16,7 @@ metadata:
 {{- $_ := set $metadata "name" (printf "%s:%s" $name $part) }}
 {{- if not $isLocal }}{{ $_ := unset $metadata "namespace" }}{{ end }}
 {{- $rules := ($.Files.Get (printf "rbac/%s.yaml" $part) | fromYaml).rules }}
-{{- if eq $part "backup" }}{{ $rules = concat $rules $.Values.backup.extraRules }}{{ end }}
+{{- if has $part (list "backup" "api") }}{{ $rules = concat $rules $.Values.backup.extraRules }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}

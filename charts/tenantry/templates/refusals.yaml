@@ -4,7 +4,7 @@
 {{- $ledgers := compact (list .Values.ledger.volume.enabled .Values.ledger.postgres.secretName) }}
 
 {{- if not (or (include "tenantry.parts" .) .Values.grafanaToken.enabled) }}
-{{- fail "nothing is switched on: set meter, paths, backup, alerts, grafana or grafanaToken .enabled" }}
+{{- fail "nothing is switched on: set meter, paths, backup, alerts, api, grafana or grafanaToken .enabled" }}
 {{- end }}
 
 {{- if contains "@" .Values.meter.seaweedfsMetricsEndpoint }}
@@ -56,6 +56,10 @@
 {{- if and .enabled (eq (empty .prometheus) (empty .prometheusSecret.endpointKey)) }}
 {{- fail "alerts needs exactly one server: alerts.prometheus, or alerts.prometheusSecret.endpointKey" }}
 {{- end }}
+{{- end }}
+
+{{- if and .Values.api.enabled (eq (empty .Values.api.tlsSecretName) (empty .Values.api.plainHTTP)) }}
+{{- fail "callers send the API their tokens: set exactly one of api.tlsSecretName and api.plainHTTP" }}
 {{- end }}
 
 {{- if and .Values.grafanaToken.enabled (not (and .Values.grafanaToken.url .Values.grafanaToken.account)) }}

@@ -16,8 +16,10 @@
 //! | `storage` | The bucket: its credentials, its endpoints, and checks of a Backup's data | `api` |
 //! | `api` | The objects, their names, labels and templates, and reads from the API server | |
 //!
-//! [`client`] (the command line) and [`findings`] (`check --cluster`) stand beside `controllers`.
+//! [`client`] (the command line), [`findings`] (`check --cluster`) and [`applications`] (`status`)
+//! stand beside `controllers`.
 
+pub mod applications;
 pub mod client;
 pub mod findings;
 

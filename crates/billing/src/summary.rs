@@ -2,12 +2,14 @@
 
 use jiff::civil::Date;
 use serde::Serialize;
+use tenantry_ledger::Series;
 
 use crate::decimal::Decimal;
+use crate::error::Error;
 use crate::resource::Resource;
 use crate::statement::{Bill, Line, Statement, Total};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct TenantSummary {
     #[serde(skip)]
     pub name: String,
@@ -45,6 +47,24 @@ impl Statement {
     /// Of namespaces that have had the same name, only the last.
     pub fn summaries(&self) -> impl Iterator<Item = TenantSummary> {
         self.bills.iter().filter(|bill| !bill.is_earlier).map(|bill| self.summary(bill))
+    }
+
+    /// That of a tenant without any row.
+    pub fn empty_summary(&self) -> TenantSummary {
+        TenantSummary {
+            currency: self.request.prices.as_ref().map(|prices| prices.currency.clone()),
+            ..TenantSummary::default()
+        }
+    }
+
+    /// Such as `2026-03`. Empty unless the period is one month.
+    pub fn month(&self) -> String {
+        self.request.period.month_name(0).unwrap_or_default()
+    }
+
+    /// What is held or unknown at the ledger's last second, in any namespace.
+    pub fn unmeasured_now(&self) -> Result<Vec<Series>, Error> {
+        Ok(self.reader.snapshot.unmeasured_now()?)
     }
 
     /// The ledger's last second, if it has recorded any.

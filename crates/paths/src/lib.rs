@@ -19,6 +19,7 @@ mod kinds;
 mod operator;
 mod ownership;
 mod service;
+mod standing;
 mod survey;
 
 #[cfg(test)]
@@ -35,6 +36,7 @@ pub use kinds::SHARED_SERVICES;
 pub use kinds::{Snapshot, shared_services};
 pub use operator::{Config, Surveys, Unavailable, run};
 pub use service::{Service, SpecError};
+pub use standing::{Standing, Standings};
 pub use survey::decide::Network;
 pub use survey::{Path, Resolution, Survey, Tenant};
 pub use tenantry_agent::probe::Fault;

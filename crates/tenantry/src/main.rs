@@ -7,10 +7,11 @@ mod logging;
 mod network_args;
 mod outcome;
 mod prometheus_args;
+mod table;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Runs the shared services of a multi-tenant Kubernetes platform so that they cannot fail silently.
 #[derive(Parser)]
@@ -24,6 +25,8 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(Box<commands::run::Args>),
+    /// Say whether each tenant is connected, backed up, restorable and metered
+    Status(Box<commands::status::Args>),
     /// Find broken alerts and cut-off tenants, in files or in a cluster
     Check(Box<commands::check::Args>),
     /// Explain a check: what it finds, why it matters and how to mend it
@@ -49,13 +52,21 @@ enum Command {
     Completions(commands::completions::Args),
 }
 
+/// Under the name `kubectl-tenantry` it is a plugin, and its help says so.
+fn parse() -> Result<Cli, clap::Error> {
+    let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let name = if program.ends_with("kubectl-tenantry") { "kubectl tenantry" } else { "tenantry" };
+    Cli::from_arg_matches(&Cli::command().bin_name(name).try_get_matches()?)
+}
+
 fn main() -> ExitCode {
-    let command = match Cli::try_parse() {
+    let command = match parse() {
         Ok(cli) => cli.command,
         Err(error) => return outcome::of_usage(&error),
     };
     let result = match command {
         Command::Run(args) => commands::run::run(&args),
+        Command::Status(args) => commands::status::run(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Explain(args) => commands::explain::run(&args),
         Command::Reach(args) => commands::reach::run(&args),

@@ -19,7 +19,8 @@ What is not known is absent, never 0.
 pub(super) fn page(tenantry: &Path) -> anyhow::Result<String> {
     let ledger = sandbox::folder("ledger")?.join("ledger.db");
     let arguments = [
-        "--enable=meter,paths,backup,alerts,grafana,gateway",
+        "--enable=meter,paths,backup,alerts,grafana,gateway,api",
+        "--api-bind-address=127.0.0.1:0",
         "--prometheus=http://127.0.0.1:1",
         "--gateway-bind-address=127.0.0.1:0",
         "--backup-credentials=none/none",

@@ -18,6 +18,8 @@ pub(crate) const MAX_AGE: &str = "tenantry.io/max-backup-age";
 pub(crate) const ERROR: &str = "Error";
 /// How long after its slot a Backup may take to appear.
 pub(crate) const GRACE: Duration = Duration::from_hours(1);
+/// How the last finished job ended.
+pub(crate) const BACKED_UP: &str = "BackedUp";
 pub(crate) const MISSED: &str = "MissedSlots";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -63,13 +65,19 @@ impl Deadline {
 
     /// `newest` is when the newest good Backup was taken.
     pub(crate) fn due(&self, newest: Option<Timestamp>) -> Option<Timestamp> {
+        let counts = |&taken: &Timestamp| self.max_age.is_some() || taken > self.created;
+        self.after(newest.filter(counts).unwrap_or(self.created))
+    }
+
+    /// Whether a Backup of that time would still do, had the Plan existed then.
+    pub(crate) fn is_recent(&self, taken: Timestamp, now: Timestamp) -> bool {
+        self.after(taken).is_none_or(|due| now <= due)
+    }
+
+    fn after(&self, taken: Timestamp) -> Option<Timestamp> {
         match self.max_age {
-            Some(age) => newest.unwrap_or(self.created).checked_add(age).ok(),
-            None => self
-                .schedule
-                .after(newest.map_or(self.created, |time| time.max(self.created)))?
-                .checked_add(GRACE)
-                .ok(),
+            Some(age) => taken.checked_add(age).ok(),
+            None => self.schedule.after(taken)?.checked_add(GRACE).ok(),
         }
     }
 }

@@ -22,7 +22,8 @@ use tenantry_controller::{
 use tenantry_findings::{Report, Severity};
 
 use self::metrics::AlertMetrics;
-pub use self::results::{Results, RuleFinding, SharedResults};
+use self::results::Results;
+pub(crate) use self::results::RuleFinding;
 use crate::rules::{PROMETHEUS_RULES, RuleObject, VM_RULES, add_objects, check_input};
 use crate::server::{Server, ServerOptions};
 
@@ -33,6 +34,8 @@ const RETRY: Duration = Duration::from_mins(1);
 /// How long an operator and its Prometheus may take to load an edit.
 const RELOAD_TIME: Duration = Duration::from_mins(5);
 const MAX_EVENTS_PER_OBJECT: usize = 10;
+/// The reason of its Events.
+pub(crate) const BROKEN_RULE: &str = "BrokenRule";
 
 pub struct Config {
     pub server: ServerOptions,
@@ -42,7 +45,6 @@ pub struct Config {
     pub settings: tenantry_alerts::Settings,
     /// Severities, and checks that are off.
     pub checks: tenantry_findings::Config,
-    pub results: SharedResults,
 }
 
 /// Runs until it is dropped, which is safe at any point.
@@ -65,6 +67,7 @@ pub async fn run(context: Context, mut config: Config) -> Infallible {
         is_synced: [false; 2],
         server: None,
         checked_at: None,
+        results: None,
         metrics: AlertMetrics::new(&context.metrics),
     };
     context
@@ -96,6 +99,7 @@ struct State {
     /// With the time at which it was first asked.
     server: Option<(Server, Instant)>,
     checked_at: Option<Instant>,
+    results: Option<Results>,
     metrics: AlertMetrics,
 }
 
@@ -103,7 +107,7 @@ struct BrokenRule;
 
 impl Reason for BrokenRule {
     fn name(&self) -> &'static str {
-        "BrokenRule"
+        BROKEN_RULE
     }
 }
 
@@ -170,9 +174,9 @@ impl Controller for Alerts<'_> {
         // It fails only if the process is ending.
         let Ok((server, objects, report)) = checking.await else { return Outcome::DONE };
 
-        let earlier = self.config.results.latest();
-        let results = Results::new(&report, &objects, earlier.as_deref());
-        results.log_news_since(earlier.as_deref());
+        let earlier = self.state.borrow_mut().results.take();
+        let results = Results::new(&report, &objects, earlier.as_ref());
+        results.log_news_since(earlier.as_ref());
         self.report_events(&results, &objects);
         let facts = server.facts();
         if let Some(why) = facts.outage.as_ref().or(facts.rules_error.as_ref()) {
@@ -181,7 +185,7 @@ impl Controller for Alerts<'_> {
         let due = self.lifetime(&server).saturating_sub(since.elapsed());
         let mut state = self.state.borrow_mut();
         state.metrics.show(&results, facts.outage.is_none().then_some(facts.end));
-        self.config.results.replace(results);
+        state.results = Some(results);
         (state.server, state.checked_at) = (Some((server, since)), Some(Instant::now()));
         Outcome::DONE.requeue_after(due.min(EventRecorder::RENEWAL))
     }

@@ -1,7 +1,7 @@
 //! What the last check found, by namespace.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use tenantry_findings::{Check, Report, Severity};
 
@@ -9,7 +9,7 @@ use crate::rules::RuleObject;
 
 /// The rules that the server has loaded from no object are under the empty namespace.
 #[derive(Debug, Default)]
-pub struct Results {
+pub(crate) struct Results {
     /// The most severe first.
     pub findings: BTreeMap<String, Vec<RuleFinding>>,
     /// How many rules were not checked, for every namespace that has any rules.
@@ -18,7 +18,7 @@ pub struct Results {
 }
 
 #[derive(Clone, Debug)]
-pub struct RuleFinding {
+pub(crate) struct RuleFinding {
     /// Such as `PrometheusRule shop/queues`.
     pub object: String,
     pub rule: String,
@@ -29,25 +29,19 @@ pub struct RuleFinding {
     query: Option<String>,
 }
 
-/// The latest results, for the other parts of the process. Clones share them.
-#[derive(Clone, Default)]
-pub struct SharedResults(Arc<Mutex<Option<Arc<Results>>>>);
-
-impl SharedResults {
-    /// `None` until the first check has ended, and on a standby.
-    pub fn latest(&self) -> Option<Arc<Results>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    pub(super) fn replace(&self, results: Results) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(results));
-    }
-}
-
 impl RuleFinding {
     /// Holds nothing that the server said.
-    pub fn for_tenant(&self) -> String {
+    pub(crate) fn for_tenant(&self) -> String {
         format!("{}: {}[{}]: {}", self.rule, self.severity, self.check.name, self.check.summary())
+    }
+
+    /// The rule, severity, check and summary that [`Self::for_tenant`] put into an Event.
+    pub(crate) fn read_event(message: &str) -> Option<(&str, Severity, &str, &str)> {
+        [Severity::Error, Severity::Warning].into_iter().find_map(|severity| {
+            let (rule, rest) = message.rsplit_once(&format!(": {severity}["))?;
+            let (check, summary) = rest.split_once("]: ")?;
+            Some((rule, severity, check, summary))
+        })
     }
 
     fn identity(&self) -> (&str, &str, &str) {
@@ -108,7 +102,7 @@ impl Results {
         }
     }
 
-    pub fn findings_in(&self, namespace: &str) -> &[RuleFinding] {
+    pub(crate) fn findings_in(&self, namespace: &str) -> &[RuleFinding] {
         self.findings.get(namespace).map_or(&[], Vec::as_slice)
     }
 

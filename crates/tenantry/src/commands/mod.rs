@@ -10,4 +10,5 @@ pub(crate) mod grafana_token;
 pub(crate) mod ledger;
 pub(crate) mod reach;
 pub(crate) mod run;
+pub(crate) mod status;
 pub(crate) mod usage;

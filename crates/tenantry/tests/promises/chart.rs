@@ -1,14 +1,14 @@
-//! Values that were written for the release's chart.
+//! Values that were written for the release's chart, and an upgrade from that chart.
 
 use std::fs;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tenantry_testbed::chart::helm;
-use tenantry_testbed::json::{name_of, text};
-use tenantry_testbed::objects;
+use tenantry_testbed::json::{items, name_of, text};
+use tenantry_testbed::{ControlPlane, Operator, objects, sandbox, wait};
 
-use crate::{Facts, ensure_kept, leaves, released};
+use crate::{Facts, Run, binary, ensure_kept, leaves, released, text_of};
 
 /// An upgrade that renamed one of these would delete it. Roles and the like may come and go.
 const LASTING_KINDS: [&str; 6] = [
@@ -44,4 +44,88 @@ fn values_are_accepted_and_take_effect() -> Result<()> {
         }
     }
     ensure_kept("chart", &facts)
+}
+
+/// No pod runs, so a file stands in for the ledger's volume.
+#[test]
+fn an_upgrade_keeps_the_ledger_and_the_backups() -> Result<()> {
+    let plane = ControlPlane::start()?;
+    let (api, admin) = (&plane.api, Some(&*plane.kubeconfig));
+    for name in ["platform", "shop"] {
+        api.create(&objects::namespace(name, &json!({})))?;
+    }
+    let chart = released("stored/chart.tgz");
+    let set = "--set=ledger.volume.enabled=true,backup.enabled=true";
+    helm(admin, &format!("install tenantry {} {set}", text_of(&chart)?), &json!({}))?;
+    let stored: Value = serde_json::from_slice(&fs::read(released("stored/backups.json"))?)?;
+    for backup in items(&stored).filter(|object| object["kind"] == "Backup") {
+        wait::for_ok(|| api.create(backup))?;
+    }
+    let kept = || {
+        let pod = api.get("Deployment", "platform/tenantry")?["spec"]["template"]["spec"].take();
+        let ledger = |all: &Value| {
+            items(all).find(|it| text(&it["name"]).to_lowercase().ends_with("ledger")).cloned()
+        };
+        let way =
+            [&pod["volumes"], &pod["containers"][0]["volumeMounts"], &pod["containers"][0]["env"]]
+                .map(ledger);
+        let claim = api.get("PersistentVolumeClaim", "platform/tenantry-ledger")?;
+        let backups = api.list("Backup.backups.cozystack.io", "shop")?;
+        let backups: Vec<_> = backups
+            .iter()
+            .map(|it| json!([it["metadata"]["uid"], it["spec"], it["status"]["artifact"]]))
+            .collect();
+        assert!(way.iter().all(Option::is_some) && backups.len() == 2);
+        anyhow::Ok(json!([
+            way,
+            claim["metadata"]["uid"],
+            claim["metadata"]["deletionTimestamp"],
+            backups
+        ]))
+    };
+    let before = kept()?;
+
+    for entry in fs::read_dir(tenantry_testbed::workspace_root().join("charts/tenantry/crds"))? {
+        api.apply_yaml(&fs::read_to_string(entry?.path())?)?;
+    }
+    for values in
+        ["--reuse-values", "--reuse-values --set=api.enabled=true,api.plainHTTP=true", set]
+    {
+        helm(admin, &format!("upgrade tenantry CHART {values}"), &json!({}))?;
+        assert_eq!(kept()?, before, "{values}");
+    }
+
+    let ledger = sandbox::file("ledger.db", fs::read(released("stored/ledger.db"))?)?;
+    let environment = [("TENANTRY_LEDGER", text_of(&ledger)?)];
+    let rows = || {
+        anyhow::Ok(
+            Run::new(&format!("usage --format json {}", crate::ledger::PERIOD), &environment)?
+                .ok()?
+                .json()?["rows"]
+                .take(),
+        )
+    };
+    let figures = rows()?;
+    let container =
+        api.get("Deployment", "platform/tenantry")?["spec"]["template"]["spec"]["containers"][0]
+            .take();
+    // In a pod, that namespace is the default.
+    let arguments: Vec<_> = items(&container["args"])
+        .skip(1)
+        .map(|it| text(it).replace("-lease=", "-lease=platform/"))
+        .collect();
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    let operator = Operator::spawn(
+        &binary(),
+        &plane.kubeconfig_of("platform/tenantry")?,
+        &arguments,
+        &environment,
+    )?;
+    wait::until("it writes the ledger, and knows the Backups", || {
+        let metric = |name| operator.metric(name, &[]);
+        Ok(metric("tenantry_ledger_up")? > 0.0
+            && metric("tenantry_backup_last_success_timestamp_seconds")? > 0.0)
+    })?;
+    assert_eq!((rows()?, kept()?), (figures, before));
+    Ok(())
 }

@@ -10,7 +10,7 @@ use tenantry_testbed::{ControlPlane, Operator, Postgres, objects, sandbox, wait}
 use crate::{Facts, Run, binary, ensure_kept, json_fields, leaves, released, text_of};
 
 /// Both ledgers were being written from before its start until after its end.
-const PERIOD: &str = "--from 2026-12-29T16:56:46Z --to 2026-12-29T16:57:11Z";
+pub(crate) const PERIOD: &str = "--from 2026-12-29T16:56:46Z --to 2026-12-29T16:57:11Z";
 
 fn usage(ledger: &str, arguments: &str) -> Result<Run> {
     Run::new(&format!("usage {arguments}"), &[("TENANTRY_LEDGER", ledger)])

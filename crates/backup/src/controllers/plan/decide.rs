@@ -11,13 +11,14 @@ use tenantry_controller::{Key, Object, Write, names};
 use crate::api::fields::{Fields, elapsed, owner};
 use crate::api::job::{is_final, phase};
 use crate::api::kinds::{BACKUP_JOBS, PLANS};
-use crate::api::plan::{ERROR, MISSED, PlanState, STATE, is_suspended, job_name, slot_of};
+use crate::api::plan::{
+    BACKED_UP, ERROR, MISSED, PlanState, STATE, is_suspended, job_name, slot_of,
+};
 use crate::api::schedule::{MAX_COUNTED_SLOTS, Schedule};
 use crate::api::writes::{create, delete, patch_latest, set_status};
 use crate::api::{Cause, Conditions, Phase, PlanSpec, PlanStatus, Reason, Record};
 
 const SCHEDULED: &str = "Scheduled";
-const BACKED_UP: &str = "BackedUp";
 /// As in Cozystack, a new schedule begins with a slot that has only just passed.
 const LOOK_BACK: Duration = Duration::from_mins(5);
 /// How long a slot waits for an earlier job that no controller has taken up.

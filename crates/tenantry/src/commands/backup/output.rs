@@ -8,6 +8,7 @@ use serde_json::json;
 use tenantry_backup::client::{Listed, PassedOver, Row, State};
 
 use crate::outcome::{Outcome, print};
+use crate::table::{printable, table};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Format {
@@ -141,27 +142,6 @@ fn verdict(row: &Row) -> String {
         State::Unverified => format!("UNVERIFIED ({})", row.reason),
         State::Failed => format!("FAILED ({})", row.reason),
     }
-}
-
-/// Tenants write much of what is shown, and must not be able to send control codes to the terminal.
-fn printable(text: &str) -> String {
-    tenantry_manifests::visible(text).into_owned()
-}
-
-fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = [titles.map(str::to_owned)]
-        .into_iter()
-        .chain(rows.map(|row| row.map(|cell| printable(&cell))))
-        .collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
 }
 
 /// A bar on a terminal; elsewhere, a line for each change.

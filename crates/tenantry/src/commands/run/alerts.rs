@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use tenantry_check::alerts::{Config, SharedResults};
+use tenantry_check::alerts::Config;
 use tenantry_controller::duration;
 
 use crate::commands::check::{catalogue, rule_settings};
@@ -37,7 +37,6 @@ impl AlertsArgs {
             selector: self.alerts_rule_selector.clone(),
             settings: rule_settings(&checks)?,
             checks,
-            results: SharedResults::default(),
         })
     }
 }

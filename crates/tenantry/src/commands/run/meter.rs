@@ -10,6 +10,7 @@ use tenantry_meter::{
     BucketMetrics, Config, EndpointOptions, Endpoints, LedgerConfig, Preset, Selector, Timeouts,
 };
 use tenantry_net::prometheus::{self, Matchers};
+use tenantry_server::status::Ledger;
 
 use crate::ledger_args::{PricesArgs, location};
 
@@ -182,8 +183,9 @@ impl MeterArgs {
         self.bucket_poll_interval
     }
 
-    pub(super) fn has_ledger(&self) -> bool {
-        self.ledger.is_some()
+    pub(super) fn ledger_to_read(&self) -> anyhow::Result<Option<Ledger>> {
+        let location = self.ledger.as_ref().map(|text| location("--ledger", text)).transpose()?;
+        Ok(location.map(|location| Ledger { location, prices: self.prices.prices.clone() }))
     }
 
     /// An empty value is an error: it is what a Secret that was not filled in gives.

@@ -1,6 +1,7 @@
 //! `tenantry run`: the operator. Each part's flags are in a module of its own.
 
 mod alerts;
+mod api;
 pub(super) mod backup;
 mod election;
 mod gateway;
@@ -9,13 +10,14 @@ mod meter;
 use std::convert::Infallible;
 
 use anyhow::Context as _;
-use futures::future::{LocalBoxFuture, OptionFuture};
+use futures::future::{LocalBoxFuture, OptionFuture, join};
 use futures::{FutureExt, StreamExt};
 use tenantry_backup::SizeReports;
 use tenantry_controller::{Context, Election, serve};
 use tenantry_gateway::Gateway;
 use tenantry_net::server::BindAddress;
 use tenantry_paths::Surveys;
+use tenantry_server::api::Api;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_args::{self, ClusterArgs};
@@ -37,6 +39,8 @@ enum Part {
     Grafana,
     /// Serve the backup bucket over S3, each tenant confined to its prefix. It needs no Lease
     Gateway,
+    /// Serve each tenant's status and statements over HTTP, with a page. It needs no Lease
+    Api,
 }
 
 #[derive(clap::Args)]
@@ -101,6 +105,9 @@ pub(crate) struct Args {
     #[command(flatten, next_help_heading = "Gateway")]
     gateway: gateway::GatewayArgs,
 
+    #[command(flatten, next_help_heading = "API")]
+    api: api::ApiArgs,
+
     /// Let a listener without a certificate take an address other than loopback
     #[arg(long, env = "TENANTRY_PLAIN_HTTP", value_parser = clap::builder::BoolishValueParser::new())]
     plain_http: bool,
@@ -159,7 +166,7 @@ impl Args {
                 Box::new(|context| tenantry_check::alerts::run(context, config).boxed_local())
             }
             Part::Grafana => Box::new(|context| tenantry_grafana::run(context).boxed_local()),
-            Part::Gateway => return Ok(None),
+            Part::Gateway | Part::Api => return Ok(None),
         }))
     }
 }
@@ -168,9 +175,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
     args.log.install();
     end_on_any_panic();
     let enabled: std::collections::BTreeSet<_> = args.enable.iter().copied().collect();
+    let ledger = args.meter.ledger_to_read()?;
     anyhow::ensure!(
-        enabled.contains(&Part::Meter) || !args.meter.has_ledger(),
-        "--ledger needs --enable meter"
+        enabled.contains(&Part::Meter) || enabled.contains(&Part::Api) || ledger.is_none(),
+        "--ledger needs --enable meter or api"
     );
     let mut links = Links::default();
     let parts = enabled
@@ -179,6 +187,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
         .collect::<Result<Vec<_>, _>>()?;
     let gateway = (enabled.contains(&Part::Gateway))
         .then(|| args.gateway.config(&args.backup, args.plain_http))
+        .transpose()?;
+    let api = (enabled.contains(&Part::Api))
+        .then(|| args.api.config(ledger, args.network.settings(), args.plain_http))
         .transpose()?;
 
     cluster_args::block_on(async {
@@ -205,6 +216,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
 
         let gateway = gateway.map(|config| Gateway::start(&context, config));
         let gateway = OptionFuture::from(gateway).await.transpose()?;
+        let api = OptionFuture::from(api.map(|config| Api::start(&context, config))).await;
+        let api = api.transpose().context("cannot listen on --api-bind-address")?;
 
         let running =
             context.run_parts(parts.into_iter().map(|start| start(context.clone())).collect());
@@ -222,8 +235,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Outcome> {
                 Outcome::Fine
             }
         };
+        let servers = join(
+            OptionFuture::from(gateway.map(Gateway::stop)),
+            OptionFuture::from(api.map(Api::stop)),
+        );
         tokio::select! {
-            _ = OptionFuture::from(gateway.map(Gateway::stop)) => {}
+            _ = servers => {}
             signal = stop_signal() => tracing::warn!(signal, "stopping without waiting for requests"),
         }
         Ok(outcome)

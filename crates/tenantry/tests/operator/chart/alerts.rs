@@ -75,3 +75,15 @@ fn test_the_alerts_with(promtool: &std::path::Path) -> Result<()> {
     }
     Process::output(&mut command).map(drop)
 }
+
+#[test]
+fn the_runbook_has_each_alert_and_no_other() -> Result<()> {
+    let rendered = helm(None, "template tenantry CHART -s templates/alerts.yaml", &everything())?;
+    let rules = objects::from_yaml(&rendered)?.remove(0);
+    let rules = items(&rules["spec"]["groups"]).flat_map(|group| items(&group["rules"]));
+    let shipped: BTreeSet<_> = rules.filter_map(|rule| rule["alert"].as_str()).collect();
+    let runbook = fs::read_to_string(workspace_root().join("docs/runbook.md"))?;
+    let named = runbook.split('`').filter(|word| word.starts_with("Tenantry"));
+    assert_eq!(named.collect::<BTreeSet<_>>(), shipped);
+    Ok(())
+}

@@ -1,9 +1,11 @@
 //! charts/tenantry, with real Helm.
 
 mod alerts;
+mod dashboard;
 mod gateway;
 mod install;
 mod render;
+mod tenants;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -46,6 +48,8 @@ fn everything() -> Value {
             "prometheusSecret": {"name": "mimir", "tokenKey": "token", "caKey": "ca.crt", "headersKey": "headers"},
             "ruleSelector": "release in (monitoring)",
         },
+        "api": {"enabled": true, "tlsSecretName": "api-tls"},
+        "dashboard": {"enabled": true},
         "grafana": {"enabled": true},
         "grafanaToken": {"enabled": true, "url": "http://127.0.0.1:1", "account": "reports: #1"},
         "serviceMonitor": {"enabled": true, "labels": {"release": "monitoring"}},

@@ -18,15 +18,19 @@ fn arguments(container: &Value) -> Vec<&str> {
 
 #[test]
 fn each_part_gets_its_own_role_and_no_other() -> Result<()> {
-    for part in ["meter", "paths", "backup", "alerts", "grafana"] {
-        let off = json!({"meter": {"enabled": false}, "alerts": {"prometheus": "http://vm:8428"}});
+    for part in ["meter", "paths", "backup", "alerts", "grafana", "api"] {
+        let off = json!({
+            "meter": {"enabled": false}, "alerts": {"prometheus": "http://vm:8428"},
+            "api": {"plainHTTP": true}, "tenantRoles": {"enabled": false},
+        });
         let objects = render(&objects::merged(off, &json!({part: {"enabled": true}})))?;
         assert!(arguments(container(&objects)?).contains(&&*format!("--enable={part}")));
         let rules: Vec<_> = of_kind(&objects, "ClusterRole").map(|role| &role["rules"]).collect();
         let role =
             |part| anyhow::Ok(objects::from_yaml(&Operator::role(part)?)?[0]["rules"].take());
         let gateway = (part == "backup").then(|| role("gateway")).transpose()?;
-        let expected: Vec<_> = gateway.into_iter().chain([role(part)?]).collect();
+        let check = (part == "api").then(|| role("check")).transpose()?;
+        let expected: Vec<_> = gateway.into_iter().chain([role(part)?]).chain(check).collect();
         assert_eq!(rules, expected.iter().collect::<Vec<_>>());
     }
     Ok(())
@@ -89,6 +93,7 @@ fn values_that_would_mislead_are_refused_with_the_cause() {
         (json!({"alerts": {"enabled": true}}), "exactly one server"),
         (json!({"alerts": {"ruler": "http://u:hunter2@vm"}}), "alerts.ruler would put credentials"),
         (json!({"alerts": {"prometheusSecret": {"tokenKey": "t"}}}), "needs a name"),
+        (json!({"api": {"enabled": true}}), "exactly one of api.tlsSecretName"),
         (json!({"grafanaToken": {"enabled": true}}), "needs a url"),
         (json!({"meter": {"enable": true}}), "'enable'"),
         (json!({"paths": {"cni": "flannel"}}), "/paths/cni"),
