@@ -33,7 +33,7 @@ enum Task {
     /// Write the files that are made from the code
     Generate(generate::Args),
     /// Build the archive for a release, and try it outside the checkout
-    Dist,
+    Dist(dist::Args),
 }
 
 fn main() {
@@ -58,6 +58,6 @@ fn run(task: &Task) -> anyhow::Result<()> {
         Task::Bench(bench) => bench.run(),
         Task::Generate(args) => generate::run(args),
         Task::Soak(args) => soak::run(args),
-        Task::Dist => dist::run(),
+        Task::Dist(args) => dist::run(args),
     }
 }

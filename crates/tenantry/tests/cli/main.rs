@@ -1,5 +1,6 @@
 //! The commands that need no cluster, run as a user runs them.
 
+mod action;
 mod agent;
 mod check;
 mod check_adoption;
