@@ -6,6 +6,7 @@ mod fleet;
 mod gateway;
 mod meter;
 mod reach;
+mod status;
 mod usage;
 
 #[derive(clap::Subcommand)]
@@ -16,6 +17,8 @@ pub(crate) enum Bench {
     /// The meter on 10,000 pods, against a plain client
     Meter(meter::Args),
     Reach(reach::Args),
+    /// `status -A` on 1,000 tenants and 10,000 Backups, against kubectl's list of them
+    Status,
     /// A month's statement of 1,000,000 intervals, against a bare SQL sum
     Usage(usage::Args),
 }
@@ -27,6 +30,7 @@ impl Bench {
             Self::Check(args) => check::run(args),
             Self::Meter(args) => meter::run(args),
             Self::Reach(args) => reach::run(args),
+            Self::Status => status::run(),
             Self::Usage(args) => usage::run(args),
         }
     }

@@ -7,6 +7,7 @@ mod metering;
 mod paths;
 mod platform;
 mod print;
+mod status;
 mod usage;
 
 use std::os::unix::ffi::OsStrExt;
@@ -49,10 +50,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     grafana::run(&demo)?;
     metering::run(&mut demo)?;
     usage::run(&demo)?;
+    let api = status::run(&demo)?;
 
     if args.keep {
-        keep(&demo)?;
-        std::mem::forget((demo, meter, paths));
+        keep(&demo, &api.1)?;
+        std::mem::forget((demo, meter, paths, api));
         std::process::exit(0);
     }
     Ok(())
@@ -63,7 +65,7 @@ fn kept_marker() -> PathBuf {
     programs::folder().join("kept-demo")
 }
 
-fn keep(demo: &Platform) -> anyhow::Result<()> {
+fn keep(demo: &Platform, page: &str) -> anyhow::Result<()> {
     // Only one can be found again.
     stop_kept()?;
     std::fs::write(kept_marker(), sandbox::keep()?.as_os_str().as_bytes())?;
@@ -71,6 +73,8 @@ fn keep(demo: &Platform) -> anyhow::Result<()> {
     println!("  export KUBECONFIG={}", demo.plane.kubeconfig.display());
     println!("  {} get workloads -A", programs::pinned("kubectl")?.display());
     println!("  {} usage --ledger {}", demo.tenantry.display(), demo.ledger.display());
+    println!("\nThe status page is at {page}. A token for it:\n");
+    println!("  {} -n kube-system create token api", programs::pinned("kubectl")?.display());
     println!("\nS3 is at {}, Prometheus at {}.", demo.seaweedfs.s3_url, demo.prometheus.url);
     println!("`cargo xtask demo --stop` ends it all.");
     Ok(())
