@@ -76,11 +76,21 @@ impl Image {
         let mut copy = Command::new("cp");
         copy.current_dir(programs::conda_prefix()).args(["-a", "--parents"]);
         Process::output(copy.args(data).arg(&image.root))?;
-        // The programs look for those where they were installed.
-        let installed = programs::conda_prefix().canonicalize()?;
-        let link = image.root.join(installed.strip_prefix("/")?);
-        fs::create_dir_all(link.parent().context("no folder")?)?;
-        symlink("/", link)?;
+        // The programs look for those where they were installed. That may be below /tmp, which a
+        // pod's volume hides, so they are given another path of the same length.
+        let installed =
+            programs::conda_prefix().canonicalize()?.into_os_string().into_encoded_bytes();
+        let other = format!("/{}", "p".repeat(installed.len() - 1));
+        for program in ["bin/postgres", "bin/initdb"].map(|program| image.root.join(program)) {
+            let mut bytes = fs::read(&program)?;
+            for start in 0..bytes.len() {
+                if bytes[start] == b'/' && bytes[start..].starts_with(&installed) {
+                    bytes[start..][..other.len()].copy_from_slice(other.as_bytes());
+                }
+            }
+            fs::write(program, bytes)?;
+        }
+        symlink("/", image.root.join(&other[1..]))?;
         fs::create_dir_all(image.root.join("etc"))?;
         fs::write(image.root.join("etc/passwd"), "postgres:x:999:999::/tmp:/bin/sh\n")?;
         Ok(image)
