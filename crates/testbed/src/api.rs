@@ -162,7 +162,18 @@ impl Api {
         let media = if method == "GET" { ("accept", media) } else { ("content-type", media) };
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let headers = [("authorization", &*self.authorization), media];
-        self.client.send(method, &format!("{}{path}", self.url), &headers, body.as_bytes())
+        // After a CRD has changed, the server answers 429 until it has filled its cache again.
+        crate::wait::for_ok(|| {
+            match self.client.send(
+                method,
+                &format!("{}{path}", self.url),
+                &headers,
+                body.as_bytes(),
+            ) {
+                Ok(answer) if answer.status == 429 => anyhow::bail!("HTTP 429: {}", answer.body),
+                other => Ok(other),
+            }
+        })?
     }
 
     /// The URL path of an object, or of a collection if the name is empty.
