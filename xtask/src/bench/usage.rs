@@ -73,9 +73,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     );
 
     step("close March, and a month of a hundredth of its size", || {
+        // Every tenant keeps some usage on every day, so that both months have as many figures.
         older.sql(&format!(
-            "DELETE FROM intervals WHERE month = 24314 AND started >= {}",
-            MONTHS[0].1 + PODS / 100 * 5
+            "DELETE FROM intervals WHERE month = 24314 AND (started - {}) % 48000 >= 500",
+            MONTHS[0].1
         ))?;
         [&ledger, &older].into_iter().try_for_each(Ledger::close)
     })?;
