@@ -19,7 +19,7 @@ pub struct ClosedMonth {
 impl Snapshot {
     /// In order.
     pub fn closed_months(&self) -> Result<Vec<ClosedMonth>, Error> {
-        if !self.database.has_closed_months()? {
+        if !self.database.has_table("closed_months")? {
             return Ok(Vec::new());
         }
         let query =

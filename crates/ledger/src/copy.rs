@@ -54,7 +54,7 @@ pub fn copy(from: &Snapshot, to: &Location) -> Result<Copied, Error> {
         } else {
             tables.extend(TABLES_OF_SCHEMA_2);
         }
-        if from.database.has_closed_months()? {
+        if from.database.has_table("closed_months")? {
             target.batch(schema::CLOSED_MONTHS)?;
             tables.extend(TABLES_OF_CLOSED_MONTHS);
         }

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::Error;
-use crate::interval::{Amount, BILLION, Sum};
+use crate::interval::{Amount, DAY, Sum};
 use crate::store::Database;
 use crate::total::Total;
 
-const DAY: i64 = 86_400;
 /// More than the days that are ever charted.
 const KEYS_PER_SERIES: i64 = 1024;
 /// Times the seconds of a month, this still fits a BIGINT.
@@ -38,7 +37,7 @@ impl ByDay<'_> {
     }
 
     /// For SQLite, which hands rows to a function more quickly than to a caller.
-    pub(crate) fn add_daily_sums(&self, rows: &str, totals: &mut Totals) -> Result<(), Error> {
+    pub(crate) fn add_by_function(&self, rows: &str, totals: &mut Totals) -> Result<(), Error> {
         let ranges = serde_json::json!([self.period, self.days]).to_string();
         let query = format!(
             "SELECT series, daily_sum(units, nanos, started, ended, $1) FROM {rows} GROUP BY series"
@@ -54,7 +53,7 @@ impl ByDay<'_> {
         })
     }
 
-    /// For one month's rows in PostgreSQL, which sends rows far more slowly than it adds them up.
+    /// For one month's rows within the period, in PostgreSQL, which sends rows far more slowly than it adds them up.
     /// It sums them by the day of their start, and lists the few that this does not do justice.
     pub(crate) fn add_groups(
         &self,
@@ -63,14 +62,10 @@ impl ByDay<'_> {
         totals: &mut Totals,
     ) -> Result<(), Error> {
         let Range { start, end } = self.period;
-        let (started, ended, within) = if is_whole {
-            ("started".to_owned(), "ended".to_owned(), String::new())
+        let (started, ended) = if is_whole {
+            ("started".to_owned(), "ended".to_owned())
         } else {
-            (
-                format!("GREATEST(started, {start})"),
-                format!("LEAST(ended, {end})"),
-                format!("AND started < {end} AND ended > {start}"),
-            )
+            (format!("GREATEST(started, {start})"), format!("LEAST(ended, {end})"))
         };
         let (key, first, last) = (
             self.day_number(&started, 0),
@@ -85,7 +80,7 @@ impl ByDay<'_> {
                 COALESCE(string_agg(concat_ws(' ', started, ended, units, nanos), ' ')
                     FILTER (WHERE {first} <> {last} OR units > {MAX_SUMMED_UNITS}), '')
             FROM (SELECT series * {KEYS_PER_SERIES} + {key} AS key, {started} AS started, {ended} AS ended, units, nanos
-                FROM {rows} {within}
+                FROM {rows}
                 UNION ALL SELECT series, started, ended, units, nanos FROM intervals WHERE FALSE) AS used
             GROUP BY key"
         );
@@ -109,13 +104,7 @@ impl ByDay<'_> {
                     .ok_or_else(|| Error::Damaged("an amount is negative".to_owned()))?;
                 total.add(Amount { units, nanos }, &(started..ended), self.period, self.days);
             }
-            total.sum.merge(rest);
-            total.daily.resize(self.days.len(), 0.0);
-            if let Some(figure) =
-                day.filter(|_| rest.seconds > 0).and_then(|day| total.daily.get_mut(day))
-            {
-                *figure += drawn(rest.units, rest.nanos);
-            }
+            total.add_on_day(rest, day, self.days);
             Ok(())
         })
     }
@@ -133,9 +122,4 @@ impl ByDay<'_> {
         let edges: Vec<_> = edges().map(|edge| (edge + back).to_string()).collect();
         format!("width_bucket({time}, '{{{}}}'::bigint[])", edges.join(","))
     }
-}
-
-#[expect(clippy::cast_precision_loss, reason = "only to be drawn")]
-fn drawn(units: u128, nanos: u128) -> f64 {
-    (units as f64 + nanos as f64 / f64::from(BILLION)).max(f64::MIN_POSITIVE)
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 pub(crate) const BILLION: u32 = 1_000_000_000;
+pub(crate) const DAY: i64 = 86_400;
 
 /// How far an interval's amount can be trusted.
 #[derive(

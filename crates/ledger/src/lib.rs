@@ -15,6 +15,7 @@ pub mod resources;
 
 mod closed;
 mod copy;
+mod daily_sums;
 mod days;
 mod error;
 mod event;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::days::{ByDay, Totals};
 use crate::interval::{Provenance, Sum, month_of};
 use crate::store::{Access, Database, Location, Row, schema};
-use crate::{Error, GapReason, Source};
+use crate::{Error, GapReason, Source, daily_sums};
 
 const COLUMNS: &str = "series, started, ended, units, nanos";
 /// The open intervals, with the columns of closed ones.
@@ -21,6 +21,7 @@ pub struct Snapshot {
     pub(crate) version: usize,
     /// The UTC months that have closed intervals.
     months: RangeInclusive<i64>,
+    pub(crate) has_daily_sums: bool,
 }
 
 /// The intervals of one namespace that have the same resource and provenance.
@@ -67,7 +68,8 @@ impl Snapshot {
             database.integer(&format!("SELECT COALESCE({which}(month), 0) FROM intervals"), &[])
         };
         let months = bound("MIN")?.unwrap_or(0)..=bound("MAX")?.unwrap_or(0);
-        Ok(Self { database, version, months })
+        let has_daily_sums = database.has_table("daily_sums")?;
+        Ok(Self { database, version, months, has_daily_sums })
     }
 
     /// From when to when each source has been watched, gaps included.
@@ -157,35 +159,55 @@ impl Snapshot {
         days: &[Range<i64>],
     ) -> Result<Totals, Error> {
         let filter = only.map_or("TRUE".to_owned(), |ids| among("series", ids.iter().copied()));
-        let by_day = ByDay { database: &*self.database, period, days };
         let mut totals = Totals::default();
-        for month in self.months(period).map(Some).chain([None]) {
-            let is_whole = month.is_some_and(|month| {
-                month_of(period.start - 1) < month && month < month_of(period.end)
-            });
-            let rows = month.map_or_else(
-                || format!("{OPEN} WHERE {filter}"),
-                |month| format!("intervals WHERE month = {month} AND {filter}"),
-            );
-            if days.is_empty() {
-                let sums = self.database.sum_columns(Some(period).filter(|_| !is_whole));
-                self.database.query(
-                    &format!("SELECT series, {sums} FROM {rows} GROUP BY series"),
-                    &[],
-                    &mut |row| {
-                        totals.entry(row.integer(0)?).or_default().sum.merge(row.sum(1)?);
-                        Ok(())
-                    },
-                )?;
-            } else if !self.database.is_postgres() {
-                by_day.add_daily_sums(&rows, &mut totals)?;
-            } else if month.is_some() {
-                by_day.add_groups(&rows, is_whole, &mut totals)?;
-            } else {
-                by_day.add_rows(&rows, &mut totals)?;
+        let mut rest = vec![period.clone()];
+        if let Some(whole) = daily_sums::usable_for(period, days).filter(|_| self.has_daily_sums) {
+            daily_sums::add(&*self.database, &whole, &filter, days, &mut totals)?;
+            rest = vec![period.start..whole.start, whole.end..period.end];
+        }
+        for part in rest.iter().filter(|part| !part.is_empty()) {
+            for month in self.months(part) {
+                self.add_intervals(Some(month), part, &filter, days, &mut totals)?;
             }
         }
+        self.add_intervals(None, period, &filter, days, &mut totals)?;
         Ok(totals)
+    }
+
+    /// Adds a month's closed intervals or, with no month, the open ones.
+    fn add_intervals(
+        &self,
+        month: Option<i64>,
+        period: &Range<i64>,
+        filter: &str,
+        days: &[Range<i64>],
+        totals: &mut Totals,
+    ) -> Result<(), Error> {
+        let Range { start, end } = *period;
+        let is_whole =
+            month.is_some_and(|month| month_of(start - 1) < month && month < month_of(end));
+        let mut rows = month.map_or_else(
+            || format!("{OPEN} WHERE {filter}"),
+            |month| format!("intervals WHERE month = {month} AND {filter}"),
+        );
+        if !is_whole {
+            rows = format!("{rows} AND started < {end} AND ended > {start}");
+        }
+        let by_day = ByDay { database: &*self.database, period, days };
+        if days.is_empty() {
+            let sums = self.database.sum_columns(Some(period).filter(|_| !is_whole));
+            let query = format!("SELECT series, {sums} FROM {rows} GROUP BY series");
+            self.database.query(&query, &[], &mut |row| {
+                totals.entry(row.integer(0)?).or_default().sum.merge(row.sum(1)?);
+                Ok(())
+            })
+        } else if !self.database.is_postgres() {
+            by_day.add_by_function(&rows, totals)
+        } else if month.is_some() {
+            by_day.add_groups(&rows, is_whole, totals)
+        } else {
+            by_day.add_rows(&rows, totals)
+        }
     }
 
     /// Each object that has time in these series, by name. Its sums are by series and by the index

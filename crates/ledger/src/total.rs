@@ -36,6 +36,21 @@ impl Total {
             *figure += level(amount) * f64::from(i32::try_from(seconds).unwrap_or(i32::MAX));
         }
     }
+
+    /// Adds a sum that lies within one of `days`, or outside of all.
+    pub(crate) fn add_on_day(&mut self, sum: Sum, day: Option<usize>, days: &[Range<i64>]) {
+        self.sum.merge(sum);
+        self.daily.resize(days.len(), 0.0);
+        let day = day.filter(|_| sum.seconds > 0);
+        if let Some(figure) = day.and_then(|day| self.daily.get_mut(day)) {
+            *figure += drawn(sum.units, sum.nanos);
+        }
+    }
+}
+
+#[expect(clippy::cast_precision_loss, reason = "only to be drawn")]
+fn drawn(units: u128, nanos: u128) -> f64 {
+    (units as f64 + nanos as f64 / f64::from(BILLION)).max(f64::MIN_POSITIVE)
 }
 
 /// Time at an amount of 0, or at none, still shows as more than no time.

@@ -49,6 +49,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let alone = ledger.over_bare_sum("--format=table")?;
     targets.at_most("statement / bare sum", alone, 2.0);
     targets.at_most("with daily charts / bare sum", ledger.over_bare_sum("--format=html")?, 2.5);
+    // No target: this shows what PostgreSQL's sums, which are by UTC day, cannot do.
+    for flags in ["--format=table --zone=Asia/Kolkata", "--format=html --zone=Asia/Kolkata"] {
+        println!("       {flags} / bare sum: {:.2}", ledger.over_bare_sum(flags)?);
+    }
     for flags in ["--format=table", "--format=html", "--format=csv --by=workload"] {
         let started = Instant::now();
         let peak = ledger.peak_memory(flags)?;

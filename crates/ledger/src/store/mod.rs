@@ -136,8 +136,8 @@ impl dyn Database + '_ {
         Ok(self.all(sql, parameters, |row| row.integer(0))?.pop())
     }
 
-    pub(crate) fn has_closed_months(&self) -> Result<bool, Error> {
-        Ok(self.tables()?.iter().any(|table| table == "closed_months"))
+    pub(crate) fn has_table(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.tables()?.iter().any(|table| table == name))
     }
 
     /// Commits what `work` did, or none of it.

@@ -4,6 +4,7 @@
 #[macro_use]
 #[expect(dead_code, reason = "the billing crate uses the rest")]
 mod fixtures;
+mod daily_sums;
 mod faults;
 mod schema;
 

@@ -8,6 +8,8 @@ use crate::store::{Database, Value};
 use crate::timeline::Open;
 use crate::{Error, Source};
 
+const ROWS_PER_INSERT: usize = 500;
+
 pub(super) struct Owner {
     pub object: i64,
     pub source: Source,
@@ -18,11 +20,29 @@ pub(super) struct Intervals<'a> {
     database: &'a dyn Database,
     /// For one transaction only: an id is void if that is rolled back.
     series: HashMap<[String; 4], i64>,
+    /// Closed intervals that are not written yet, each with its object. In PostgreSQL every INSERT
+    /// updates the daily sums, and each further update of a row in one transaction is slower.
+    pending: Vec<(i64, String)>,
 }
 
 impl<'a> Intervals<'a> {
     pub(super) fn new(database: &'a dyn Database) -> Self {
-        Self { database, series: HashMap::new() }
+        Self { database, series: HashMap::new(), pending: Vec::new() }
+    }
+
+    /// Writes the closed intervals that were added. Until then no query sees them.
+    pub(super) fn flush(&mut self) -> Result<(), Error> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let rows: Vec<_> = self.pending.drain(..).map(|(_, row)| row).collect();
+        self.database.batch(&format!("INSERT INTO intervals VALUES {}", rows.join(",")))
+    }
+
+    /// Lets a query see all closed intervals of one object.
+    pub(super) fn flush_for(&mut self, owner: &Owner) -> Result<(), Error> {
+        let is_pending = self.pending.iter().any(|(object, _)| *object == owner.object);
+        if is_pending { self.flush() } else { Ok(()) }
     }
 
     pub(super) fn replace_open(
@@ -60,6 +80,7 @@ impl<'a> Intervals<'a> {
         count: i64,
     ) -> Result<(), Error> {
         let series = self.series(owner, resource, provenance)?;
+        self.flush_for(owner)?;
         // A sum that overflows would stop the ledger for all.
         let update = "UPDATE intervals SET units = CASE WHEN units > $7 - $6 THEN $7 ELSE units + $6 END
             WHERE month = $1 AND series = $2 AND object = $3 AND started >= $4 AND started < $5 RETURNING started";
@@ -74,11 +95,12 @@ impl<'a> Intervals<'a> {
 
     /// Takes a range out of an object's closed intervals: those of one resource, or of all.
     pub(super) fn erase(
-        &self,
+        &mut self,
         owner: &Owner,
         resource: Option<&str>,
         during: &Range<i64>,
     ) -> Result<(), Error> {
+        self.flush_for(owner)?;
         let of_owner =
             "SELECT id FROM series WHERE tenant = $1 AND source = $2 AND $3 IN ('', resource)";
         let key = [&owner.tenant, owner.source.name(), resource.unwrap_or("")].map(Value::Text);
@@ -100,17 +122,18 @@ impl<'a> Intervals<'a> {
     }
 
     fn insert(
-        &self,
+        &mut self,
         series: i64,
         object: i64,
         during: Range<i64>,
         amount: Amount,
     ) -> Result<(), Error> {
-        by_month(during).try_for_each(|(month, part)| {
-            let row = [month, series, object, part.start, part.end, amount.units, amount.nanos];
-            let insert = "INSERT INTO intervals VALUES ($1, $2, $3, $4, $5, $6, $7)";
-            self.database.execute(insert, &row.map(Value::Integer))
-        })
+        let Amount { units, nanos } = amount;
+        for (month, Range { start, end }) in by_month(during) {
+            let row = format!("({month},{series},{object},{start},{end},{units},{nanos})");
+            self.pending.push((object, row));
+        }
+        if self.pending.len() < ROWS_PER_INSERT { Ok(()) } else { self.flush() }
     }
 
     fn series(

@@ -58,7 +58,8 @@ impl<'a> Transaction<'a> {
             Event::Samples(range, spans) => {
                 backfills::answer(self.database, &mut self.intervals, range, spans.as_deref(), at)
             }
-        }
+        }?;
+        self.intervals.flush()
     }
 
     fn observation(&self, source: Source, at: i64, after_gap: bool) -> Observation {
@@ -157,6 +158,7 @@ impl<'a> Transaction<'a> {
         }
         let since = if is_new { timeline.began } else { seen.at };
         traffic::begin(self.database, stored.owner.object, since, state.created >= since)?;
+        self.intervals.flush_for(&stored.owner)?;
         for now in &timeline.open {
             let before = stored.timeline.open.iter().find(|open| open.resource == now.resource);
             if let Some(before) = before {
