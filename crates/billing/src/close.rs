@@ -43,7 +43,7 @@ pub fn close(
     let Period { during, zone_name: zone, .. } = statement.request.period.clone();
     let month = (statement.request.period.month_name(0))
         .ok_or_else(|| Error::Period("only a whole month can be closed".to_owned()))?;
-    let caveats = statement.caveats();
+    let caveats: Vec<_> = statement.caveats().into_iter().chain(statement.missed_terms()).collect();
     if let Some(seal) = &statement.seal {
         return Err(Error::AlreadyClosed {
             month,

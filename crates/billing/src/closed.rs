@@ -66,7 +66,12 @@ impl Frozen {
             );
             return Err(unreadable(&closed.month, fault));
         }
-        parse(&closed.month, &text, &closed.digest)
+        let frozen: Self = parse(&closed.month, &text, &closed.digest)?;
+        let Terms { month, during, zone, .. } = &frozen.terms;
+        if (month, during, zone) != (&closed.month, &closed.during, &closed.zone) {
+            return Err(changed(&closed.month));
+        }
+        Ok(frozen)
     }
 }
 
@@ -89,13 +94,14 @@ impl Terms {
 
 fn parse<T: DeserializeOwned>(month: &str, text: &str, expected_digest: &str) -> Result<T, Error> {
     if digest(text) != expected_digest {
-        return Err(unreadable(
-            month,
-            "does not match its digest: it was changed after it was closed".to_owned(),
-        ));
+        return Err(changed(month));
     }
     serde_json::from_str(text)
         .map_err(|error| unreadable(month, format!("cannot be read: {error}")))
+}
+
+fn changed(month: &str) -> Error {
+    unreadable(month, "does not match its digest: it was changed after it was closed".to_owned())
 }
 
 fn unreadable(month: &str, fault: String) -> Error {

@@ -72,6 +72,10 @@ impl Period {
         };
         let period = Self { during, zone, zone_name: zone_name.to_owned(), month, chosen };
         let Range { start, end } = period.during;
+        if end <= 0 {
+            let flag = if options.month.is_some() { "--month" } else { "--to" };
+            return Err(format!("{flag}: the period lies before 1970"));
+        }
         if start >= end {
             let (start, end) = (period.local(start), period.local(end));
             return Err(format!(
@@ -79,7 +83,7 @@ impl Period {
             ));
         }
         // Nothing was metered before.
-        Ok(Self { during: start.max(0)..end.max(0), ..period })
+        Ok(Self { during: start.max(0)..end, ..period })
     }
 
     pub(crate) fn of_closed(closed: &ClosedMonth) -> Result<Self, String> {
@@ -272,6 +276,9 @@ mod tests {
         for (flags, expected) in [
             ("month=2026-13", "--month 2026-13: expected"),
             ("month=9999-12", "--month 9999-12: expected"),
+            ("month=0226-03", "--month: the period lies before 1970"),
+            ("month=1969-12", "before 1970"),
+            ("from=1969-01-01 to=1970-01-01", "--to: the period lies before 1970"),
             ("from=01/03/2026", "--from 01/03/2026: expected"),
             ("to=2026-02-30", "--to 2026-02-30: expected"),
             ("from=2026-03-02 to=2026-03-02", "is empty"),

@@ -19,7 +19,7 @@ pub struct TenantSummary {
     pub cost: Option<String>,
     pub currency: Option<String>,
     pub fully_priced: bool,
-    /// Those that concern this tenant alone.
+    /// Why this may not be all that the tenant has used so far.
     pub caveats: Vec<String>,
     pub rows: Vec<LineSummary>,
 }
@@ -80,13 +80,17 @@ impl Statement {
 
     fn summary(&self, bill: &Bill) -> TenantSummary {
         let total = Total::of(&bill.lines);
+        let holes = self.coverage.has_holes(&self.request.period).then(|| {
+            "The ledger has not recorded all of this period; the statement says which parts."
+                .to_owned()
+        });
         TenantSummary {
             name: bill.tenant.name.clone(),
             uid: bill.tenant.uid.clone(),
             cost: text(total.cost.as_ref()),
             currency: self.request.prices.as_ref().map(|prices| prices.currency.clone()),
             fully_priced: total.is_whole,
-            caveats: self.caveats_of(bill),
+            caveats: holes.into_iter().chain(self.caveats_of(bill)).collect(),
             rows: bill.lines.iter().map(|line| self.line_summary(line)).collect(),
         }
     }

@@ -120,6 +120,19 @@ impl Snapshot {
         })
     }
 
+    /// The namespaces with a bucket that is older than the counting of its traffic, where that began
+    /// within a period, as at the upgrade to schema 2; and when it did.
+    pub fn late_traffic(&self, period: &Range<i64>) -> Result<Vec<(String, i64)>, Error> {
+        if self.version == 1 {
+            return Ok(Vec::new());
+        }
+        let query = "SELECT tenant, MAX(since) FROM traffic JOIN objects ON id = object
+            WHERE since > began AND since > $1 AND since < $2 GROUP BY tenant ORDER BY tenant";
+        self.database.all(query, &[period.start.into(), period.end.into()], |row| {
+            Ok((row.text(0)?.to_owned(), row.integer(1)?))
+        })
+    }
+
     pub fn series(&self) -> Result<Vec<Series>, Error> {
         self.series_where("TRUE")
     }

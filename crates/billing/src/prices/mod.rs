@@ -48,6 +48,11 @@ impl Prices {
         self.find(tenant, key, day, |terms| &terms.included)
     }
 
+    /// Those with terms of their own.
+    pub(crate) fn tenants(&self) -> impl Iterator<Item = &str> {
+        self.tenants.keys().map(String::as_str)
+    }
+
     pub(crate) fn change_dates(&self) -> impl Iterator<Item = Date> {
         self.changes.iter().map(|(date, _)| *date)
     }

@@ -1,11 +1,11 @@
 //! A price file. Every mistake in it is named, with its line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use jiff::civil::Date;
-use tenantry_ledger::resources::{ADDRESS_SUFFIX, DEVICE_SUFFIX, VOLUME_SUFFIX};
-use tenantry_manifests::{Input, Node};
+use tenantry_ledger::resources::{self as keys, ADDRESS_SUFFIX, DEVICE_SUFFIX, VOLUME_SUFFIX};
+use tenantry_manifests::{Input, Node, nearest};
 
 use super::{OTHERS, Prices, Table, Terms};
 use crate::decimal::{Decimal, Rounding};
@@ -20,6 +20,18 @@ const GROUPS: [(&str, &str); 4] = [
     ("storageClasses", VOLUME_SUFFIX),
     ("addressPools", ADDRESS_SUFFIX),
     ("deviceClasses", DEVICE_SUFFIX),
+];
+const USUAL_RESOURCES: [&str; 10] = [
+    "cpu",
+    "memory",
+    "ephemeral-storage",
+    keys::BUCKET_SIZE,
+    keys::BUCKET_PHYSICAL_SIZE,
+    keys::BACKUP_SIZE,
+    keys::RECEIVED_BYTES,
+    keys::SENT_BYTES,
+    keys::REQUESTS,
+    keys::PODS_WITHOUT_REQUESTS,
 ];
 const PRICE: &str = "a price of 0 or more, written like 0.03";
 const UNITS: &str = "a number of units, written like 100";
@@ -63,6 +75,8 @@ impl Prices {
 #[derive(Default)]
 struct Reader {
     errors: Vec<(usize, String)>,
+    /// The keys that the list prices.
+    listed: BTreeSet<String>,
 }
 
 impl Reader {
@@ -88,6 +102,7 @@ impl Reader {
             let named = |text: &str| text.parse().ok();
             mode = self.field(rounding, "mode", "half-up, half-even, up or down", named);
         }
+        self.listed = Self::default().groups(root, PRICE).into_keys().collect();
         Prices {
             currency: self
                 .field(root, "currency", "an ISO 4217 code such as EUR", code)
@@ -120,6 +135,7 @@ impl Reader {
                 let (date, time) = text.split_at_checked("2026-03-16".len())?;
                 ["", "T00:00:00Z", " 00:00:00"].contains(&time).then(|| date.parse().ok())?
             };
+            self.check_spelling(change.get("resources"));
             let (from, terms) =
                 (self.field(change, "from", "a date such as 2026-03-16", date), self.terms(change));
             if let Some(from) = from
@@ -142,6 +158,7 @@ impl Reader {
             if !entry.is_null() {
                 self.known_keys(entry, &KEYS_OF_TERMS);
             }
+            self.check_spelling(entry.get("resources"));
             all.insert(name.to_owned(), self.terms(entry));
         }
         all
@@ -161,12 +178,40 @@ impl Reader {
         }
         let mut terms = Terms { prices: self.groups(parent, PRICE), included: Table::new() };
         if let Some(included) = parent.get("included") {
+            self.check_spelling(Some(included));
+            self.check_spelling(included.get("resources"));
             let entries = self.mapping(included, "cpu: 100").iter();
             let is_group = |key: &Node| GROUPS.iter().any(|(group, _)| key.as_str() == Some(group));
             terms.included = self.table(entries.filter(|(key, _)| !is_group(key)), "", UNITS);
             terms.included.append(&mut self.groups(included, UNITS));
         }
         terms
+    }
+
+    /// A slip in the list leaves a resource unpriced, which shows. Anywhere else it would only leave
+    /// the list's price in force.
+    fn check_spelling(&mut self, resources: Option<&Node>) {
+        for (key, _) in resources.map_or(&[][..], Node::entries) {
+            let name = key.as_str().unwrap_or_default().trim();
+            let is_known =
+                USUAL_RESOURCES.contains(&name) || GROUPS.iter().any(|(group, _)| *group == name);
+            let group = GROUPS[1..]
+                .iter()
+                .find(|(_, suffix)| self.listed.contains(&format!("{name}{suffix}")));
+            if is_known || self.listed.contains(name) {
+                continue;
+            }
+            if let Some((group, _)) = group {
+                self.fault(key, format!("{} belongs under `{group}`", quoted(key)));
+            } else if let Some(meant) =
+                nearest(name, USUAL_RESOURCES).filter(|_| !["gpu", "tpu", "npu"].contains(&name))
+            {
+                self.fault(
+                    key,
+                    format!("there is no resource {}; did you mean `{meant}`?", quoted(key)),
+                );
+            }
+        }
     }
 
     fn groups(&mut self, parent: &Node, expected: &str) -> Table {
@@ -333,6 +378,15 @@ storageClass: {fast: 1}
             (
                 "currency: EUR\ntenants:\n  a: {included: {memory: 4Gi}}\n",
                 "p.yaml:3: `memory` needs a number",
+            ),
+            (
+                "currency: EUR\nchanges:\n- {from: 2026-03-16, resources: {CPU: 1}}\n",
+                "p.yaml:3: there is no resource `CPU`; did you mean `cpu`?",
+            ),
+            ("currency: EUR\ntenants:\n  a: {included: {cpus: 1}}\n", "did you mean `cpu`?"),
+            (
+                "currency: EUR\nstorageClasses: {fast: 1}\nincluded: {fast: 50}\n",
+                "p.yaml:3: `fast` belongs under `storageClasses`",
             ),
             // In braces, a decimal comma ends the price.
             ("currency: EUR\nresources: {cpu: 0,03}\n", "p.yaml:2: `03` needs a price"),

@@ -12,6 +12,9 @@ use crate::error::Error;
 use crate::request::Grouping;
 use crate::statement::{Bill, Figures, Row, Statement, Total};
 
+/// Each tenant's sheet repeats them.
+const MAX_CAVEATS_OF_PERIOD: usize = 10;
+
 #[derive(Template)]
 #[template(path = "statement.html")]
 struct Page<'a> {
@@ -30,6 +33,8 @@ struct Page<'a> {
 struct Section<'a> {
     tenant: String,
     total: Option<String>,
+    /// For its sheet, if the page is of several tenants.
+    caveats: Vec<String>,
     lines: Rows<'a>,
     workloads: Option<Rows<'a>>,
 }
@@ -81,13 +86,23 @@ pub(super) fn html<'a>(statement: &'a Statement, out: &mut dyn Write) -> Result<
     let failure = &RefCell::new(None);
     let rows = |bill: &'a Bill, grouping| {
         let mut columns = Column::all(request, grouping, bill.lines.iter());
-        let has_held = bill.lines.iter().any(|line| line.figures.held_seconds > 0);
+        let has_held = bill.lines.iter().any(|line| line.figures.has_held());
         columns.retain(|column| *column != Column::Tenant && (has_held || *column != Column::Held));
         Rows { statement, bill, grouping, columns, failure }
+    };
+    let mut of_period = statement.coverage.caveats(&request.period);
+    if of_period.len() > MAX_CAVEATS_OF_PERIOD {
+        let more = of_period.split_off(MAX_CAVEATS_OF_PERIOD - 1).len();
+        of_period.push(format!("And {more} more, which the charts mark."));
+    }
+    let caveats_of = |bill| {
+        let all = of_period.iter().cloned().chain(statement.caveats_of(bill));
+        all.map(|caveat| visible(&caveat).into_owned()).collect()
     };
     let sections = bills.iter().map(|bill| Section {
         tenant: visible(&tenant(bill)).into_owned(),
         total: total(Total::of(&bill.lines)),
+        caveats: caveats_of(bill),
         lines: rows(bill, Grouping::Tenant),
         workloads: (request.grouping == Grouping::Workload).then(|| rows(bill, Grouping::Workload)),
     });
@@ -141,7 +156,7 @@ impl fmt::Display for Rows<'_> {
 impl Cell {
     fn of(column: Column, statement: &Statement, row: &Row<'_>) -> Self {
         let is_marked = match column {
-            Column::Held => row.figures.held_seconds > 0,
+            Column::Held => row.figures.has_held(),
             Column::Cost => row.figures.cost.is_none(),
             _ => false,
         };

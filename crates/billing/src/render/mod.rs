@@ -15,7 +15,7 @@ use crate::decimal::Decimal;
 use crate::error::Error;
 use crate::request::{Format, Grouping, Request};
 use crate::resource::Resource;
-use crate::statement::{Bill, Figures, Line, Row, Statement, Total};
+use crate::statement::{Bill, Figures, Line, PriceInForce, Row, Statement, Total};
 use crate::usage::Tenant;
 
 impl Statement {
@@ -71,8 +71,7 @@ impl Column {
     }
 
     fn text(self, statement: &Statement, row: &Row<'_>) -> String {
-        let Figures { quantity, held, held_seconds, price, prices, included, cost, exact, .. } =
-            row.figures;
+        let Figures { quantity, held, price, prices, included, cost, exact, .. } = row.figures;
         let is_page = statement.request.format == Format::Html;
         let or = |figure: Option<&Decimal>, otherwise: &str| match figure {
             Some(figure) if is_page => figure.grouped(),
@@ -105,13 +104,19 @@ impl Column {
             }
             (Self::Quantity, _) => or(quantity.as_ref(), "unknown"),
             (Self::Unit, _) => Resource::of(row.resource).unit().name.to_owned(),
-            (Self::Held, _) => or(held.as_ref().filter(|_| *held_seconds > 0), "-"),
+            (Self::Held, _) => or(held.as_ref().filter(|_| row.figures.has_held()), "-"),
             (Self::Included, _) => or(included.as_ref(), "-"),
             (Self::Price, _) if prices.is_empty() => or(price.as_ref(), "-"),
             (Self::Price, _) => {
-                let each: Vec<_> =
-                    prices.iter().map(|in_force| or(in_force.price.as_ref(), "none")).collect();
-                each.join(", then ")
+                let each = prices.iter().map(|PriceInForce { from, price, quantity }| {
+                    let from = statement.request.period.date(from.as_second());
+                    let (price, quantity) = (or(price.as_ref(), "none"), or(Some(quantity), ""));
+                    format!("{price} for {quantity} from {from}")
+                });
+                each.collect::<Vec<_>>().join(", ")
+            }
+            (Self::Cost, _) if cost.is_some() && row.figures.is_unpriced() => {
+                format!("at least {}", or(cost.as_ref(), ""))
             }
             (Self::Cost, _) => {
                 or(cost.as_ref(), if price.is_some() { "unknown" } else { "unpriced" })

@@ -55,6 +55,7 @@ pub(super) fn csv(statement: &Statement, out: &mut dyn Write) -> Result<(), Erro
         ("tenant_uid", &|row| row.bill.tenant.uid.clone().unwrap_or_default()),
         ("included", &|row| figure(row.figures.included.as_ref())),
         ("correction", &|row| row.corrects.map(|(month, _)| month.clone()).unwrap_or_default()),
+        ("prices", &prices),
     ];
     let workload = if request.grouping == Grouping::Workload { workload } else { &[] };
     let money = if request.prices.is_some() { money } else { &[] };
@@ -132,9 +133,11 @@ pub(super) fn focus(statement: &Statement, out: &mut dyn Write) -> Result<(), Er
         ("x_Gaps", &|row| gaps.list(row)),
         ("x_TenantUid", &|row| row.bill.tenant.uid.clone().unwrap_or_default()),
         ("x_IncludedQuantity", &|row| decimal(row.figures.included.as_ref())),
+        ("x_UnitPrices", &prices),
     ];
     let workload = if request.grouping == Grouping::Workload { workload } else { &[] };
-    write(statement, &[charge, workload, own].concat(), |figures| figures.cost.is_some(), out)
+    let has_cost = |figures: &Figures| figures.cost.is_some() && !figures.is_unpriced();
+    write(statement, &[charge, workload, own].concat(), has_cost, out)
 }
 
 /// Category, subcategory and name.
@@ -197,6 +200,12 @@ fn figure(figure: Option<&Decimal>) -> String {
 
 fn note(row: &Row<'_>, field: fn(&Workload) -> Option<&String>) -> String {
     row.workload.and_then(field).cloned().unwrap_or_default()
+}
+
+/// Empty unless the price changed.
+fn prices(row: &Row<'_>) -> String {
+    let several = Some(&row.figures.prices).filter(|prices| !prices.is_empty());
+    several.map(|prices| serde_json::json!(prices).to_string()).unwrap_or_default()
 }
 
 fn labels(row: &Row<'_>) -> String {

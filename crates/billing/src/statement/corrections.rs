@@ -44,7 +44,8 @@ pub(super) fn revisions(
         })?;
         for parts in [&mut billed, &mut revised] {
             for part in &mut *parts {
-                tidy(part, &reader.ancestry);
+                reader.add_uids(part)?;
+                part.amounts.iter_mut().for_each(|amount| amount.daily.clear());
             }
             parts.retain(|part| is_wanted(part, request));
         }
@@ -54,14 +55,6 @@ pub(super) fn revisions(
     }
     revisions.reverse();
     Ok(revisions)
-}
-
-/// A month of schema 1 was closed without UIDs, which the ledger may have learnt since.
-fn tidy(part: &mut Part, ancestry: &Ancestry) {
-    for tenant in part.lineage.iter_mut().filter(|tenant| tenant.uid.is_none()) {
-        *tenant = ancestry.tenant(&tenant.name, part.during.start);
-    }
-    part.amounts.iter_mut().for_each(|amount| amount.daily.clear());
 }
 
 fn sums(parts: &[Part]) -> BTreeMap<(&[Tenant], i64, &str), (u128, u128)> {
@@ -101,7 +94,10 @@ pub(super) fn add(
                 .map(|line| line.figures.clone())
                 .unwrap_or_default()
         };
-        let Some(figures) = figures(&revised).less(&figures(&billed)) else { continue };
+        let Some(figures) = figures(&revised).less(&figures(&billed), then.period.during.start)
+        else {
+            continue;
+        };
         to.entry(tenant.clone()).or_insert_with(|| Bill::empty(tenant.clone())).lines.push(Line {
             resource: resource.clone(),
             figures,

@@ -211,8 +211,35 @@ impl Figures {
         self.price.is_none() || self.prices.iter().any(|in_force| in_force.price.is_none())
     }
 
+    /// Also of a correction, which has a difference and no seconds.
+    pub(crate) fn has_held(&self) -> bool {
+        self.held_seconds > 0 || self.held.as_ref().is_some_and(|held| !held.0.is_zero())
+    }
+
+    /// The quantity at each price at which it differs from that of `billed`.
+    fn changes_by_price(&self, billed: &Self, month_start: i64) -> Vec<PriceInForce> {
+        let by_price = |figures: &Self| match (&figures.quantity, &figures.prices[..]) {
+            (Some(quantity), []) => {
+                let (from, price) = (timestamp(month_start), figures.price.clone());
+                vec![PriceInForce { from, price, quantity: quantity.clone() }]
+            }
+            (_, several) => several.to_vec(),
+        };
+        let undone = by_price(billed).into_iter();
+        let undone = undone.map(|one| PriceInForce { quantity: Decimal(-one.quantity.0), ..one });
+        let mut changes = Vec::<PriceInForce>::new();
+        for one in by_price(self).into_iter().chain(undone) {
+            match changes.iter_mut().find(|change| change.price == one.price) {
+                Some(change) => change.quantity = change.quantity.plus(&one.quantity.0),
+                None => changes.push(one),
+            }
+        }
+        changes.retain(|change| !change.quantity.0.is_zero());
+        changes
+    }
+
     /// What must be added to `billed` to make these figures. `None` if they count the same.
-    pub(super) fn less(&self, billed: &Self) -> Option<Self> {
+    pub(super) fn less(&self, billed: &Self, month_start: i64) -> Option<Self> {
         let difference = |field: fn(&Self) -> &Option<Decimal>| match (field(self), field(billed)) {
             (Some(now), Some(before)) => Some(now.plus(&-&before.0)),
             (now, None) => now.clone(),
@@ -221,13 +248,15 @@ impl Figures {
         let (exact, cost) =
             (difference(|figures| &figures.exact), difference(|figures| &figures.cost));
         let priced = if self.exact.is_some() { self } else { billed };
+        let changes = self.changes_by_price(billed, month_start);
         let differs = [&exact, &cost].into_iter().flatten().any(|change| !change.0.is_zero());
         differs.then(|| Self {
             quantity: difference(|figures| &figures.quantity),
             measured: difference(|figures| &figures.measured),
             held: difference(|figures| &figures.held),
             exact: exact.map(|exact| Decimal(exact.0.normalized())),
-            price: priced.price.clone(),
+            price: changes.last().map_or(&priced.price, |change| &change.price).clone(),
+            prices: if changes.len() > 1 { changes } else { Vec::new() },
             included: difference(|figures| &figures.included).filter(|change| !change.0.is_zero()),
             cost,
             ..Self::default()

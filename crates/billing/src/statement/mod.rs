@@ -14,8 +14,8 @@ use tenantry_ledger::{ClosedMonth, Location, Snapshot, Workload};
 use tenantry_manifests::visible;
 
 pub(crate) use self::bills::{Bill, Line, Total};
-pub(crate) use self::figures::Figures;
 use self::figures::Tally;
+pub(crate) use self::figures::{Figures, PriceInForce};
 use crate::closed::{self, Frozen, Revision};
 use crate::error::Error;
 use crate::period::{duration, overlaps};
@@ -72,7 +72,7 @@ impl Statement {
         let (coverage, parts, revisions, seal) = if let Some(closed) =
             period.closed_at(0, &closed_months)
         {
-            let Frozen { terms, closed_at, coverage, parts, revisions, pages, .. } =
+            let Frozen { terms, closed_at, coverage, mut parts, revisions, pages, .. } =
                 Frozen::read(&reader.snapshot, closed)?;
             let given = request.prices.replace(terms.read()?.1);
             if given.is_some_and(|given| given.text != terms.prices) {
@@ -80,6 +80,15 @@ impl Statement {
                     "{} is closed, and keeps the prices that it was closed with.",
                     terms.month
                 ));
+            }
+            if !request.roll_up.is_empty() {
+                notes.push(format!(
+                    "{} was closed tenant by tenant. Rolled up, the ancestor's prices and included amounts apply, so costs may differ.",
+                    terms.month
+                ));
+            }
+            if request.viewer.is_some() {
+                parts.iter_mut().try_for_each(|part| reader.add_uids(part))?;
             }
             let seal = Seal { month: terms.month, closed_at, digest: closed.digest.clone(), pages };
             (coverage, parts, revisions, Some(seal))
@@ -101,6 +110,9 @@ impl Statement {
             (Coverage::read(&reader.snapshot, &period.during, now)?, parts, revisions, None)
         };
 
+        if seal.is_none() && request.viewer.is_none() {
+            notes.extend(owners::misspelt_in_prices(&reader, &request).map(|(note, _)| note));
+        }
         let mut bills = bills::of(&parts, &request);
         revisions
             .iter()
@@ -127,6 +139,12 @@ impl Statement {
     /// Where it is not quite what the flags asked for: a sentence each.
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    /// A sentence for each tenant in the prices whose terms were surely meant for another name.
+    pub(crate) fn missed_terms(&self) -> impl Iterator<Item = String> {
+        let misspelt = owners::misspelt_in_prices(&self.reader, &self.request);
+        misspelt.filter_map(|(note, is_sure)| is_sure.then_some(note))
     }
 
     pub fn has_prices(&self) -> bool {
@@ -171,6 +189,12 @@ impl Statement {
             caveats.push(format!(
                 "Not final: the S3 traffic of {namespace} is counted only to {until}."
             ));
+        }
+        for (namespace, since) in
+            self.coverage.late_traffic.iter().filter(|(namespace, _)| is_own(namespace))
+        {
+            let since = self.request.period.local(*since);
+            caveats.push(format!("The S3 traffic of {namespace} is counted only from {since}."));
         }
         caveats
     }

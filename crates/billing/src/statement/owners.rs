@@ -1,6 +1,11 @@
 //! Which tenant a namespace's usage counts as, and whether the statement is of that one.
 
+use std::collections::BTreeSet;
+
+use tenantry_manifests::nearest;
+
 use crate::error::Error;
+use crate::prices::Prices;
 use crate::request::Request;
 use crate::usage::{Part, Reader, Tenant};
 
@@ -42,4 +47,23 @@ pub(super) fn check_names(reader: &Reader, request: &Request) -> Result<(), Erro
         }
     }
     Ok(())
+}
+
+/// A sentence for each tenant in the prices that the ledger knows only under a similar name, and
+/// whether that is surely a slip. Any other may be a customer who is yet to come.
+pub(super) fn misspelt_in_prices(
+    reader: &Reader,
+    request: &Request,
+) -> impl Iterator<Item = (String, bool)> {
+    let priced: BTreeSet<_> = request.prices.iter().flat_map(Prices::tenants).collect();
+    let unknown: Vec<_> = priced.iter().copied().filter(|name| !reader.knows(name)).collect();
+    unknown.into_iter().filter_map(move |name| {
+        let others = || reader.names().filter(|other| !priced.contains(other));
+        let prefixed = others().find(|other| other.strip_prefix("tenant-") == Some(name));
+        let meant = prefixed.or_else(|| nearest(name, others()))?;
+        let note = format!(
+            "The prices have terms for `{name}`, which the ledger does not know; did you mean `{meant}`?"
+        );
+        Some((note, prefixed.is_some()))
+    })
 }

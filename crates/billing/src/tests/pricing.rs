@@ -54,3 +54,26 @@ fn included_units_are_free_once_in_each_month_however_it_is_cut() -> Result<()> 
     assert_eq!(of_free(0..61)?, "free 1464.00 800.00 1328.00");
     Ok(())
 }
+
+#[test]
+fn a_row_says_how_much_had_each_price_and_that_some_had_none() -> Result<()> {
+    let ledger = three_tenants()?;
+    let late = || prices("{currency: EUR, changes: [{from: 2026-03-31, resources: {cpu: 2}}]}");
+    let text = |format| {
+        render(
+            &ledger.location(),
+            Request { prices: Some(late()), format, ..month("2026-03", None) },
+        )
+    };
+    let table = text(Format::Table)?;
+    assert!(
+        table.contains(
+            "none for 720.00 from 2026-03-01, 2 for 24.00 from 2026-03-31  at least 48.00"
+        ),
+        "{table}"
+    );
+    let csv = text(Format::Csv)?;
+    assert!(csv.contains(",at least 48.00,") && csv.contains(r#"""quantity"":""24.00"""#), "{csv}");
+    assert_eq!(text(Format::Focus)?.lines().count(), 1, "FOCUS would call 720 hours free");
+    Ok(())
+}

@@ -61,3 +61,31 @@ fn a_bucket_that_is_older_than_the_ledger_begins_at_its_count(store: Store) -> R
     assert_eq!(sent(&ledger, 0..DAY)?, "37");
     Ok(())
 }
+
+#[test]
+fn what_began_to_be_counted_within_a_month_makes_that_one_incomplete() -> Result<()> {
+    let mut ledger = Store::Sqlite.ledger()?;
+    ledger.see(0, bucket(Reading::Measured(GIB)))?;
+    ledger.watch_until(24 * DAY)?;
+    // As schema 1 leaves it.
+    ledger.count("DELETE FROM traffic RETURNING 1")?;
+    ledger.see(24 * DAY, bucket(Reading::Measured(GIB)))?;
+    ledger.tell(24 * DAY, Event::Expected(Source::Backups))?;
+    ledger.watch_until(150 * DAY)?;
+    answer(&mut ledger, 150 * DAY, &[])?;
+    assert_eq!(
+        ledger.json(month("2026-03", None))?["caveats"],
+        serde_json::json!([
+            "The ledger has watched backups only since 2026-03-25 00:00:00: earlier ones may be missing.",
+            "The S3 traffic of shop is counted only from 2026-03-25 00:00:00.",
+        ])
+    );
+    assert_eq!(ledger.json(month("2026-04", None))?["complete"], true);
+
+    let caveats = |name| {
+        let statement = Statement::read(&ledger.location(), month(name, None))?;
+        anyhow::Ok(statement.summaries().map(|summary| summary.caveats.len()).sum::<usize>())
+    };
+    assert_eq!((caveats("2026-03")?, caveats("2026-04")?), (2, 0));
+    Ok(())
+}

@@ -20,6 +20,12 @@ pub(crate) struct Coverage {
     pub gaps: Vec<Gap>,
     /// The namespaces whose S3 traffic is not counted to the period's end, and how far it is.
     pub uncounted_traffic: Vec<(String, i64)>,
+    /// Those whose traffic is counted only from within the period, and from when.
+    #[serde(default)]
+    pub late_traffic: Vec<(String, i64)>,
+    /// The sources that were switched on within the period, and when.
+    #[serde(default)]
+    late_sources: Vec<(Source, i64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +45,7 @@ impl Coverage {
         let reached = coverage.recorded.as_ref().map_or(0, |recorded| recorded.end);
         let due = period.start..period.end.min(reached - USUAL_TRAFFIC_LAG);
         coverage.uncounted_traffic = snapshot.uncounted_traffic(&due)?;
+        coverage.late_traffic = snapshot.late_traffic(period)?;
         Ok(coverage)
     }
 
@@ -86,7 +93,25 @@ impl Coverage {
             gap.during = gap.during.start.max(period.start)..gap.during.end.min(period.end);
             !gap.during.is_empty()
         });
-        Self { recorded, gaps, uncounted_traffic: Vec::new() }
+        let late_sources = watched.iter().map(|(source, own)| (*source, own.start));
+        let late_sources = late_sources.filter(|(source, start)| {
+            !Source::REQUIRED.contains(source)
+                && (began.max(period.start) + USUAL_LAG..period.end).contains(start)
+        });
+        Self {
+            recorded,
+            gaps,
+            uncounted_traffic: Vec::new(),
+            late_traffic: Vec::new(),
+            late_sources: late_sources.collect(),
+        }
+    }
+
+    /// Whether usage may be missing from the part of the period that the ledger has reached.
+    pub(crate) fn has_holes(&self, period: &Period) -> bool {
+        self.recorded.as_ref().is_none_or(|recorded| recorded.start > period.during.start)
+            || !self.gaps.is_empty()
+            || !self.late_sources.is_empty()
     }
 
     pub(crate) fn gaps_of(&self, source: Source) -> impl Iterator<Item = &Gap> {
@@ -101,6 +126,12 @@ impl Coverage {
         if recorded.start > period.during.start {
             let began = period.local(recorded.start);
             caveats.push(format!("The ledger began at {began}: what was gone by then is missing, and the time before is held."));
+        }
+        for (source, start) in &self.late_sources {
+            let (source, start) = (source.name(), period.local(*start));
+            caveats.push(format!(
+                "The ledger has watched {source} only since {start}: earlier ones may be missing."
+            ));
         }
         for gap in &self.gaps {
             let [start, end] =

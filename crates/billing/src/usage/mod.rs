@@ -82,6 +82,32 @@ impl Reader {
         self.series.contains_key(name) || self.ancestry.knows(name)
     }
 
+    /// Of the namespaces with any usage.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.series.keys().map(String::as_str)
+    }
+
+    /// A month of schema 1 was closed without UIDs, which the ledger may have learnt since.
+    pub(crate) fn add_uids(&self, part: &mut Part) -> Result<(), Error> {
+        for tenant in part.lineage.iter_mut().filter(|tenant| tenant.uid.is_none()) {
+            let (mut at, records) = (part.during.start, self.ancestry.records(&tenant.name));
+            let created = records.iter().find(|record| record.uid.is_some());
+            // One that was made within the part owns it, unless the name had usage before.
+            if let Some(since) = created
+                .map(|record| record.since)
+                .filter(|since| at < *since && *since < part.during.end)
+            {
+                let ids: Vec<_> = self.series_of(&tenant.name).iter().map(|it| it.id).collect();
+                let before = self.snapshot.totals(&(at..since), Some(&ids), &[])?;
+                if before.values().all(|total| total.sum.seconds == 0) {
+                    at = since;
+                }
+            }
+            *tenant = self.ancestry.tenant(&tenant.name, at);
+        }
+        Ok(())
+    }
+
     /// In order of namespace and time. With included amounts, the month's parts before the period
     /// are among them, as they have used some of those.
     pub(crate) fn parts(&self, selection: &Selection<'_>) -> Result<Vec<Part>, Error> {

@@ -136,8 +136,10 @@ fn of_pod(pod: &PodUsage, rules: &PodRules) -> Readings {
         measured(pod.resources.iter().filter(|(key, _)| !claimed.contains(key)).cloned());
     let is_probe =
         pod.probe_image.is_some() && pod.probe_image.as_deref() == rules.agent_image.as_deref();
-    if readings.is_empty() && !is_probe {
-        readings = measured([(resources::PODS_WITHOUT_REQUESTS.to_owned(), Quantity::count(1))]);
+    if (readings.is_empty() || !pod.has_requests) && !is_probe {
+        readings
+            .extend(measured([(resources::PODS_WITHOUT_REQUESTS.to_owned(), Quantity::count(1))]));
+        readings.shrink_to_fit();
     }
     if pod.claims.is_some() && !rules.sees_claims {
         readings.push((resources::UNKNOWN_DEVICES.to_owned(), Reading::Unknown));

@@ -30,6 +30,8 @@ const VM_LABELS: [(&str, &[&str]); 2] = [
 pub(crate) struct PodUsage {
     /// Also of one that has finished, which the ledger may not have seen before.
     pub resources: Resources,
+    /// By its spec, whatever its annotation adds.
+    pub has_requests: bool,
     pub lifetime: Lifetime,
     pub vm_labels: Box<[(&'static str, String)]>,
     /// What was ignored in the resources annotation, and why.
@@ -53,6 +55,7 @@ pub(super) fn usage(pod: &Object) -> Result<Usage, DecodeError> {
     let mut annotation_fault = None;
     let mut amounts = requests::effective(&pod.decode::<Spec>("spec")?, &status)
         .map_err(|error| DecodeError(format!("spec: the requests' sum is {error}").into()))?;
+    let has_requests = amounts.values().any(|amount| amount.nanos() != 0);
     if let Some(text) = pod.metadata.annotation(RESOURCES_ANNOTATION) {
         let (annotated, fault) = read_annotation(text);
         requests::raise(&mut amounts, &annotated);
@@ -64,6 +67,7 @@ pub(super) fn usage(pod: &Object) -> Result<Usage, DecodeError> {
         operational: status.is_ready() && !finished,
         holding: Holding::Pod(PodUsage {
             resources: amounts.into_iter().collect(),
+            has_requests,
             lifetime,
             vm_labels: vm_labels(&pod.metadata),
             annotation_fault,

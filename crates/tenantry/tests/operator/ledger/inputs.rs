@@ -41,6 +41,8 @@ fn a_pod_pays_for_its_requests_from_its_creation_to_its_deadline() -> Result<()>
     api.patch("Pod", "default/a", &json!({"metadata": {"annotations": annotations}}))?;
     assert!(bed::warning(api, "default/a", "InvalidResourcesAnnotation")?.contains("too large"));
     start(api, objects::ready_pod("default/free", "db", &json!({})))?;
+    let trifle = json!({"metadata": {"annotations": {"workload.cozystack.io/resources": r#"{"cpu": "1n"}"#}}});
+    start(api, objects::merged(objects::ready_pod("default/noted", "db", &json!({})), &trifle))?;
 
     // No kubelet ends it, as on a lost node.
     api.send(
@@ -53,7 +55,15 @@ fn a_pod_pays_for_its_requests_from_its_creation_to_its_deadline() -> Result<()>
     let deadline = second(&api.get("Pod", "default/a")?["metadata"]["deletionTimestamp"])?;
     wait::until("it is overdue", || Ok(now() > deadline + 2))?;
     let statement = ledger.until_current()?;
-    assert_eq!(brief(&statement), ["pod-a cpu", "pod-free pods-without-requests"]);
+    assert_eq!(
+        brief(&statement),
+        [
+            "pod-a cpu",
+            "pod-free pods-without-requests",
+            "pod-noted cpu",
+            "pod-noted pods-without-requests"
+        ]
+    );
     assert_eq!(used(&statement, "pod-a")?, deadline - started);
     assert!(items(&statement["rows"]).all(|row| row["unknown_seconds"] == 0));
 
