@@ -53,8 +53,19 @@ fn pack(tenantry: &Path, helm: &Path, name: &str) -> anyhow::Result<PathBuf> {
     }
     let mut helm = Process::command(helm, &staging);
     Process::output(helm.arg("package").arg(root.join("charts/tenantry")).args(["-d", name]))?;
-    let manual = ["CHANGELOG.md", "LICENSE", "README.md", "charts", "docs", "examples"];
-    Process::output(Command::new("cp").current_dir(&root).arg("-r").args(manual).arg(&content))?;
+    let manual = [
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+        "LICENSE",
+        "README.md",
+        "SECURITY.md",
+        "charts",
+        "docs",
+        "examples",
+        "crates/server/openapi.json",
+    ];
+    let mut copy = Command::new("cp");
+    Process::output(copy.current_dir(&root).args(["-r", "--parents"]).args(manual).arg(&content))?;
 
     let folder = tenantry.ancestors().nth(2).context("no target folder")?.join("dist");
     fs::create_dir_all(&folder)?;

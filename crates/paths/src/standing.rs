@@ -12,11 +12,14 @@ use tenantry_controller::connect::Client;
 use tenantry_controller::{ListError, Need, Object, WatchSpec};
 use tenantry_reach::Settings;
 
-use crate::api::{Cause, Outcome, ProbeGroup, State, Status, TenantGroup};
+use crate::api::{Cause, Outcome, ProbeGroup, State, Status};
 use crate::kinds::{SHARED_SERVICES, Snapshot};
 use crate::service::Service;
 use crate::survey::Survey;
 use crate::survey::decide::Network;
+
+const OUTDATED: &str = "The policies allow it, but the SharedService's status says that it is blocked: \
+    the operator has stopped, or was told otherwise of the network plugin.";
 
 /// One namespace and one SharedService. It names no host.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -108,20 +111,27 @@ impl Judged {
                 .filter(|group| group.namespaces[0] == namespace)
                 .and_then(|group| group.message.clone()),
         };
-        match &self.survey {
-            Ok(survey) => {
+        match (&self.survey, standing.policy) {
+            (Ok(survey), written) => {
                 let path = survey.tenants.get(namespace)?.best();
                 // The operator may have been told more about the cluster's network plugin.
-                let is_settled = path.state == State::Depends && standing.policy.is_some();
-                if !is_settled && standing.policy.is_none_or(|state| path.state <= state) {
+                let is_settled = path.state == State::Depends && written.is_some();
+                if !is_settled && written.is_none_or(|state| path.state <= state) {
                     (standing.policy, standing.reason) = (Some(path.state), Some(path.cause));
                     standing.blocked_by = path.blocked_by.iter().map(ToString::to_string).collect();
                     standing.detail = path.detail.is_some().then(|| path.describe(namespace));
+                } else if !is_settled && written == Some(State::Blocked) {
+                    (standing.policy, standing.reason) = (Some(State::Depends), None);
+                    standing.blocked_by.clear();
+                    standing.detail = Some(OUTDATED.to_owned());
                 }
             }
-            Err(_) if named.is_some() => {}
-            Err(_) if groups.is_some_and(|groups| self.names_everyone(groups)) => return None,
-            Err(why) => standing.detail = Some(why.clone()),
+            (Err(_), Some(State::Blocked)) => {}
+            // A status outlives the operator that wrote it, so it proves no path open.
+            (Err(why), _) => {
+                (standing.policy, standing.reason, standing.detail) =
+                    (None, None, Some(why.clone()));
+            }
         }
         if self.has_probe && standing.policy != Some(State::Blocked) {
             let groups = self.status.probes.as_deref().unwrap_or_default();
@@ -129,12 +139,6 @@ impl Judged {
             (standing.probe, standing.probe_fault) = (Some(outcome), fault);
         }
         Some(standing)
-    }
-
-    fn names_everyone(&self, groups: &[TenantGroup]) -> bool {
-        let Status { open, opened, blocked, depends, .. } = self.status;
-        let all: Option<i64> = [open, opened, blocked, depends].into_iter().sum();
-        all == groups.iter().map(|group| group.namespaces.len()).sum::<usize>().try_into().ok()
     }
 }
 
@@ -223,22 +227,19 @@ mod tests {
     }
 
     #[test]
-    fn without_a_survey_only_what_the_status_names_is_known() {
-        let judged = |open: i64| {
-            Judged {
-            name: "s3".to_owned(),
-            has_probe: false,
-            status: serde_json::from_value(json!({
-                "open": open, "opened": 0, "blocked": 0, "depends": 0,
-                "tenants": [{"state": "open", "reason": "Allowed", "count": open, "namespaces": ["a"]}],
-            }))
-            .unwrap(),
-            survey: Err("cannot list pods".to_owned()),
-        }
+    fn without_a_survey_no_path_is_known_to_be_open() {
+        let policy = |state: &str, namespace| {
+            let tenants =
+                json!([{"state": state, "reason": "Allowed", "count": 1, "namespaces": ["a"]}]);
+            let judged = Judged {
+                name: "s3".to_owned(),
+                has_probe: false,
+                status: serde_json::from_value(json!({"tenants": tenants})).unwrap(),
+                survey: Err("cannot list pods".to_owned()),
+            };
+            judged.standing(namespace).unwrap().policy
         };
-        let policy = |open, namespace| judged(open).standing(namespace).map(|found| found.policy);
-        assert_eq!(policy(1, "a"), Some(Some(State::Open)));
-        assert_eq!(policy(1, "b"), None);
-        assert_eq!(policy(30, "b"), Some(None));
+        assert_eq!([policy("open", "a"), policy("open", "b")], [None, None]);
+        assert_eq!(policy("blocked", "a"), Some(State::Blocked));
     }
 }

@@ -96,15 +96,32 @@ pub enum Concern {
     },
     /// Its Plan is new, and has had no time to give a Backup.
     AwaitsBackup,
+    /// It has Backups and no Plan, and whether it still exists is not known.
+    NoClass,
+    /// It has no Plan, and may hold data.
+    UnknownKind,
     Unverified {
         backup: String,
         reason: String,
     },
 }
 
+impl Application {
+    /// Whether nobody has found its newest good Backup's data, by verifying or by restoring it.
+    pub fn is_unverified(&self) -> bool {
+        let newest = self.backups.iter().find(|backup| backup.good == Some(true));
+        newest.is_some_and(|backup| {
+            backup.verified.is_none() && !backup.drill.as_ref().is_some_and(|drill| drill.restored)
+        })
+    }
+}
+
 impl Concern {
     pub fn is_certain(&self) -> bool {
-        !matches!(self, Self::AwaitsBackup | Self::Unverified { .. })
+        !matches!(
+            self,
+            Self::AwaitsBackup | Self::NoClass | Self::UnknownKind | Self::Unverified { .. }
+        )
     }
 }
 
@@ -160,8 +177,12 @@ pub(super) enum Presence {
     /// Only a Plan or a Backup names it.
     #[default]
     NotSeen,
+    /// The same, and no class names its kind.
+    NotLookedFor,
     NeedsBackups,
     Exempt,
+    /// One of Cozystack's that this release does not know.
+    OfUnknownKind,
 }
 
 #[derive(Default)]
@@ -230,8 +251,13 @@ impl Found {
 
     fn concerns_of_plans(&self, of: &Reference, sight: Sight<'_>) -> Vec<Concern> {
         if self.plans.is_empty() {
-            let lacks_one = sight.has_plans && self.presence == Presence::NeedsBackups;
-            return Vec::from_iter(lacks_one.then_some(Concern::NoPlan));
+            let concern = match self.presence {
+                Presence::NeedsBackups => Some(Concern::NoPlan),
+                Presence::NotLookedFor => Some(Concern::NoClass),
+                Presence::OfUnknownKind => Some(Concern::UnknownKind),
+                Presence::NotSeen | Presence::Exempt => None,
+            };
+            return Vec::from_iter(concern.filter(|_| sight.has_plans));
         }
         let are_all_suspended = self.plans.iter().all(|plan| plan.is_suspended);
         let concern = |plan: &Plan| {
@@ -283,6 +309,7 @@ impl Found {
         let backup = last.name.clone();
         concerns.extend(match (last.good, last.reason.clone()) {
             _ if failed_drill == Some(&backup) => None,
+            (Some(true), _) if last.drill.as_ref().is_some_and(|drill| drill.restored) => None,
             (Some(true), reason) => reason.map(|reason| Concern::Unverified { backup, reason }),
             (_, reason) => {
                 Some(Concern::BadBackup { backup, reason: reason.unwrap_or("Failed".to_owned()) })

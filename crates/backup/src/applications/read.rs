@@ -19,20 +19,11 @@ use crate::api::{PlanSpec, Record, Reference, class};
 const NO_BACKUP: &str = "tenantry.io/no-backup";
 
 /// Cozystack's applications that hold data, and so need backups even if no class has a strategy.
-const DATA_KINDS: [&str; 12] = [
-    "ClickHouse",
-    "Etcd",
-    "FerretDB",
-    "FoundationDB",
-    "Kafka",
-    "MariaDB",
-    "MongoDB",
-    "MySQL",
-    "Postgres",
-    "RabbitMQ",
-    "Redis",
-    "VMInstance",
-];
+const DATA_KINDS: &str = "ClickHouse Elasticsearch Etcd FerretDB FoundationDB Kafka MariaDB MongoDB \
+    MySQL NATS NFS OpenBAO OpenSearch Postgres Qdrant RabbitMQ Redis Valkey VirtualMachine VMDisk VMInstance";
+/// Those that hold none, or are the platform's own stores and clusters.
+const EXEMPT_KINDS: &str = "BootBox Bucket ExternalDNS Gateway HTTPCache Info Ingress Kubernetes \
+    Monitoring SeaweedFS SiteRouter TCPBalancer Tenant VirtualPrivateCloud VMImport VPN";
 
 #[derive(Default)]
 pub struct Applications {
@@ -110,10 +101,14 @@ impl Applications {
         }
         let seen = all.find(client, namespace, &backed_up, &mut found).await;
 
-        for ((namespace, of), found) in found {
-            // Where the classes are known, a kind that none of them has is of no concern.
+        for ((namespace, of), mut found) in found {
+            // A kind that no class names is not listed, unless it is Cozystack's.
             let name = kind_name(&of);
-            let has_kind = seen.contains(&name) || classes.is_some() && !backed_up.contains(&name);
+            let has_no_class = classes.is_some() && !backed_up.contains(&name);
+            if has_no_class && name.0 != APPLICATION_GROUP {
+                found.presence = Presence::NotLookedFor;
+            }
+            let has_kind = seen.contains(&name) || has_no_class;
             let sight = Sight { classes: classes.as_deref(), has_plans, has_backups, has_kind };
             all.by_namespace.entry(namespace).or_default().push(found.judge(&of, sight, now));
         }
@@ -153,8 +148,15 @@ impl Applications {
 
         for ((name, kind), listed) in kinds.into_iter().zip(lists) {
             let Some(listed) = self.or_note(&kind.plural, listed) else { continue };
-            let holds_data = backed_up.contains(&name)
-                || kind.group == APPLICATION_GROUP && DATA_KINDS.contains(&kind.kind.as_str());
+            let is_among =
+                |list: &str| list.split(' ').any(|one| one.eq_ignore_ascii_case(&kind.kind));
+            let of_kind = if backed_up.contains(&name) || is_among(DATA_KINDS) {
+                Presence::NeedsBackups
+            } else if is_among(EXEMPT_KINDS) {
+                Presence::Exempt
+            } else {
+                Presence::OfUnknownKind
+            };
             for Listed { namespace, name: own, is_part, has_opted_out, .. } in listed {
                 let is_disk =
                     kind.kind == "VMDisk" && disks.contains(&(namespace.clone(), own.clone()));
@@ -164,9 +166,8 @@ impl Applications {
                 if is_part && kind.group != APPLICATION_GROUP && !found.contains_key(&key) {
                     continue;
                 }
-                let is_exempt = !holds_data || has_opted_out || is_disk;
                 found.entry(key).or_default().presence =
-                    if is_exempt { Presence::Exempt } else { Presence::NeedsBackups };
+                    if has_opted_out || is_disk { Presence::Exempt } else { of_kind };
             }
             seen.insert(name);
         }

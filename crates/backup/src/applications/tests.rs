@@ -185,3 +185,24 @@ fn what_needs_no_backups_is_not_called_protected() {
         assert_eq!(verdict(Found { presence, plans: vec![], ..healthy() }), (protection, vec![]));
     }
 }
+
+#[test]
+fn what_may_need_backups_is_neither_exempt_nor_deleted() {
+    for (presence, concern) in [
+        (Presence::NotLookedFor, Concern::NoClass),
+        (Presence::OfUnknownKind, Concern::UnknownKind),
+    ] {
+        let found = Found { presence, plans: vec![], ..healthy() };
+        assert_eq!(verdict(found), (Protection::Unknown, vec![concern]));
+    }
+}
+
+#[test]
+fn a_drill_that_passes_shows_what_verification_could_not() {
+    let mut change = condition("Verified", "Unknown", "NothingRecorded");
+    let drill = condition("Restorable", "True", "DrillPassed")["status"]["conditions"][0].take();
+    change["status"]["conditions"].as_array_mut().unwrap().push(drill);
+    let judged = judge_with(Found { backups: vec![backup(10, &change)], ..healthy() }, |_| {});
+    assert_eq!((judged.protection, judged.is_unverified()), (Protection::Protected, false));
+    assert!(judge_with(healthy(), |_| {}).is_unverified());
+}

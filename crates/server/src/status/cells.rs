@@ -76,9 +76,11 @@ impl Tenant {
         let all = Some(self.needing_backups().count()).filter(|&all| all > 0)?;
         let unprotected =
             self.needing_backups().filter(|it| it.protection == Protection::Unprotected);
-        Some(match unprotected.count() {
-            0 => format!("{all}/{all} protected"),
-            unprotected => format!("{unprotected}/{all} unprotected"),
+        let unverified = self.needing_backups().filter(|it| it.is_unverified());
+        Some(match (unprotected.count(), unverified.count()) {
+            (0, 0) => format!("{all}/{all} protected"),
+            (0, unverified) => format!("{all}/{all} protected, {unverified} not verified"),
+            (unprotected, _) => format!("{unprotected}/{all} unprotected"),
         })
     }
 
@@ -100,7 +102,7 @@ impl Tenant {
         let rules = self.alerts.as_ref()?;
         let count = |severity| rules.findings.iter().filter(|it| it.severity == severity).count();
         Some(match (count(Severity::Error), count(Severity::Warning)) {
-            (0, 0) => format!("{} checked", counted(rules.rules_checked, "rule")),
+            (0, 0) => format!("text of {} checked", counted(rules.rules_checked, "rule")),
             (0, warnings) => counted(warnings, "warning"),
             (errors, _) => counted(errors, "error"),
         })
@@ -109,7 +111,7 @@ impl Tenant {
     /// The cost, or without prices the first resource.
     pub fn month_text(&self) -> String {
         let Some(summary) = self.usage.as_ref().map(|usage| &usage.summary) else {
-            return NONE.to_owned();
+            return "not read".to_owned();
         };
         let at_least =
             if summary.fully_priced && summary.caveats.is_empty() { "" } else { "at least " };
@@ -138,8 +140,10 @@ impl ApplicationCells {
             Protection::Unknown => Some(State::Unknown),
             Protection::Exempt | Protection::Deleted => None,
         };
+        let is_unverified = state == Some(State::Ok) && application.is_unverified();
+        let doubt = if is_unverified { ", not verified" } else { "" };
         Self {
-            protection: Cell { state, text: application.protection.to_string() },
+            protection: Cell { state, text: format!("{}{doubt}", application.protection) },
             plans: if application.plans.is_empty() {
                 NONE.to_owned()
             } else {

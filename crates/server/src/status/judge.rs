@@ -126,10 +126,20 @@ fn of_concern(namespace: &str, application: &Application, concern: &Concern) -> 
             format!("{name} has a new Plan, and no recent Backup yet."),
             format!("Wait for its first run, or run {now}."),
         ),
+        Concern::NoClass => part.unknown(
+            "NoClass",
+            format!("{name} has Backups, but no BackupClass names its kind, so it may exist and get no more."),
+            "Have an administrator add its kind to a BackupClass, or delete its Backups if it is gone.",
+        ),
+        Concern::UnknownKind => part.unknown(
+            "UnknownKind",
+            format!("{name} has no backup Plan, and it is not known whether its kind holds data."),
+            "Give it a Plan. If it needs no backups, annotate it with tenantry.io/no-backup=true.",
+        ),
         Concern::Unverified { backup, reason } => part.unknown(
             "BackupUnverified",
             format!("The data of the Backup {backup} of {name} was not verified ({reason})."),
-            format!("Run `tenantry backup verify -n {namespace} {backup}`, or drill it."),
+            format!("Have an administrator run `tenantry backup verify -n {namespace} {backup}`, which says what is in the way, or drill it."),
         ),
     }
 }

@@ -12,6 +12,6 @@ mod tests;
 
 pub use self::cells::{ApplicationCells, Cell, path_cells};
 pub use self::ledger::Ledger;
-pub use self::read::{Reader, Unreachable};
+pub use self::read::Reader;
 pub use self::reason::{Part, Reason, State};
 pub use self::tenant::{Metering, Overview, Tenant, Usage};

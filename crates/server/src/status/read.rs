@@ -27,9 +27,6 @@ const SURVEY_LIFETIME: Duration = Duration::from_secs(5);
 /// Each is a thread, and a connection to the ledger's database.
 const MAX_BLOCKING_READS: usize = 4;
 
-/// The API server is away, or does not know the account.
-pub type Unreachable = ApiError;
-
 pub struct Reader {
     pub(crate) client: Client,
     pub(crate) ledger: Option<Ledger>,
@@ -64,12 +61,9 @@ impl Reader {
         Self { client, ledger, network, standings, blocking_reads }
     }
 
-    /// Of one namespace, or of all. With `has_days`, usage is also summed by day.
-    pub async fn overview(
-        &self,
-        only: Option<&str>,
-        has_days: bool,
-    ) -> Result<Overview, Unreachable> {
+    /// Of one namespace, or of all. With `has_days`, usage is also summed by day. It fails
+    /// only if the API server is away, or does not know the account.
+    pub async fn overview(&self, only: Option<&str>, has_days: bool) -> Result<Overview, ApiError> {
         let (client, now) = (&self.client, Timestamp::now());
         let namespaces = match self.namespaces(only).await {
             Err(error) if error.code != Some(403) => return Err(error),

@@ -70,7 +70,7 @@ pub(super) fn detail(tenant: &Tenant, now: Timestamp) -> String {
             format!("  {}[{}] in {}: {}", fault.severity, fault.check, fault.object, fault.message)
         });
         let counts = format!(
-            "Alert rules checked: {}. Findings: {}.",
+            "Alert rules whose text was checked: {}. Findings: {}.",
             rules.rules_checked,
             rules.findings.len()
         );

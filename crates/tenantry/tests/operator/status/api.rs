@@ -206,6 +206,7 @@ fn requests_have_limits_and_one_tenant_cannot_use_up_another_s() -> Result<()> {
     for (rest, status, words) in [
         ("open/usage", 404, "without a ledger"),
         ("open/usage?month=March", 400, "month March: expected a month"),
+        ("open/usage?month=1969-12", 400, "before 1970"),
         ("open/usage?mnoth=2026-03", 400, "unknown field `mnoth`"),
         ("open/usage?format=pdf", 400, "expected json"),
         (&format!("open/usage?zone={}", "x".repeat(3000)), 414, "too long"),

@@ -107,6 +107,42 @@ fn what_cannot_be_read_is_unknown() -> Result<()> {
 }
 
 #[test]
+fn no_application_is_passed_over_for_its_kind() -> Result<()> {
+    let plane = platform()?;
+    let (api, open) = (&plane.api, || Ok(verdicts(&status_json(&plane.kubeconfig, "-n open")?)));
+    for (kind, verdict) in [
+        ("Qdrant", "open failing NoPlan"),
+        ("Ledgerbase", "open unknown UnknownKind"),
+        ("TCPBalancer", "open ok"),
+    ] {
+        let (version, plural) = ("apps.cozystack.io/v1alpha1", kind.to_lowercase() + "s");
+        api.apply(&objects::stand_in_crd(version, kind, &plural))?;
+        wait::for_ok(|| api.create(&objects::new(version, kind, "open/own")))?;
+        wait::for_value([verdict], open)?;
+        api.delete(kind, "open/own")?;
+    }
+    let of_set = json!({"apiGroup": "apps", "kind": "StatefulSet", "name": "old"});
+    let backup = databases::backup("open/old", 80);
+    api.create(&objects::merged(backup, &json!({"spec": {"applicationRef": of_set}})))?;
+    assert_eq!(open()?, ["open unknown NoClass"]);
+    Ok(())
+}
+
+#[test]
+fn a_status_that_no_operator_keeps_settles_no_path() -> Result<()> {
+    let plane = platform()?;
+    let role =
+        Operator::role("check")?.replace("ingressclasses, networkpolicies", "ingressclasses");
+    let blind = plane.account_with("blind", &role)?;
+    let group = |state, namespace| json!({"state": state, "reason": "Allowed", "count": 1, "namespaces": [namespace]});
+    let status = json!({"tenants": [group("open", "shut"), group("blocked", "open")]});
+    plane.api.set_status("SharedService", "store", &status)?;
+    assert_eq!(verdicts(&status_json(&blind, "-n shut")?), ["shut unknown PathUnknown"]);
+    assert_eq!(verdicts(&status_json(&plane.kubeconfig, "-n open")?), ["open unknown PathUnsure"]);
+    Ok(())
+}
+
+#[test]
 fn with_only_the_meter_usage_makes_a_tenant() -> Result<()> {
     let plane = ControlPlane::start()?;
     assert_eq!(status(&plane.kubeconfig, "-A")?.0, 1);
