@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use promql_parser::label::Matcher;
-
-use crate::promql::{Aggregate, Expr, Grouping, Kind, Op, label_name, string_literal};
+use crate::promql::{Aggregate, Expr, Grouping, Kind, Matcher, Op, label_name, string_literal};
 
 #[derive(Default)]
 pub(crate) struct Edits(Vec<(Range<usize>, String)>);

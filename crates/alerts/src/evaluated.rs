@@ -1,11 +1,10 @@
 //! A rule as the server would evaluate it.
 
-use promql_parser::label::Matcher;
 use tenantry_findings::{Check, Engine, Finding, Severity};
 
 use crate::analysis::Recordings;
 use crate::edit::Edits;
-use crate::promql::{self, Expr, duration};
+use crate::promql::{self, Expr, Matcher, duration};
 use crate::rules::Rule;
 use crate::server::{AlertQuery, Facts, LoadedRule, Replayed, Server};
 use crate::settings::Deployment;

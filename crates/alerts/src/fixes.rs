@@ -51,10 +51,11 @@ pub(crate) fn verified(
         if left.is_empty() {
             // Test series never stop, so they cannot make an alert on a timestamp's age fire.
             let waits_for_silence = finding.check.name == "timestamp-lookback";
-            let testable = with_calendar_as_series(&expr)?;
+            let testable = with_calendar_as_series(&expr);
+            let testable = testable.as_ref().unwrap_or(&expr);
             let offline = Context::new(context.recordings, context.lookback, None);
             let works =
-                waits_for_silence || fires_and_rests(&offline, &testable, rule) == Some(true);
+                waits_for_silence || fires_and_rests(&offline, testable, rule) == Some(true);
             return (works && subject.verdict.is_none()).then_some(fix);
         }
         fix = left.into_iter().find_map(|other| other.fix)?;
@@ -63,6 +64,7 @@ pub(crate) fn verified(
 }
 
 /// A test's clock starts in 1970, so `hour()` becomes a series that can be given any value.
+/// `None` for an expression without such a call.
 fn with_calendar_as_series(expr: &Expr) -> Option<Expr> {
     let calls = expr.nodes().filter_map(|node| match &node.kind {
         Kind::Call(name, arguments) if arguments.is_empty() && !node.is_scalar => {
@@ -70,6 +72,8 @@ fn with_calendar_as_series(expr: &Expr) -> Option<Expr> {
         }
         _ => None,
     });
+    let mut calls = calls.peekable();
+    calls.peek()?;
     let edits = calls.fold(Edits::default(), |edits, (node, name)| {
         edits.and(node.span(), format!("max(calendar_{name})"))
     });

@@ -39,13 +39,13 @@ impl<'a> Index<'a> {
             index.recordings.entry(&rule.name).or_default().push(recording);
         }
         for (rule, root) in rules.filter_map(|rule| Some((rule, rule.expr.as_ref()?))) {
-            let ranges = root.nodes().filter_map(|node| {
-                node.argument_of("rate").or_else(|| node.argument_of("increase"))
-            });
-            index
-                .rated_metrics
-                .extend(ranges.filter_map(|range| range.selector()?.name.as_deref()));
-            index.read_metrics.extend(root.selectors().map(Selector::name));
+            for node in root.nodes() {
+                let range = node.argument_of("rate").or_else(|| node.argument_of("increase"));
+                index
+                    .rated_metrics
+                    .extend(range.and_then(|range| range.selector()?.name.as_deref()));
+                index.read_metrics.extend(node.selector().map(Selector::name));
+            }
             if rule.is_alert {
                 index.add_guard(root);
             } else {

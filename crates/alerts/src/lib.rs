@@ -56,6 +56,9 @@ pub fn check(
     if let Some(facts) = server.as_ref().map(|server| server.facts()) {
         settings.engine = settings.engine.or(facts.engine);
         settings.prometheus_version = settings.prometheus_version.or(facts.prometheus_version);
+        if settings.prometheus_version == facts.prometheus_version {
+            settings.prometheus_minor_version = facts.prometheus_minor_version;
+        }
         settings.lookback = settings.lookback.or(facts.lookback);
     }
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);

@@ -1,8 +1,6 @@
 //! Quotes parts of an expression in messages.
 
-use promql_parser::label::Matcher;
-
-use crate::promql::Expr;
+use crate::promql::{Expr, Matcher};
 
 /// Some of an expression in backticks, short enough for a sentence.
 pub(crate) fn quoted(text: &str) -> String {

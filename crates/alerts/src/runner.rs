@@ -54,12 +54,14 @@ pub(crate) fn run(
     source: Option<&mut dyn Source>,
     report: &mut Report,
 ) {
-    for (_, run) in checks::ALL {
-        if let Run::Files(run) = run {
-            report.findings.extend(run(files));
+    let check_files = || {
+        for (_, run) in checks::ALL {
+            if let Run::Files(run) = run {
+                report.findings.extend(run(files));
+            }
         }
-    }
-    let index = Index::new(files.rules.iter());
+    };
+    let (index, ()) = rayon::join(|| Index::new(files.rules.iter()), check_files);
     let runner = Runner { index: &index, settings };
     report.coverage.has_server |= source.is_some();
     let results = match source {
@@ -67,7 +69,7 @@ pub(crate) fn run(
         None => runner.check_text(&files.rules),
     };
 
-    report.count_checked("rules", 0);
+    let mut checked_rules = 0;
     report.coverage.unrecorded.extend(index.unrecorded().map(str::to_owned));
     let (context, mut prover) = (runner.context(None), Prover::default());
     for (rule, mut checked) in files.rules.iter().zip(results) {
@@ -83,12 +85,13 @@ pub(crate) fn run(
         if let Some(why) = rule.why_not_checked().or(checked.skip_reason) {
             report.skip_rule(rule.place_in_expr(0..0), &rule.name, &why);
         } else {
-            report.count_checked("rules", 1);
+            checked_rules += 1;
             if !report.coverage.files.contains(&rule.file) {
                 report.coverage.files.insert(rule.file.clone());
             }
         }
     }
+    report.count_checked("rules", checked_rules);
 }
 
 impl<'a> Runner<'a> {
@@ -101,7 +104,7 @@ impl<'a> Runner<'a> {
     }
 
     fn check_text(&self, rules: &'a [Rule]) -> Vec<Checked<'a>> {
-        let batches = rules.par_chunks(RULES_IN_BATCH).flat_map_iter(|batch| {
+        let batches = rules.par_chunks(RULES_IN_BATCH).with_max_len(1).flat_map_iter(|batch| {
             let context = self.context(None);
             batch.iter().map(|rule| self.check_rule(rule, &context)).collect::<Vec<_>>()
         });

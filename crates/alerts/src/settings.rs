@@ -10,6 +10,8 @@ pub struct Settings {
     /// What evaluates rules other than a VMRule's. Without it, the server or each file's content decides.
     pub engine: Option<Engine>,
     pub prometheus_version: Option<PrometheusVersion>,
+    /// Only a server says this. Without it, the newest is assumed.
+    pub prometheus_minor_version: Option<u32>,
     /// The engine's look-back in seconds, if it is not five minutes.
     pub lookback: Option<f64>,
     pub conventions: Conventions,

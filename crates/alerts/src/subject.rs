@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::mem::discriminant;
 
-use promql_parser::label::Matcher;
 use tenantry_findings::{Check, Engine, Finding, Severity};
 
 use crate::analysis::{
@@ -12,7 +11,7 @@ use crate::analysis::{
 use crate::edit::Edits;
 use crate::evaluated::evaluate;
 use crate::index::Index;
-use crate::promql::{Expr, Kind, duration};
+use crate::promql::{Expr, Kind, Matcher, duration};
 use crate::rules::Rule;
 use crate::server::joins::{self, Unpaired};
 use crate::server::missing::{self, Missing, Nearest};

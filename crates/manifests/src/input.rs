@@ -12,7 +12,7 @@ use crate::node::Node;
 use crate::object::Object;
 use crate::skipped::{Contents, SkipReason, Skipped};
 use crate::source::{Source, Span};
-use crate::walk::{Found, Walker};
+use crate::walk::{Found, Walker, is_manifest_name};
 use crate::{parse, template};
 
 /// The file name of what was read from `-`.
@@ -64,7 +64,7 @@ pub(crate) fn read_files(
             let content = text::read_from(io::stdin().lock());
             input.add(Path::new(STDIN_NAME), content, &|_| true).map_err(failed)?;
         } else if path.is_dir() {
-            let files = walker.files_under(path).into_par_iter();
+            let files = walker.files_under(path).into_par_iter().with_max_len(1);
             for one in files.map(|found| Input::of_found(found, wanted)).collect::<Vec<_>>() {
                 input.passed_over += one.passed_over;
                 input.append(one);
@@ -101,14 +101,22 @@ impl Input {
         let mut input = Self::default();
         let added = found.and_then(|file| {
             let content = text::read(&file);
-            if !template::is_script(&file) {
+            if is_manifest_name(&file) {
                 let added = input.add(&file, content, &|text| wanted(&file, text));
                 return added.map_err(|error| (file, error.to_string()));
             }
             if let Some(text) =
                 content.ok().filter(|text| template::writes_alerts(text) && wanted(&file, text))
             {
-                input.skip_template(&file, &text);
+                // Prometheus reads a rule file whatever its name.
+                input.add_decoded(&file, Ok(text.clone()), &|_| true);
+                let is_rule_file = |document: &Node| {
+                    document.get("groups").is_some() || document.get("apiVersion").is_some()
+                };
+                if !input.skipped.is_empty() || !input.documents().any(is_rule_file) {
+                    input = Self::default();
+                    input.skip_template(&file, &text);
+                }
             }
             Ok(())
         });

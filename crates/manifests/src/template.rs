@@ -9,12 +9,10 @@ use std::path::Path;
 pub fn has_helm_action(text: &str) -> bool {
     const HELM_WORDS: &[&str] =
         &[".Values", ".Release.", ".Chart.", ".Capabilities.", ".Files.", "include \"", "toYaml"];
-    // Few of an annotation's actions have either, and this is asked of every annotation.
-    let is_likely =
-        |action: &&str| action.bytes().any(|byte| byte.is_ascii_uppercase() || byte == b'"');
-    actions(text)
-        .filter(is_likely)
-        .any(|action| HELM_WORDS.iter().any(|word| action.contains(word)))
+    // Each word has one of these pairs. Few annotations do, and this is asked of every one.
+    let is_likely = |pair: &[u8]| matches!(pair, [b'.', b'A'..=b'Z'] | b" \"" | b"oY");
+    text.as_bytes().windows(2).any(is_likely)
+        && actions(text).any(|action| HELM_WORDS.iter().any(|word| action.contains(word)))
 }
 
 /// The document that holds a byte.

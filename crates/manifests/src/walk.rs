@@ -21,7 +21,10 @@ pub(crate) struct Walker {
 
 impl Walker {
     pub(crate) fn is_new(&self, path: &Path) -> bool {
-        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        self.is_new_real(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+    }
+
+    fn is_new_real(&self, real: PathBuf) -> bool {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(real)
     }
 
@@ -43,10 +46,11 @@ impl Walker {
                         "it is a link out of the repository; name it to have it read".to_owned(),
                     )));
                 }
+                Ok(_) if leaves_checkout => {}
                 Ok(target) if target.is_dir() && self.is_new(&path) => {
                     self.list(&path, &mut found, &mut pending);
                 }
-                Ok(target) if target.is_file() && is_candidate(&path) && self.is_new(&path) => {
+                Ok(target) if target.is_file() && is_read(&path) && self.is_new(&path) => {
                     found.push(Ok(path));
                 }
                 Err(error) if is_candidate(&path) => found.push(Err((path, error.to_string()))),
@@ -57,8 +61,14 @@ impl Walker {
     }
 
     fn list(&self, folder: &Path, found: &mut Vec<Found>, links: &mut VecDeque<PathBuf>) {
-        let in_repository = folder.canonicalize().is_ok_and(|real| git_root(&real).is_some());
-        let walker = self.clone();
+        let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let in_repository = git_root(&real).is_some();
+        // No link is followed from here on, so an entry's real path needs no look-up.
+        let (walker, root) = (self.clone(), folder.to_owned());
+        let is_new = move |entry: &DirEntry| {
+            walker.is_new_real(real.join(entry.path().strip_prefix(&root).unwrap_or(entry.path())))
+        };
+        let is_new_folder = is_new.clone();
         let entries = WalkBuilder::new(folder)
             // Only `.gitignore`: a user's own settings would make the result differ from CI's.
             .standard_filters(false)
@@ -67,7 +77,7 @@ impl Walker {
             .require_git(in_repository)
             .sort_by_file_name(Ord::cmp)
             .filter_entry(move |entry| {
-                !is_folder(entry) || (entry.file_name() != ".git" && walker.is_new(entry.path()))
+                !is_folder(entry) || (entry.file_name() != ".git" && is_new_folder(entry))
             })
             .build();
         for entry in entries {
@@ -76,7 +86,7 @@ impl Walker {
                 Ok(entry) if entry.path_is_symlink() => links.push_back(entry.into_path()),
                 Ok(entry) => {
                     let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-                    if is_file && is_candidate(entry.path()) && self.is_new(entry.path()) {
+                    if is_file && is_read(entry.path()) && is_new(&entry) {
                         found.push(Ok(entry.into_path()));
                     }
                 }
@@ -96,9 +106,17 @@ fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
 }
 
-fn is_candidate(path: &Path) -> bool {
+/// A name without an extension says nothing, so only such a file's text can make it matter.
+fn is_read(path: &Path) -> bool {
+    is_candidate(path) || path.extension().is_none()
+}
+
+pub(crate) fn is_manifest_name(path: &Path) -> bool {
     path.ends_with("Kustomization")
         || has_extension(path, EXTENSIONS)
         || has_extension(path, template::EXTENSIONS)
-        || template::is_script(path)
+}
+
+fn is_candidate(path: &Path) -> bool {
+    is_manifest_name(path) || template::is_script(path)
 }

@@ -13,6 +13,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+/// `check` makes many small allocations, and takes a tenth longer with the C library's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs the shared services of a multi-tenant Kubernetes platform so that they cannot fail silently.
 #[derive(Parser)]
 #[command(name = "tenantry", version)]

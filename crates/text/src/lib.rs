@@ -62,10 +62,11 @@ pub fn decode_value(bytes: &[u8]) -> Result<String, NotText> {
 /// Reads and decodes a file.
 pub fn read(path: impl AsRef<Path>) -> Result<String, ReadError> {
     let file = File::open(path)?;
-    if file.metadata()?.len() > MAX_FILE_MIB << 20 {
+    let size = file.metadata()?.len();
+    if size > MAX_FILE_MIB << 20 {
         return Err(ReadError::TooLarge);
     }
-    read_from(file)
+    read_into(file, Vec::with_capacity(size.try_into().unwrap_or_default()))
 }
 
 /// Reads a file that holds a single value, as [`decode_value`] does.
@@ -75,7 +76,11 @@ pub fn read_value(path: impl AsRef<Path>) -> Result<String, ReadError> {
 
 /// Reads and decodes a stream, such as stdin.
 pub fn read_from(reader: impl Read) -> Result<String, ReadError> {
-    let (limit, mut bytes) = (MAX_FILE_MIB << 20, Vec::new());
+    read_into(reader, Vec::new())
+}
+
+fn read_into(reader: impl Read, mut bytes: Vec<u8>) -> Result<String, ReadError> {
+    let limit = MAX_FILE_MIB << 20;
     if reader.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(ReadError::TooLarge);
     }

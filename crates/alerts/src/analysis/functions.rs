@@ -1,13 +1,11 @@
 //! Functions of an instant vector, and those that make one.
 
-use promql_parser::label::MatchOp;
-
 use super::ranges::Ranges;
 use super::values::Values;
 use super::{
     Analyser, Assumption, Branch, Cause, Data, Label, Labels, Note, Shape, ValueKind, sample,
 };
-use crate::promql::{Comparison, Expr, Grouping, Kind, Selector};
+use crate::promql::{Comparison, Expr, Grouping, Kind, MatchOp, Selector};
 
 impl<'a> Analyser<'a, '_> {
     pub(super) fn call(&mut self, expr: &'a Expr, name: &str, arguments: &'a [Expr]) -> Shape<'a> {

@@ -5,10 +5,9 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use promql_parser::label::{MatchOp, Matcher};
-use regex_syntax::hir::literal::{Extractor, Seq};
+use regex_syntax::hir::literal::Seq;
 
-use crate::promql::has_placeholder;
+use crate::promql::{MatchOp, Matcher, has_placeholder};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Label {
@@ -49,15 +48,15 @@ impl Label {
     }
 
     pub(crate) fn passing(matcher: &Matcher) -> Self {
-        let literals = match matcher.op {
+        let literals = match &matcher.op {
             _ if has_placeholder(&matcher.value) => return Self::any(),
             MatchOp::Equal => return Self::pinned(&matcher.value),
             MatchOp::NotRe(_) if matcher.value == ".+" => return Self::gone(),
             MatchOp::Re(_) | MatchOp::NotRe(_) if !is_portable(&matcher.value) => {
                 return Self::any();
             }
-            MatchOp::Re(_) => literals(&matcher.value),
-            MatchOp::NotEqual | MatchOp::NotRe(_) => Seq::infinite(),
+            MatchOp::Re(pattern) => &pattern.prefixes,
+            MatchOp::NotEqual | MatchOp::NotRe(_) => &Seq::infinite(),
         };
         let prefixes: Option<Vec<_>> =
             literals.literals().map(|all| all.iter().map(|one| one.as_bytes().to_vec()).collect());
@@ -165,11 +164,6 @@ impl Test {
 pub(super) fn is_portable(pattern: &str) -> bool {
     !["&&", "--", "~~", "\\<", "\\>", "(?x", "{,", "\\b{"].iter().any(|odd| pattern.contains(odd))
         && pattern.split(']').all(|part| part.replace("[:", "").matches('[').count() < 2)
-}
-
-fn literals(pattern: &str) -> Seq {
-    let parsed = regex_syntax::parse(pattern);
-    parsed.map_or_else(|_| Seq::infinite(), |parsed| Extractor::new().extract(&parsed))
 }
 
 /// Completes "the label is ...".

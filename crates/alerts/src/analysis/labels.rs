@@ -1,17 +1,17 @@
 //! What a series' labels can be, and whether two series can be paired.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use promql_parser::label::{METRIC_NAME, Matcher};
+use promql_parser::label::METRIC_NAME;
 
 use super::label::Label;
-use crate::promql::Grouping;
+use crate::promql::{Grouping, Matcher};
 
 /// The metric's name is not followed: where it may be among the labels, it may be anything.
 #[derive(Clone, Debug)]
 pub(crate) struct Labels {
-    known: BTreeMap<Rc<str>, Label>,
+    /// In order of name. They are few, and are copied often.
+    known: Vec<(Rc<str>, Label)>,
     /// Whether labels other than the known ones are possible.
     is_open: bool,
 }
@@ -26,27 +26,35 @@ pub(crate) struct Conflict {
 
 impl Labels {
     pub(crate) fn none() -> Self {
-        Self { known: BTreeMap::new(), is_open: false }
+        Self { known: Vec::new(), is_open: false }
     }
 
     pub(crate) fn any() -> Self {
-        Self { known: BTreeMap::new(), is_open: true }
+        Self { known: Vec::new(), is_open: true }
     }
 
     pub(crate) fn is_open(&self) -> bool {
         self.is_open
     }
 
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.known.binary_search_by(|(known, _)| (**known).cmp(name))
+    }
+
     pub(crate) fn get(&self, name: &str) -> Label {
-        match self.known.get(name) {
-            Some(label) => label.clone(),
-            None if self.is_open || name == METRIC_NAME => Label::any(),
-            None => Label::gone(),
+        match self.position(name) {
+            Ok(index) => self.known[index].1.clone(),
+            Err(_) if self.is_open || name == METRIC_NAME => Label::any(),
+            Err(_) => Label::gone(),
         }
     }
 
     pub(crate) fn set(&mut self, name: &str, label: Label) {
-        self.known.insert(name.into(), if name == METRIC_NAME { Label::any() } else { label });
+        let label = if name == METRIC_NAME { Label::any() } else { label };
+        match self.position(name) {
+            Ok(index) => self.known[index].1 = label,
+            Err(index) => self.known.insert(index, (name.into(), label)),
+        }
     }
 
     pub(crate) fn may_have(&self, name: &str) -> bool {
@@ -68,7 +76,7 @@ impl Labels {
 
     /// Whether it is known of any label that the series lack it.
     pub(crate) fn lacks_any(&self) -> bool {
-        !self.is_open || self.known.values().any(Label::is_gone)
+        !self.is_open || self.known.iter().any(|(_, label)| label.is_gone())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -76,7 +84,7 @@ impl Labels {
     }
 
     pub(crate) fn may_be_empty(&self) -> bool {
-        !self.known.values().any(Label::is_certain)
+        !self.known.iter().any(|(_, label)| label.is_certain())
     }
 
     /// Whether only one series can have these labels.
@@ -103,13 +111,14 @@ impl Labels {
         let names = grouping.names().iter();
         match grouping {
             Grouping::Only(_) => {
-                let known = names.map(|name| (name.as_str().into(), self.get(name))).collect();
-                Self { known, is_open: false }
+                let mut labels = Self::none();
+                names.for_each(|name| labels.set(name, self.get(name)));
+                labels
             }
             Grouping::Except(_) => {
                 let mut labels = self.clone();
-                labels.known.extend(names.map(|name| (name.as_str().into(), Label::gone())));
-                labels.known.remove(METRIC_NAME);
+                names.for_each(|name| labels.set(name, Label::gone()));
+                labels.known.retain(|(name, _)| **name != *METRIC_NAME);
                 labels
             }
         }
@@ -143,7 +152,7 @@ impl Labels {
     }
 
     pub(crate) fn can_pair(&self, other: &Self, matching: &Grouping) -> bool {
-        self.conflicts(other, matching).is_empty()
+        !self.compared(other, matching).iter().any(|name| self.get(name).excludes(&other.get(name)))
     }
 
     pub(crate) fn must_pair(&self, other: &Self, matching: &Grouping) -> bool {
@@ -169,11 +178,12 @@ impl Labels {
         labels
     }
 
-    fn compared<'a>(&'a self, other: &'a Self, matching: &'a Grouping) -> BTreeSet<&'a str> {
-        let names = self.known.keys().chain(other.known.keys()).map(|name| &**name);
+    fn compared<'a>(&'a self, other: &'a Self, matching: &'a Grouping) -> Vec<&'a str> {
+        let known = self.known.iter().chain(&other.known).map(|(name, _)| &**name);
+        let mut names: Vec<_> = known.chain(matching.names().iter().map(String::as_str)).collect();
+        names.retain(|name| matching.keeps(name) && *name != METRIC_NAME);
+        names.sort_unstable();
+        names.dedup();
         names
-            .chain(matching.names().iter().map(String::as_str))
-            .filter(|name| matching.keeps(name) && *name != METRIC_NAME)
-            .collect()
     }
 }

@@ -1,8 +1,8 @@
 //! A dashboard's `$variable` in a matcher, which nothing replaces in a rule.
 
-use promql_parser::label::MatchOp;
 use tenantry_findings::{Check, Finding, check};
 
+use crate::promql::MatchOp;
 use crate::quote::matcher_text;
 use crate::subject::Subject;
 

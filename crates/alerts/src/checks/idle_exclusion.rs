@@ -1,10 +1,9 @@
 //! A `!=` or `!~` that excludes nothing, so that the alert fires for what it was meant to spare.
 
-use promql_parser::label::{MatchOp, Matcher};
 use tenantry_findings::{Check, Finding, Severity, check};
 
 use crate::edit::{MatcherPart, in_matcher, label_list};
-use crate::promql::{Expr, looks_like_pattern, metric_selector};
+use crate::promql::{Expr, MatchOp, Matcher, looks_like_pattern, metric_selector};
 use crate::quote::matcher_text;
 use crate::server::SeriesSet;
 use crate::server::missing::respelt_value;

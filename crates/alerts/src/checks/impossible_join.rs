@@ -41,6 +41,14 @@ fn why(join: &Expr, conflicts: &[Conflict]) -> String {
     )
 }
 
+/// `on ()` pairs every series with every other, which is meant only where a side has just one.
+fn keys<'k>(shared: Vec<&'k str>, sides: [&Labels; 2]) -> Option<Vec<&'k str>> {
+    let is_single = |side: &Labels| {
+        !side.is_open() && side.names().all(|name| side.get(name).value().is_some())
+    };
+    (!shared.is_empty() || sides.into_iter().any(is_single)).then_some(shared)
+}
+
 fn fix(join: &Binary, conflicts: &[Conflict], left: &Labels, right: &Labels) -> Option<Edits> {
     if join.op == Op::And
         && [&join.left, &join.right].iter().any(|side| side.is_call_of(&["absent"]))
@@ -63,7 +71,8 @@ fn fix(join: &Binary, conflicts: &[Conflict], left: &Labels, right: &Labels) -> 
         {
             return Some(keeping(dropper, &conflict.name));
         }
-        format!(" on {}", label_list(named.filter(|name| !is_conflict(name))))
+        let shared: Vec<_> = named.filter(|name| !is_conflict(name)).collect();
+        format!(" on {}", label_list(keys(shared, [left, right])?))
     } else if left.is_open() && right.is_open() {
         // Two metrics may differ in further labels, which the text does not show.
         let mut selectors = join.left.selectors().chain(join.right.selectors());
@@ -98,7 +107,7 @@ fn fix(join: &Binary, conflicts: &[Conflict], left: &Labels, right: &Labels) -> 
             // Many on both sides: only the author knows which was meant.
             (true, true) => return None,
         };
-        format!(" on {}{group}", label_list(shared))
+        format!(" on {}{group}", label_list(keys(shared, [left, right])?))
     };
     if let Some((side, copied)) = &join.group {
         let side = format!("{side:?}").to_lowercase();

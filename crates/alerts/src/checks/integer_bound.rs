@@ -1,10 +1,10 @@
 //! `le="1"` or `quantile="1"`, which Prometheus 3 stores as `"1.0"`.
 
-use promql_parser::label::MatchOp;
 use tenantry_findings::{Check, Finding, PrometheusVersion, check};
 
 use crate::analysis::Label;
 use crate::edit::{MatcherPart, in_matcher};
+use crate::promql::MatchOp;
 use crate::quote::matcher_text;
 use crate::settings::ASSUMES_VERSION_3;
 use crate::subject::Subject;

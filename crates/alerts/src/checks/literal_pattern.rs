@@ -1,10 +1,9 @@
 //! A regular expression after `=`, which compares it letter for letter.
 
-use promql_parser::label::MatchOp;
 use tenantry_findings::{Check, Finding, check};
 
 use crate::edit::{MatcherPart, in_matcher};
-use crate::promql::looks_like_pattern;
+use crate::promql::{MatchOp, looks_like_pattern};
 use crate::quote::matcher_text;
 use crate::subject::Subject;
 

@@ -1,9 +1,9 @@
 //! `absent(x{site=~"a|b"})`, which stays quiet until both are gone.
 
-use promql_parser::label::MatchOp;
 use tenantry_findings::{Check, Finding, Severity, check};
 
 use crate::analysis::Label;
+use crate::promql::MatchOp;
 use crate::subject::Subject;
 
 pub(super) static CHECK: Check = check!("partial-absent", Blind);

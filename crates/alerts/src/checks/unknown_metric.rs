@@ -2,8 +2,10 @@
 
 use tenantry_findings::{Check, Finding, about, check};
 
+use super::vanished_series::over_history;
 use crate::edit::Edits;
 use crate::promql::{duration, metric_selector};
+use crate::quote::quoted;
 use crate::server::missing::{Nearest, What};
 use crate::subject::{Explanation, Subject};
 
@@ -22,6 +24,18 @@ fn of_each_metric(subject: &Subject<'_, '_>) -> Vec<Finding> {
     subject.missing_series(&CHECK, |missing| {
         let (metric, covered) =
             (missing.node.selector()?.name(), subject.server()?.facts.covered());
+        if matches!(missing.what, What::Series) {
+            let selector = missing.node.series_text();
+            let why = format!(
+                "no series has matched {} in the last {}",
+                quoted(selector),
+                about(covered)
+            );
+            return Some((
+                Explanation { why, fix: None },
+                over_history(selector, subject.server()?.facts),
+            ));
+        }
         let unrecorded = match missing.what {
             What::Metric if metric.contains(':') => ", and no rule here records it",
             What::Metric => "",

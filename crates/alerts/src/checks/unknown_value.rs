@@ -1,10 +1,9 @@
 //! A matcher that wants a value which its label has never had, and which is not just a rare state.
 
-use promql_parser::label::MatchOp;
 use tenantry_findings::{Check, Finding, check};
 
 use crate::edit::{MatcherPart, in_matcher, label_list};
-use crate::promql::metric_selector;
+use crate::promql::{MatchOp, metric_selector};
 use crate::quote::matcher_text;
 use crate::server::missing::{Nearest, What};
 use crate::subject::{Explanation, Subject};

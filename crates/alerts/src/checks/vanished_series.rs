@@ -7,7 +7,7 @@ use crate::promql::duration;
 use crate::quote::quoted;
 use crate::server::Facts;
 use crate::server::missing::{Nearest, What};
-use crate::server::names::is_in_another_unit;
+use crate::server::names::{is_in_another_unit, names_the_same_thing};
 use crate::subject::{Explanation, Subject};
 
 pub(super) static CHECK: Check = check!("vanished-series", Blind);
@@ -22,9 +22,10 @@ fn of_selectors(subject: &Subject<'_, '_>) -> Vec<Finding> {
         let (node, facts) = (missing.node, subject.server()?.facts);
         let (hint, fix) = match (&missing.nearest, matcher) {
             (Some(Nearest::Renamed(new)), None) => {
-                let name = node
-                    .span_of_name()
-                    .filter(|name| !is_in_another_unit(node.slice(name.clone()), new));
+                let name = node.span_of_name().filter(|name| {
+                    let old = node.slice(name.clone());
+                    names_the_same_thing(old, new) && !is_in_another_unit(old, new)
+                });
                 (format!(", when `{new}` appeared"), name.map(|name| Edits::of(name, new)))
             }
             (Some(Nearest::Label(other)), Some(matcher)) => (
@@ -60,7 +61,7 @@ fn of_join(subject: &Subject<'_, '_>) -> Option<Finding> {
     })
 }
 
-fn over_history(query: &str, facts: &Facts) -> String {
+pub(super) fn over_history(query: &str, facts: &Facts) -> String {
     let [range, step] =
         [facts.covered(), (facts.covered() / 168).max(1)].map(duration::display_whole);
     format!("count({query})[{range}:{step}]")

@@ -61,7 +61,14 @@ pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
 fn is_absence_noticed(gone: &Selector, subject: &Subject<'_, '_>) -> bool {
     let guards = subject.index.absence_guards(gone).into_iter();
     let guards = guards.filter(|(_, selector)| has_vanished(selector, gone));
-    guards.map(|(root, _)| root).take(MAX_GUARDS).chain([subject.expr]).any(|root| {
+    let may_react = |node: &Expr| {
+        node.reacts_to_absence()
+            || node
+                .selector()
+                .is_some_and(|read| subject.context.recordings.contains_key(read.name()))
+    };
+    let own = Some(subject.expr).filter(|expr| expr.nodes().any(may_react));
+    guards.map(|(root, _)| root).take(MAX_GUARDS).chain(own).any(|root| {
         let shape = subject.context.analyse(root, Assumptions::ALL, Data::Without(gone)).shape;
         shape.branches.iter().any(|branch| branch.marks_absence)
     })

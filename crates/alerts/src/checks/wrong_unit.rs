@@ -15,6 +15,7 @@ pub(super) static CHECK: Check = check!("wrong-unit", NeverFires);
 const LATENCY_WORDS: &[&str] = &["latency", "response", "request", "rtt"];
 const EXPIRY_WORDS: &[&str] =
     &["expiry", "expiration", "expires", "expire", "remaining", "validity"];
+const OUTCOME_WORDS: &[&str] = &["hit", "hits", "success", "successes", "successful", "succeeded"];
 /// Such a metric may be a ratio or a percentage.
 const SHARE_WORDS: &[&str] = &["utilization", "utilisation", "saturation", "fraction", "usage"];
 
@@ -44,7 +45,9 @@ const MILLISECONDS_FOR_SECONDS: MixUp = MixUp {
     unit: "in seconds",
     taken_for: "in milliseconds",
     factor: Some(0.001),
-    fits: |_, most, threshold| most > threshold / 1e5 && most < threshold / 50.0,
+    fits: |least, most, threshold| {
+        least < threshold / 1e3 && most > threshold / 1e5 && most < threshold / 50.0
+    },
 };
 const LARGER_FOR_BYTES: MixUp = MixUp {
     unit: "in bytes",
@@ -98,7 +101,10 @@ pub(super) fn run(subject: &Subject<'_, '_>) -> Vec<Finding> {
             rounded(least),
             rounded(most)
         );
-        let fix = mix_up.factor.map(|factor| Edits::of(limit.span(), rounded(threshold * factor)));
+        // Twelve digits drop what binary fractions add, as in 0.07000000000000001.
+        let converted = |factor: f64| format!("{:.11e}", threshold * factor).parse::<f64>().ok();
+        let fix = mix_up.factor.and_then(converted);
+        let fix = fix.map(|threshold| Edits::of(limit.span(), threshold.to_string()));
         Some(
             subject
                 .finding(&CHECK, Severity::Warning, limit, &predicate)
@@ -196,14 +202,15 @@ fn least_percentage(tested: &Expr, metric: &str) -> Option<f64> {
     {
         return None;
     }
-    let last_word = |side: &Expr| {
-        side.selectors()
-            .next()
-            .and_then(|selector| words(selector.name()).last())
-            .map(str::to_owned)
-    };
     match operands(share, Arithmetic::Divide) {
-        Some([part, whole]) => Some(if last_word(part) == last_word(whole) { 5.0 } else { 50.0 }),
+        Some([part, whole]) => {
+            let (part, whole) = (part.selectors().next()?.name(), whole.selectors().next()?.name());
+            let is_related = words(part).any(|word| words(whole).any(|other| other == word));
+            // Misses for each hit are odds, which have no limit.
+            let is_odds = part != whole && words(whole).any(|word| OUTCOME_WORDS.contains(&word));
+            let least = if words(part).last() == words(whole).last() { 5.0 } else { 50.0 };
+            (is_related && !is_odds).then_some(least)
+        }
         None => (metric.ends_with("cpu_seconds_total")
             && share.nodes().any(|node| node.is_call_of(&["rate", "irate"])))
         .then_some(50.0),

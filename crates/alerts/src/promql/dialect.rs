@@ -63,8 +63,13 @@ pub(super) fn nearest_function(name: &str) -> Option<&'static str> {
 pub(crate) fn has_placeholder(text: &str) -> bool {
     let is_variable =
         |rest: &str| rest.starts_with(|c: char| c.is_alphabetic() || "_{(".contains(c));
-    ["{{", "{%", "<%", "%(", "%{"].iter().any(|opener| text.contains(opener))
-        || text.split('$').skip(1).any(is_variable)
+    text.bytes().enumerate().any(|(index, byte)| match byte {
+        b'$' => is_variable(&text[index + 1..]),
+        b'{' | b'<' | b'%' => {
+            ["{{", "{%", "<%", "%(", "%{"].iter().any(|opener| text[index..].starts_with(opener))
+        }
+        _ => false,
+    })
 }
 
 /// Why the text is not ours to judge, if it is not.

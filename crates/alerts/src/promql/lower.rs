@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use promql_parser::label::{Labels, METRIC_NAME, MatchOp};
+use promql_parser::label::{Labels, METRIC_NAME};
 use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{self as ast, LabelModifier, Offset, VectorMatchCardinality, token};
 
+use super::matcher::MatchOp;
 use super::pattern;
 use super::tokens::Token;
 use super::tree::Position;
@@ -84,8 +85,7 @@ impl Cursor<'_> {
         }
         self.take_time_modifiers();
 
-        let mut matchers = parsed.matchers.matchers.clone();
-        pattern::restore(&mut matchers, own_tokens);
+        let mut matchers = pattern::restore(&parsed.matchers.matchers, own_tokens);
         let named = matchers
             .iter()
             .position(|matcher| matcher.name == METRIC_NAME && matcher.op == MatchOp::Equal);

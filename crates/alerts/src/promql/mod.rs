@@ -6,6 +6,7 @@
 mod dialect;
 pub(crate) mod duration;
 mod lower;
+mod matcher;
 mod pattern;
 mod syntax_error;
 mod tokens;
@@ -19,6 +20,7 @@ use promql_parser::parser::{self, Function};
 use tenantry_manifests::has_helm_action;
 
 pub(crate) use dialect::has_placeholder;
+pub(crate) use matcher::{MatchOp, Matcher};
 pub(crate) use pattern::{looks_like_pattern, repeated_size};
 use tokens::Token;
 pub use tokens::metric_selector;

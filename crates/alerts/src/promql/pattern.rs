@@ -1,22 +1,18 @@
 //! Prepares the regular expressions in matchers for the parser, which compiles them as Rust does.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
-use promql_parser::label::{MatchOp, Matcher};
-use regex::Regex;
+use promql_parser::label;
 use regex_syntax::ast::{Ast, ErrorKind, RepetitionKind, RepetitionRange, Visitor};
 
 use super::dialect::has_placeholder;
+use super::matcher::{MatchOp, Matcher, Pattern};
 use super::tokens::{Class, Token, scan, string_literal};
 
 /// Go refuses a pattern that repeats anything more often.
 pub(super) const MAX_REPEATS: u64 = 1000;
 /// What a Unicode class such as `\pL` costs to compile, in characters.
 const UNICODE_CLASS_SIZE: u64 = 200;
-const MAX_KEPT_PATTERNS: usize = 256;
-const MAX_KEPT_BYTES: usize = 200;
 
 /// The positions of the strings that follow `=~` or `!~`, with the patterns that they hold.
 pub(super) fn patterns(tokens: &[Token<'_>]) -> impl Iterator<Item = (usize, String)> {
@@ -44,8 +40,8 @@ pub(crate) fn repeated_size(text: &str) -> u64 {
 /// In Go `\w`, `\d` and `\s` are ASCII. Spelt so, they mean the same to Rust, where the Unicode
 /// classes take megabytes once they are repeated.
 ///
-/// The parser would compile a pattern at each use, and rules repeat a few of them many times. So it
-/// is given `=` for `=~`, and [`restore`] puts the pattern back.
+/// So that the parser need not compile a pattern, it is given `=` for `=~`, and [`restore`] puts the
+/// pattern back.
 pub(super) fn for_parser<'t>(text: &'t str, tokens: &[Token<'_>]) -> Cow<'t, str> {
     if !text.contains('~') {
         return text.into();
@@ -64,7 +60,7 @@ pub(super) fn for_parser<'t>(text: &'t str, tokens: &[Token<'_>]) -> Cow<'t, str
         });
         rewritten += &text[done..operator.start];
         rewritten += match operator.text {
-            _ if !is_named || compiled(&ascii).is_none() => operator.text,
+            _ if !is_named || Pattern::shared(&ascii).is_none() => operator.text,
             "=~" => "=",
             _ => "!=",
         };
@@ -75,39 +71,29 @@ pub(super) fn for_parser<'t>(text: &'t str, tokens: &[Token<'_>]) -> Cow<'t, str
     (rewritten + &text[done..]).into()
 }
 
-/// Gives a selector's matchers, in the order of its `tokens`, the operators that were written.
-pub(super) fn restore(matchers: &mut [Matcher], tokens: &[Token<'_>]) {
-    let operators = tokens.iter().filter(|token| token.is_any(&["=", "!=", "=~", "!~"]));
+/// A selector's matchers, in the order of its `tokens`, with the operators that were written.
+pub(super) fn restore(parsed: &[label::Matcher], tokens: &[Token<'_>]) -> Vec<Matcher> {
     let is_named = tokens.first().is_some_and(|token| token.class == Class::Word);
-    for (matcher, operator) in matchers.iter_mut().zip(operators).filter(|_| is_named) {
-        let op = match (&matcher.op, operator.text) {
-            (MatchOp::Equal, "=~") => MatchOp::Re,
-            (MatchOp::NotEqual, "!~") => MatchOp::NotRe,
-            _ => continue,
+    let mut operators =
+        tokens.iter().filter(|token| is_named && token.is_any(&["=", "!=", "=~", "!~"]));
+    let restored = parsed.iter().map(|label::Matcher { op, name, value }| {
+        let shared = || Pattern::shared(value).expect("it was accepted before");
+        let op = match (op, operators.next().map(|operator| operator.text)) {
+            (label::MatchOp::Equal, Some("=~")) => MatchOp::Re(shared()),
+            (label::MatchOp::NotEqual, Some("!~")) => MatchOp::NotRe(shared()),
+            (label::MatchOp::Equal, _) => MatchOp::Equal,
+            (label::MatchOp::NotEqual, _) => MatchOp::NotEqual,
+            (label::MatchOp::Re(regex), _) => MatchOp::Re(Pattern::compiled(value, regex.clone())),
+            (label::MatchOp::NotRe(regex), _) => {
+                MatchOp::NotRe(Pattern::compiled(value, regex.clone()))
+            }
         };
-        matcher.op = op(compiled(&matcher.value).expect("it has compiled before"));
-    }
+        Matcher { op, name: name.clone(), value: value.clone() }
+    });
+    restored.collect()
 }
 
-/// `None` unless the pattern is valid, and small enough to keep.
-fn compiled(pattern: &str) -> Option<Regex> {
-    static KEPT: Mutex<BTreeMap<String, Regex>> = Mutex::new(BTreeMap::new());
-    let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    if pattern.len() > MAX_KEPT_BYTES || may_be_large(pattern) {
-        return None;
-    }
-    if let Some(known) = kept().get(pattern) {
-        return Some(known.clone());
-    }
-    let regex = Regex::new(&format!("^(?:{pattern})$")).ok()?;
-    let mut kept = kept();
-    if kept.len() == MAX_KEPT_PATTERNS {
-        kept.clear();
-    }
-    Some(kept.entry(pattern.to_owned()).or_insert(regex).clone())
-}
-
-fn may_be_large(pattern: &str) -> bool {
+pub(super) fn may_be_large(pattern: &str) -> bool {
     pattern.contains('{') || pattern.contains("\\p") || pattern.contains("\\P")
 }
 
@@ -191,6 +177,11 @@ pub(super) fn why_go_refuses(pattern: &str) -> Option<&'static str> {
                 _ => Ok(()),
             }
         }
+    }
+    // Most patterns have no group, no escape and no repetition of a repetition.
+    let is_stacked = |pair: &[u8]| b"*+?}".contains(&pair[0]) && b"*+?{".contains(&pair[1]);
+    if !pattern.contains(['(', ')', '\\']) && !pattern.as_bytes().windows(2).any(is_stacked) {
+        return None;
     }
     if has_foreign_flag(pattern) {
         return Some("the flags are `i`, `m`, `s` and `U`");

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use promql_parser::label::Matcher;
 use promql_parser::parser::AtModifier;
+use smallvec::SmallVec;
 
+use super::Matcher;
 use super::tokens::{Class, scan, string_literal};
 
 #[derive(Debug)]
@@ -336,7 +337,7 @@ impl Expr {
 
     /// This node and all below it, parents first and left before right.
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &Self> {
-        let mut pending = vec![self];
+        let mut pending = SmallVec::<[_; 16]>::from_elem(self, 1);
         std::iter::from_fn(move || {
             let node = pending.pop()?;
             match &node.kind {

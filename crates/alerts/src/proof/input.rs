@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use promql_parser::label::{MatchOp, Matcher};
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use crate::analysis::{Recordings, Series};
-use crate::promql::{Expr, Grouping, Kind, Selector};
+use crate::promql::{Expr, Grouping, Kind, MatchOp, Matcher, Selector};
 
 const ROUND_VALUES: [f64; 9] = [1.0, 0.0, 2.0, 10.0, 100.0, 0.01, 1e4, 1e6, 1e12];
 

@@ -1,6 +1,6 @@
 //! Walks a document for rules: in a rule file, in a Kubernetes object, or anywhere in Helm values.
 
-use tenantry_findings::{Place, Report};
+use tenantry_findings::Place;
 use tenantry_manifests::{Node, Object, Skipped, nearest};
 
 use super::fields;
@@ -54,36 +54,29 @@ pub(super) struct RawRule {
     pub shows_vmalert: bool,
 }
 
+/// What one document holds.
+#[derive(Default)]
+pub(super) struct Found {
+    pub rules: Vec<RawRule>,
+    pub sections: Vec<Section>,
+    /// Embedded documents that could not be parsed.
+    pub unread: Vec<Skipped>,
+    /// What may be a rule and cannot be checked, and why.
+    pub skipped: Vec<(Place, String)>,
+}
+
 pub(super) struct Finder<'a> {
     file: &'a str,
-    report: &'a mut Report,
-    sections: &'a mut Vec<Section>,
-    unread: &'a mut Vec<Skipped>,
     string_depth: usize,
     strictness: Strictness,
     is_vmrule: bool,
-    found: Vec<RawRule>,
+    found: Found,
 }
 
 impl<'a> Finder<'a> {
-    pub(super) fn rules_in(
-        document: &Node,
-        file: &'a str,
-        report: &'a mut Report,
-        sections: &'a mut Vec<Section>,
-        unread: &'a mut Vec<Skipped>,
-    ) -> Vec<RawRule> {
-        let strictness = Strictness::Embedded;
-        let mut finder = Self {
-            file,
-            report,
-            sections,
-            unread,
-            string_depth: 0,
-            strictness,
-            is_vmrule: false,
-            found: Vec::new(),
-        };
+    pub(super) fn rules_in(document: &Node, file: &'a str) -> Found {
+        let (strictness, found) = (Strictness::Embedded, Found::default());
+        let mut finder = Self { file, string_depth: 0, strictness, is_vmrule: false, found };
         finder.document(document);
         finder.found
     }
@@ -164,7 +157,7 @@ impl<'a> Finder<'a> {
                 &format!("rules in strings that are nested beyond the limit of {MAX_STRING_DEPTH}"),
             );
         }
-        let before = (self.found.len(), self.report.coverage.skipped.len());
+        let before = (self.found.rules.len(), self.found.skipped.len());
         let outer = (self.strictness, self.is_vmrule);
         self.string_depth += 1;
         for document in node.embedded_documents() {
@@ -173,14 +166,14 @@ impl<'a> Finder<'a> {
                 // Any other text may be a script or a manual that only quotes a rule.
                 Err(unread) if text.trim_start().starts_with("groups:") => {
                     self.skip(node, &unread.reason.to_string());
-                    self.unread.push(unread);
+                    self.found.unread.push(unread);
                 }
                 Err(_) => {}
             }
         }
         self.string_depth -= 1;
         (self.strictness, self.is_vmrule) = outer;
-        if before == (self.found.len(), self.report.coverage.skipped.len()) {
+        if before == (self.found.rules.len(), self.found.skipped.len()) {
             self.skip(node, "a string that seems to hold rules, but not as YAML");
         }
     }
@@ -227,7 +220,7 @@ impl<'a> Finder<'a> {
             .flat_map(Node::entries);
         let text = |node: &Node| node.as_str().unwrap_or_default().to_owned();
         let language = group.and_then(|group| group.get("type")?.as_str());
-        self.found.push(RawRule {
+        self.found.rules.push(RawRule {
             name: name.to_owned(),
             is_alert: text_of("alert").is_some() || text_of("record").is_none(),
             node: node.clone(),
@@ -244,11 +237,11 @@ impl<'a> Finder<'a> {
 
     fn section(&mut self, level: Level, name: &str, node: &Node) {
         let (name, file, node) = (name.to_owned(), self.file.to_owned(), node.clone());
-        self.sections.push(Section { level, name, file, node, strictness: self.strictness });
+        self.found.sections.push(Section { level, name, file, node, strictness: self.strictness });
     }
 
     fn skip(&mut self, node: &Node, reason: &str) {
-        self.report.skip(first_line(node, self.file), reason);
+        self.found.skipped.push((first_line(node, self.file), reason.to_owned()));
     }
 }
 

@@ -32,6 +32,7 @@ pub(crate) struct Rule {
     pub node: Node,
     pub engine: Engine,
     pub prometheus_version: PrometheusVersion,
+    pub prometheus_minor_version: Option<u32>,
     /// `None` if it could not be read.
     pub expr: Option<Expr>,
     pub parse_error: Option<ParseError>,
@@ -129,20 +130,27 @@ pub(crate) fn read(input: &Input, settings: &Settings, report: &mut Report) -> R
             skipped.span.clone().map_or_else(|| Place::Named(skipped.file.clone()), Place::Text);
         report.skip(place, skipped.reason.to_string());
     }
-    let (mut documents, mut sections, mut unread) = (Vec::new(), Vec::new(), input.skipped.clone());
-    for file in &input.files {
-        let name = file.source.name();
-        for document in &file.documents {
-            documents
-                .push((name, Finder::rules_in(document, name, report, &mut sections, &mut unread)));
+    let documents = input.files.par_iter().with_max_len(1).flat_map(|file| {
+        file.documents.par_iter().map(|document| {
+            let mut found = Finder::rules_in(document, file.source.name());
+            (parse_document(file.source.name(), std::mem::take(&mut found.rules), settings), found)
+        })
+    });
+    let (rules, found): (Vec<_>, Vec<_>) = documents.unzip();
+    let mut files = RuleFiles {
+        rules: Vec::with_capacity(rules.iter().map(Vec::len).sum()),
+        sections: Vec::new(),
+        unread: input.skipped.clone(),
+    };
+    for (rules, found) in rules.into_iter().zip(found) {
+        files.rules.extend(rules);
+        files.sections.extend(found.sections);
+        files.unread.extend(found.unread);
+        for (place, reason) in found.skipped {
+            report.skip(place, reason);
         }
     }
-    let rules: Vec<_> = documents
-        .into_par_iter()
-        .flat_map_iter(|(file, found)| parse_document(file, found, settings))
-        .collect();
-
-    RuleFiles { rules, sections, unread }
+    files
 }
 
 fn parse_document(file: &str, found: Vec<RawRule>, settings: &Settings) -> Vec<Rule> {
@@ -191,6 +199,7 @@ fn parse_document(file: &str, found: Vec<RawRule>, settings: &Settings) -> Vec<R
             keep_firing: keep_firing.unwrap_or_default(),
             interval: interval.filter(|interval| *interval > 0.0),
             prometheus_version: settings.prometheus_version.unwrap_or_default(),
+            prometheus_minor_version: settings.prometheus_minor_version,
             labels: raw.labels,
         }
     });

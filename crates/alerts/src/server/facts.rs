@@ -19,6 +19,7 @@ const GRACE_SECONDS: i64 = 600;
 pub struct Facts {
     pub engine: Option<Engine>,
     pub prometheus_version: Option<PrometheusVersion>,
+    pub prometheus_minor_version: Option<u32>,
     pub lookback: Option<f64>,
     /// How much history was asked for.
     pub history: i64,
@@ -106,7 +107,7 @@ pub enum Question {
         metric: String,
         label: String,
     },
-    /// Whether a selector of such a metric has series now.
+    /// Whether a selector of such a metric, or of no one metric, has series now.
     Exists(String),
     /// The metrics that a selector has now, and did not have at a Unix time.
     NewMetrics {
@@ -177,6 +178,12 @@ impl Presence {
         (is_from_start || lasted >= 86_400)
             && self.gaps <= lasted / 10
             && gone > GRACE_SECONDS.min(covered / 10).max(2 * self.longest_gap)
+    }
+
+    /// Whether series were there for nearly all of the history, and still are.
+    pub(crate) fn is_steady(&self, facts: &Facts) -> bool {
+        self.last_seen == facts.end
+            && self.first_seen - facts.start + self.gaps <= facts.covered() / 10
     }
 
     /// Whether these series began about when the old ones ended.

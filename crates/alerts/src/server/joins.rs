@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::missing::may_be_sparse;
+use super::missing::{may_be_sparse, may_be_sparse_by_form};
 use super::view::Server;
 use crate::edit::{label_list, operand};
 use crate::promql::{Arithmetic, Binary, Expr, Grouping, Kind, Op, Side};
@@ -32,9 +32,12 @@ pub(crate) fn unpaired(server: &Server<'_>, node: &Expr) -> Option<Unpaired> {
     let is_share = join.op == Op::Arithmetic(Arithmetic::Divide)
         && right.matchers().all(|(_, matcher)| left.matchers().any(|(_, own)| own == matcher));
     let is_unconditional = join.op == Op::And && *left == join.left && *right == join.right;
+    // A divisor such as `limits{resource="memory"}` is no passing state if it was always there.
+    let must_be_steady = may_be_sparse(right);
+    let is_divisor = join.op == Op::Arithmetic(Arithmetic::Divide) && !may_be_sparse_by_form(right);
     if server.facts.is_too_young()
         || is_unconditional
-        || may_be_sparse(right)
+        || (must_be_steady && !is_divisor)
         || (may_be_sparse(left) && !is_share)
     {
         return None;
@@ -46,6 +49,9 @@ pub(crate) fn unpaired(server: &Server<'_>, node: &Expr) -> Option<Unpaired> {
         }
         _ if server.has_open_questions() => return None,
         _ => {}
+    }
+    if must_be_steady && !server.returned(right.text())?.is_steady(server.facts) {
+        return None;
     }
     let [left, right] = [left, right].map(operand);
     let query = format!("{left} and {} {right}", clause(&join.matching, ["on", "ignoring"]));

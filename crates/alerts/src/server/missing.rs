@@ -3,16 +3,17 @@
 
 use std::collections::BTreeSet;
 
-use promql_parser::label::{METRIC_NAME, MatchOp, Matcher};
+use promql_parser::label::METRIC_NAME;
 use tenantry_findings::Severity;
 
-use super::facts::{LoadedRule, Presence};
+use super::facts::LoadedRule;
 use super::names::{self, is_identity_label, is_of_rare_events};
 use super::series::SeriesSet;
+use super::vanished::vanished;
 use super::view::{MetricType, Server};
-use crate::promql::{self, Expr, Kind, Op, Selector, metric_selector};
+use crate::promql::{self, Expr, Kind, MatchOp, Matcher, Op, Selector, metric_selector};
 
-const MAX_SUCCESSORS: usize = 5;
+const FEW_EVENTS: f64 = 5.0;
 const MAX_VALUES_SHOWN: usize = 5;
 const FAMILY_SUFFIXES: [&str; 4] = ["_total", "_bucket", "_count", "_sum"];
 
@@ -27,6 +28,8 @@ pub(crate) struct Missing<'a> {
 
 pub(crate) enum What<'a> {
     Metric,
+    /// The selector names no metric, and no series has passed it.
+    Series,
     /// A target declares it, and it has had no series.
     Declared,
     /// The server has a rule for it, which has recorded nothing.
@@ -51,7 +54,7 @@ impl<'a> What<'a> {
                 Some(matcher)
             }
             Self::Vanished(_, matcher) => *matcher,
-            Self::Metric | Self::Declared | Self::Unrecorded => None,
+            Self::Metric | Self::Series | Self::Declared | Self::Unrecorded => None,
         }
     }
 }
@@ -83,7 +86,10 @@ impl Nearest {
 /// `node` is a selector in `root`, or in a recording rule that `root` reads.
 pub(crate) fn find<'a>(server: &Server<'_>, root: &Expr, node: &'a Expr) -> Option<Missing<'a>> {
     let selector = node.selector()?;
-    let metric = selector.name.as_deref().filter(|name| !name.starts_with("ALERTS"))?;
+    let Some(metric) = selector.name.as_deref() else { return without_name(server, node) };
+    if metric.starts_with("ALERTS") {
+        return None;
+    }
     let current = server.current_series(metric)?;
     if server.has(node)? {
         return None;
@@ -95,21 +101,43 @@ pub(crate) fn find<'a>(server: &Server<'_>, root: &Expr, node: &'a Expr) -> Opti
     } else if server.facts.is_too_young() {
         return None;
     } else if server.past_series(metric)?.is_empty() || (is_listed && current.is_empty()) {
-        unknown_metric(server, metric, ceiling(root, node))?
+        unknown_metric(server, metric, root, node)?
     } else {
         // A label that is wrong explains more than a value that is rare.
         let found = required(selector)
             .filter_map(|matcher| unknown_label_or_value(server, metric, matcher));
         let gravest = found.min_by_key(|(_, severity, _)| std::cmp::Reverse(*severity));
-        gravest.or_else(|| never_together(server.past_series(metric)?, selector))?
+        gravest.or_else(|| never_together(server, selector))?
     };
     Some(Missing { node, what, severity, nearest })
 }
 
-type Diagnosis<'a> = (What<'a>, Severity, Option<Nearest>);
+/// For `{__name__=~"…"}` or `{job="…"}`, which may read any metric.
+fn without_name<'a>(server: &Server<'_>, node: &'a Expr) -> Option<Missing<'a>> {
+    if server.exists(node.series_text())? || server.facts.is_too_young() {
+        return None;
+    }
+    let may_be_rare = node.selector()?.matchers.iter().any(|matcher| {
+        is_of_rare_events(&matcher.value)
+            || matcher.value.starts_with("ALERTS")
+            || names::is_state_label(&matcher.name)
+    });
+    if may_be_rare {
+        return None;
+    }
+    let what = if server.has_returned(node.series_text())? {
+        let seen = server.returned(node.series_text()).filter(|seen| seen.has_ended(server.facts));
+        What::Vanished(seen?.last_seen, None)
+    } else {
+        What::Series
+    };
+    Some(Missing { node, what, severity: Severity::Warning, nearest: None })
+}
+
+pub(super) type Diagnosis<'a> = (What<'a>, Severity, Option<Nearest>);
 
 /// The matchers that a series without their label fails.
-fn required(selector: &Selector) -> impl Iterator<Item = &Matcher> {
+pub(super) fn required(selector: &Selector) -> impl Iterator<Item = &Matcher> {
     selector.matchers.iter().filter(|matcher| matcher.name != METRIC_NAME && !matcher.is_match(""))
 }
 
@@ -141,7 +169,8 @@ fn as_label_value(server: &Server<'_>, metric: &str, stored: &BTreeSet<String>) 
 fn unknown_metric(
     server: &Server<'_>,
     metric: &str,
-    ceiling: Option<f64>,
+    root: &Expr,
+    node: &Expr,
 ) -> Option<Diagnosis<'static>> {
     let (stored, declared) = (server.metric_names(), server.declared_names());
     let (stored, declared) = (stored?, declared?);
@@ -170,9 +199,12 @@ fn unknown_metric(
         .map(Nearest::Respelt)
         .or_else(|| find(names::is_renaming).map(Nearest::Renamed))
         .or_else(|| as_label_value(server, metric, stored));
-    // What is worth an alert the first time is rare, and a level that must pass 100 is not.
+    // What is worth an alert the first few times is rare, and a level that must pass 100 is not.
+    let ceiling = ceiling(root, node);
+    let is_counted = root.parent_of(node).is_some_and(|parent| parent.is_call_of(&["increase"]));
+    let few = if is_counted { FEW_EVENTS } else { 0.0 };
     let is_rare = if names::counts_events(metric) {
-        is_of_rare_events(metric) || ceiling == Some(0.0)
+        is_of_rare_events(metric) || ceiling.is_some_and(|ceiling| (0.0..=few).contains(&ceiling))
     } else {
         is_of_rare_events(metric) && ceiling.is_none_or(|ceiling| ceiling <= 1.0)
     };
@@ -214,12 +246,15 @@ fn idle_recording(server: &Server<'_>, rule: &LoadedRule) -> Option<Severity> {
 /// Whether an expression may return something only while something is wrong.
 pub(crate) fn may_be_sparse(expr: &Expr) -> bool {
     let is_of_state =
-        |matcher: &Matcher| !matcher.is_match("") && !is_identity_label(&matcher.name);
+        |(_, matcher): (_, &Matcher)| !matcher.is_match("") && !is_identity_label(&matcher.name);
+    may_be_sparse_by_form(expr) || expr.matchers().any(is_of_state)
+}
+
+/// The same, whatever its matchers select.
+pub(super) fn may_be_sparse_by_form(expr: &Expr) -> bool {
     expr.nodes().any(|node| match &node.kind {
         Kind::Selector(selector) => {
-            is_of_rare_events(selector.name())
-                || selector.name().starts_with("ALERTS")
-                || selector.matchers.iter().any(is_of_state)
+            is_of_rare_events(selector.name()) || selector.name().starts_with("ALERTS")
         }
         Kind::Binary(binary) => !matches!(binary.op, Op::Arithmetic(_)),
         Kind::Aggregate(aggregate) => aggregate.parameter.is_some(),
@@ -245,7 +280,7 @@ fn unknown_label_or_value<'a>(
         return (!is_rare).then_some((What::Label(matcher), severity, nearest));
     }
     let respelt = respelt_value(matcher, &values);
-    let is_sparse = is_of_rare_events(metric);
+    let is_sparse = || is_sparse(server, metric);
     let is_unknown_job = label == "job" && {
         let jobs = server.label_values("up", "job")?;
         !jobs.is_empty() && !jobs.iter().any(|job| matcher.is_match(job))
@@ -262,11 +297,11 @@ fn unknown_label_or_value<'a>(
     let is_of_thing = names::is_thing_label(metric, label)
         && !is_of_rare_events(&matcher.value)
         && server.metric_type(metric)? == MetricType::Gauge;
-    let severity = if label == "job" && is_sparse && !is_unknown_job {
+    let severity = if label == "job" && !is_unknown_job && is_sparse() {
         return None;
     } else if respelt.is_some() || is_unknown_job || matches!(label, "le" | "quantile") {
         Severity::Error
-    } else if ((is_identity_label(label) || is_of_thing) && !is_sparse)
+    } else if ((is_identity_label(label) || is_of_thing) && !is_sparse())
         || synonym.is_some()
         || is_odd()
         || longer.is_some()
@@ -288,14 +323,35 @@ fn unknown_label_or_value<'a>(
     ))
 }
 
+/// Whether a metric has series only where something went wrong. Its name alone does not settle
+/// that: every container has a count of restarts, mostly at 0.
+fn is_sparse(server: &Server<'_>, metric: &str) -> bool {
+    is_of_rare_events(metric)
+        && (metric.ends_with("_bucket")
+            || server
+                .extremes(&metric_selector(metric))
+                .is_none_or(|extremes| marks_events(metric, extremes)))
+}
+
+/// An error counter begins with the first error, and a failure's marker with the failure. Neither
+/// is ever 0, unlike a series that its exporter always has.
+pub(super) fn marks_events(metric: &str, (least, most): (f64, f64)) -> bool {
+    if is_of_rare_events(metric) {
+        least > 0.0 && (most <= least || names::counts_events(metric))
+    } else {
+        names::counts_events(metric) && (least - 1.0).abs() < 0.5 && most <= 100.0
+    }
+}
+
 /// Where one job's series lack a label that another's have, or two names of places exclude each other.
-fn never_together<'a>(series: &SeriesSet, selector: &'a Selector) -> Option<Diagnosis<'a>> {
+fn never_together<'a>(server: &Server<'_>, selector: &'a Selector) -> Option<Diagnosis<'a>> {
+    let series = server.past_series(selector.name())?;
     let (mut given, others): (Vec<_>, Vec<_>) =
         required(selector).partition(|matcher| is_identity_label(&matcher.name));
     let passes_none = |matchers: &[&Matcher]| series.matching(matchers.iter().copied()).is_empty();
     let conflict = (1..=given.len()).find(|count| passes_none(&given[..*count]));
     let suspects = match conflict {
-        Some(_) if is_of_rare_events(selector.name()) => return None,
+        Some(_) if is_sparse(server, selector.name()) => return None,
         Some(count) => given.drain(count - 1..).take(1).collect(),
         None => others,
     };
@@ -323,7 +379,7 @@ pub(crate) fn respelt_value<'v>(matcher: &Matcher, values: &[&'v str]) -> Option
     alternatives(matcher).find_map(|wanted| names::respelt(&matcher.name, wanted, values))
 }
 
-fn label_with_value<'s>(series: &'s SeriesSet, matcher: &Matcher) -> Option<&'s str> {
+pub(super) fn label_with_value<'s>(series: &'s SeriesSet, matcher: &Matcher) -> Option<&'s str> {
     // `!=""` and `=~".+"` would be found under every label.
     let is_particular =
         matches!(matcher.op, MatchOp::Equal | MatchOp::Re(_)) && !matcher.is_match("\u{1}");
@@ -341,103 +397,4 @@ fn nearest_label(series: &SeriesSet, wanted: &str) -> Option<Nearest> {
         .find(|name| names::is_misspelling(wanted, name))
         .or_else(|| names::similar(wanted, labels()).first().copied());
     nearest.map(|name| Nearest::Similar(name.to_owned()))
-}
-
-fn vanished<'a>(
-    server: &Server<'_>,
-    node: &Expr,
-    selector: &'a Selector,
-    current: &SeriesSet,
-) -> Option<Diagnosis<'a>> {
-    let presence =
-        server.presence(node.series_text()).filter(|presence| presence.has_ended(server.facts))?;
-    let metric = selector.name();
-    let (matcher, nearest) = if current.is_empty() {
-        (None, successor(server, metric, presence)?)
-    } else {
-        let (matcher, nearest) = required(selector)
-            .filter(|matcher| current.matching([*matcher]).is_empty())
-            .find_map(|matcher| {
-                let values = current.values_of(&matcher.name);
-                let nearest = match respelt_value(matcher, &values) {
-                    Some(value) => Some(Nearest::Respelt(value.to_owned())),
-                    None => label_with_value(current, matcher)
-                        .filter(|_| values.is_empty())
-                        .map(|label| Nearest::Label(label.to_owned())),
-                };
-                // Any other value is a state that has passed.
-                let is_lasting = is_identity_label(&matcher.name)
-                    || (values.is_empty() && !names::is_failure_label(&matcher.name))
-                    || was_of_a_thing(server, node, matcher) == Some(true);
-                (is_lasting || nearest.is_some()).then_some((matcher, nearest))
-            })?;
-        (Some(matcher), nearest)
-    };
-    let is_replaced =
-        matches!(nearest, Some(Nearest::Renamed(_) | Nearest::Respelt(_) | Nearest::Label(_)));
-    // A young server has not seen what comes back.
-    (is_replaced || !(server.facts.is_too_young() || exists_only_after_events(server, node)?))
-        .then_some((What::Vanished(presence.last_seen, matcher), Severity::Error, nearest))
-}
-
-/// Whether the series that passed a matcher measured something, and did not just mark a state.
-fn was_of_a_thing(server: &Server<'_>, node: &Expr, matcher: &Matcher) -> Option<bool> {
-    let metric = node.selector()?.name();
-    if names::is_state_label(&matcher.name) || is_of_rare_events(&matcher.value) {
-        return Some(false);
-    }
-    let is_varying = || server.extremes(node.series_text()).map(|(least, most)| least < most);
-    Some(
-        names::is_thing_label(metric, &matcher.name)
-            || (server.metric_type(metric)? == MetricType::Gauge && is_varying()?),
-    )
-}
-
-/// An error counter goes with its process, and a failure's marker with the failure. Neither is ever
-/// 0, unlike a series that its exporter always has.
-fn exists_only_after_events(server: &Server<'_>, node: &Expr) -> Option<bool> {
-    let metric = node.selector()?.name();
-    if !is_of_rare_events(metric) {
-        return Some(false);
-    }
-    let (least, most) = server.extremes(node.series_text())?;
-    Some(least > 0.0 && (most <= least || names::counts_events(metric)))
-}
-
-/// The similar metric that appeared when this one vanished, or else the most similar of those that
-/// its job has gained since, or else of all.
-#[expect(clippy::option_option, reason = "the outer one is `None` until the server has answered")]
-fn successor(server: &Server<'_>, metric: &str, old: &Presence) -> Option<Option<Nearest>> {
-    let similar = names::similar(metric, server.metric_names()?.iter().map(String::as_str));
-    let presences: Vec<_> = similar
-        .iter()
-        .take(MAX_SUCCESSORS)
-        .map(|name| (*name, server.presence(&metric_selector(name))))
-        .collect();
-    let present = || {
-        presences
-            .iter()
-            .filter_map(|(name, presence)| Some((*name, (*presence)?)))
-            .filter(|(_, new)| new.last_seen > old.last_seen)
-    };
-    let renamed = present()
-        .find(|(_, new)| new.succeeds(old, server.facts))
-        .map(|(name, _)| Nearest::Renamed(name.to_owned()));
-    if renamed.is_some() {
-        return Some(renamed);
-    }
-    // A new name may have no word of the old one.
-    let jobs = server.past_series(metric)?.values_of("job");
-    let new = match jobs.first() {
-        Some(job) => server
-            .metrics_new_in(job, old.last_seen)?
-            .iter()
-            .map(String::as_str)
-            .min_by_key(|name| strsim::levenshtein(metric, name)),
-        None => None,
-    };
-    Some(
-        new.or(present().next().map(|(name, _)| name))
-            .map(|name| Nearest::Similar(name.to_owned())),
-    )
 }

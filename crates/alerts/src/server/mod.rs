@@ -10,6 +10,7 @@ pub(crate) mod missing;
 pub(crate) mod names;
 mod replay;
 mod series;
+mod vanished;
 mod view;
 
 pub use facts::{Answer, Facts, LoadedRule, Metadata, Presence, Question, Trend};

@@ -15,6 +15,11 @@ const THING_LABELS: &str = "queue topic consumergroup device interface mountpoin
 /// Labels whose values come and go with what happens.
 const STATE_LABELS: &str = "state status phase result outcome condition reason mode level severity type \
     kind code role health";
+/// Usual states, some of which are a letter or two apart.
+const STATES: &str = "paused passed parsed started starved starting stopping stopped skipped shipped \
+    staged stalled stale state failed filed filled killed drained draining dropped locked loaded \
+    loading leading reading ready sending pending waiting writing warning warming resumed resolved \
+    reserved received removed restored restarted deleted delayed denied expired exported";
 /// Each holds the words that exporters use for one outcome.
 const SYNONYMS: [&str; 2] =
     ["err error errored errors fail failed failure failures", "ok succeeded success successful"];
@@ -129,6 +134,14 @@ pub(crate) fn is_in_another_unit(one: &str, other: &str) -> bool {
     !units(one).eq(units(other))
 }
 
+/// Whether two metrics have more in common than an exporter's prefix and a unit.
+pub(crate) fn names_the_same_thing(one: &str, other: &str) -> bool {
+    let own = |name| words(name).skip(1).filter(|word| !is_listed(UNITS, word));
+    is_renaming(one, other)
+        || is_misspelling(one, other)
+        || own(one).any(|a| own(other).any(|b| a == b || is_synonym(a, b)))
+}
+
 /// Whether a name has at least half the words of the wanted one, not counting units.
 pub(crate) fn shares_subject(wanted: &str, name: &str) -> bool {
     let own = words(wanted).filter(|word| !is_listed(UNITS, word));
@@ -153,9 +166,12 @@ pub(crate) fn similar<'n>(wanted: &str, names: impl IntoIterator<Item = &'n str>
 /// The existing value that `wanted` is another spelling of.
 pub(crate) fn respelt<'v>(label: &str, wanted: &str, values: &[&'v str]) -> Option<&'v str> {
     let number = wanted.parse::<f64>().ok();
+    let is_another_state = |value: &str| {
+        is_listed(STATES, wanted) && is_listed(STATES, value) && !wanted.eq_ignore_ascii_case(value)
+    };
     let is_same = |value: &&str| match number {
         Some(number) => value.parse::<f64>().is_ok_and(|other| other.total_cmp(&number).is_eq()),
-        None => is_misspelling(wanted, value),
+        None => is_misspelling(wanted, value) && !is_another_state(value),
     };
     // As `mail/relay` for `relay`, or `host:9100` for `host`.
     let holds = |whole: &str, part: &str| {

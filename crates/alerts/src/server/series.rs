@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use promql_parser::label::{METRIC_NAME, Matcher};
+use promql_parser::label::METRIC_NAME;
 use serde::{Deserialize, Serialize};
 
-use crate::promql::{label_name, string_literal};
+use crate::promql::{Matcher, label_name, string_literal};
 
 /// Stored by label, so that each value is kept once.
 #[derive(Debug, Deserialize, Serialize)]

@@ -175,10 +175,12 @@ impl<'f> Server<'f> {
         if has_match || current.is_complete {
             return Some(has_match);
         }
-        Some(matches!(
-            self.ask(Question::Exists(node.series_text().to_owned()))?,
-            Answer::Exists(true)
-        ))
+        self.exists(node.series_text())
+    }
+
+    /// The same, by a query of its own.
+    pub(crate) fn exists(&self, selector: &str) -> Option<bool> {
+        Some(matches!(self.ask(Question::Exists(selector.to_owned()))?, Answer::Exists(true)))
     }
 
     /// Whether the selector ever had a series.

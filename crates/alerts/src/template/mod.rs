@@ -6,6 +6,8 @@ mod tokens;
 use std::collections::HashSet;
 use std::ops::Range;
 
+use tenantry_manifests::nearest;
+
 pub(crate) use syntax::{needs_vmalert, syntax_error};
 use tokens::{Action, Kind, actions};
 
@@ -47,6 +49,26 @@ pub(crate) fn printed_labels(template: &str) -> Vec<(&str, Range<usize>)> {
     }
     printed.retain(|(name, _)| !tested.contains(name));
     printed
+}
+
+/// A slip such as `.labels`, with the field that was meant. It loads, and fails when it is expanded.
+pub(crate) fn misspelt_field(template: &str) -> Option<(Range<usize>, &'static str)> {
+    const FIELDS: [&str; 4] = [".Labels", ".Value", ".ExternalLabels", ".ExternalURL"];
+    // Few templates have a field at all, and this is asked of each.
+    if !["{.", " .", "(.", "|."].iter().any(|start| template.contains(start)) {
+        return None;
+    }
+    // From the first such block on, the dot may be something else.
+    let is_on_alert =
+        |action: &Action<'_>| !matches!(action.keyword(), "with" | "range" | "define" | "block");
+    actions(template).ok()?.into_iter().take_while(is_on_alert).find_map(|action| {
+        action.tokens.iter().enumerate().find_map(|(index, token)| {
+            let is_first =
+                index == 0 || token.follows_space || action.tokens[index - 1].text == "(";
+            let is_unknown = token.kind == Kind::Field && is_first && !FIELDS.contains(&token.text);
+            Some((token.span(), is_unknown.then(|| nearest(token.text, FIELDS))??))
+        })
+    })
 }
 
 /// Where a template prints the sample's value.

@@ -16,8 +16,8 @@ const FUNCTIONS: &str = "humanize humanizePercentage humanizeDuration humanize10
     toUpper toLower graphLink tableLink sortByLabel stripPort stripDomain toTime \
     pathPrefix externalURL parseDuration printf print println index slice len and \
     or not eq ne lt le gt ge call html js urlquery tenantID grafanaExploreURL queryFromGeneratorURL";
-/// Since Prometheus 3.6 or 3.8.
-const NEWER_FUNCTIONS: &str = "now toDuration urlQueryEscape";
+/// With the minor version of Prometheus 3 that brought each.
+const NEWER_FUNCTIONS: [(&str, u32); 3] = [("now", 6), ("toDuration", 6), ("urlQueryEscape", 8)];
 const VMALERT_FUNCTIONS: &str = "crlfEscape quotesEscape jsonEscape htmlEscape pathEscape queryEscape parseDurationTime formatTime";
 const LITERALS: [&str; 3] = ["true", "false", "nil"];
 /// Of parentheses, which are parsed by recursion.
@@ -29,15 +29,15 @@ pub(crate) fn needs_vmalert(template: &str) -> bool {
     ["$alertID", "$groupID", "$activeAt"].iter().any(|variable| template.contains(variable))
 }
 
-/// The first thing that keeps a template from being loaded.
+/// The first thing that keeps a template from being loaded. `minor_version` is that of Prometheus 3.
 pub(crate) fn syntax_error(
     template: &str,
     engine: Engine,
-    is_version_2: bool,
+    minor_version: u32,
 ) -> Option<TemplateError> {
     let mut parser = Parser {
         is_vmalert: engine == Engine::VictoriaMetrics,
-        is_version_2,
+        minor_version,
         declared: Vec::new(),
         blocks: Vec::new(),
     };
@@ -48,7 +48,7 @@ pub(crate) fn syntax_error(
 
 struct Parser<'t> {
     is_vmalert: bool,
-    is_version_2: bool,
+    minor_version: u32,
     declared: Vec<&'t str>,
     blocks: Vec<Block<'t>>,
 }
@@ -73,6 +73,10 @@ impl<'t> Parser<'t> {
                 outer_variables: self.declared.len(),
                 has_else: false,
             });
+        }
+        let declares_two = |tokens: &[Token<'_>]| matches!(tokens, [first, comma, ..] if first.kind == Kind::Variable && comma.text == ",");
+        if keyword != "range" && (declares_two(&action.tokens) || declares_two(arguments)) {
+            return fail("only `range` declares two variables".to_owned());
         }
         match (keyword, arguments) {
             ("if" | "with" | "range", _) => self.pipeline(arguments, span, 0),
@@ -190,8 +194,13 @@ impl<'t> Parser<'t> {
 
     fn function(&self, token: &Token<'_>) -> Result<(), TemplateError> {
         let extra = if self.is_vmalert { VMALERT_FUNCTIONS } else { "" };
-        let newer = if self.is_version_2 { "" } else { NEWER_FUNCTIONS };
-        let known = [FUNCTIONS, newer, extra].into_iter().flat_map(str::split_ascii_whitespace);
+        if let Some((name, since)) = NEWER_FUNCTIONS.iter().find(|(name, _)| *name == token.text) {
+            let why = || format!("there is no function `{name}` before Prometheus 3.{since}");
+            return (self.minor_version >= *since)
+                .then_some(())
+                .ok_or_else(|| (token.span(), why()));
+        }
+        let known = [FUNCTIONS, extra].into_iter().flat_map(str::split_ascii_whitespace);
         require_known(token, "function", known)
     }
 

@@ -128,6 +128,21 @@ fn a_bad_field_is_named() {
 }
 
 #[test]
+fn a_template_that_fails_only_when_it_is_expanded_is_a_warning() {
+    for (template, expected) in [
+        ("{{ .labels.instance }}", &["warning invalid-template"][..]),
+        ("{{ printf \"%v\" (.value) }}", &["warning invalid-template"]),
+        ("{{ $a, $b := 1 }}", &["error invalid-template"]),
+        ("{{ if $a, $b := 1 }}{{ end }}", &["error invalid-template"]),
+        ("{{ range $a, $b := $labels }}{{ $a }}{{ end }}", &[]),
+        ("{{ .Labels.value }} {{ $labels.labels }} {{ with $labels }}{{ .value }}{{ end }}", &[]),
+    ] {
+        let rule = json!({"alert": "A", "expr": "m > 1", "annotations": {"summary": template}});
+        assert_eq!(found(&check(&rule_file(&json!([rule])))), expected, "{template}");
+    }
+}
+
+#[test]
 fn other_rulers_fields_and_variables_are_no_fault() {
     let report = check(
         "groups:\n- name: g\n  partial_response_strategy: warn\n  concurrency: 2\n  interval: 30\n  rules:\n  - {alert: A, expr: m > 1, for: '${FOR}', debug: true}\n",

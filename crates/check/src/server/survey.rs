@@ -72,8 +72,10 @@ async fn survey_series(server: &Requests, facts: &mut Facts) -> Result<(), Error
         facts.engine = Some(Engine::VictoriaMetrics);
     } else {
         facts.engine = Some(Engine::Prometheus);
-        facts.prometheus_version = version
-            .and_then(|version| version.split('.').next()?.parse::<PrometheusVersion>().ok());
+        let mut numbers = version.iter().flat_map(|version| version.split('.'));
+        facts.prometheus_version =
+            numbers.next().and_then(|major| major.parse::<PrometheusVersion>().ok());
+        facts.prometheus_minor_version = numbers.next().and_then(|minor| minor.parse().ok());
         let flags = server.get::<BTreeMap<String, String>>("/api/v1/status/flags", &[]).await.ok();
         facts.lookback = flags
             .and_then(|flags| duration_seconds(flags.get("query.lookback-delta")?))

@@ -230,7 +230,7 @@ fn check(
         (None, server) => check_files(rendered.insert(files.render()?), paths, settings, server),
     };
     config.apply_to(&mut report);
-    if let Some(((name, revision), rendered)) = base.zip(rendered) {
+    if let Some(((name, revision), rendered)) = base.zip(rendered.as_ref()) {
         let (config, original) = (&revision.config(config), paths.first().map(PathBuf::as_path));
         let older = Files { paths: &revision.paths, config, original, ..files }.render_older()?;
         let mut before = check_files(&older, &revision.paths, settings, server.as_deref_mut());
@@ -238,7 +238,7 @@ fn check(
         report.compare_with(&before, name);
         Comparison::add_to(
             &mut report,
-            [&older, &rendered],
+            [&older, rendered],
             &settings.network,
             args.format.format(),
         );
@@ -247,6 +247,8 @@ fn check(
         server.describe_in(&mut report);
     }
     report.sort();
+    // The process ends soon, and freeing the trees would take longer than printing the report.
+    std::mem::forget(rendered);
     Ok(report)
 }
 

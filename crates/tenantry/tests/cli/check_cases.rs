@@ -107,6 +107,20 @@ fn a_program_that_writes_rules_is_listed_and_no_other() {
     );
 }
 
+#[test]
+fn a_rule_file_is_checked_whatever_its_name() {
+    let rules = "groups: [{name: g, rules: [{alert: A, expr: count(a) < 0}]}]";
+    let repository = Repository::of(&[
+        ("alerts", rules),
+        ("alerts.txt", rules),
+        ("Makefile", "rules:\n\techo '- {alert: A, expr: up == 0}'\n"),
+        ("program", "\x7fELF\0"),
+    ]);
+    let report = repository.report("check");
+    assert_eq!(serious(&report, "", "file"), ["alerts", "alerts.txt"]);
+    assert_eq!(each(&report["coverage"]["skipped"], "file"), serde_json::json!(["Makefile"]));
+}
+
 /// The files whose results are not those of the index, of which there are some on other engines.
 fn departures(flags: &str) -> Vec<String> {
     let mut wrong = Vec::new();

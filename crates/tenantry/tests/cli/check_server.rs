@@ -59,6 +59,36 @@ fn a_finding_says_when_and_what_instead_and_a_replay_has_a_timeline() {
 }
 
 #[test]
+fn a_fix_is_exact_and_none_is_offered_that_changes_what_the_alert_is_about() {
+    let Some(store) = prometheus() else { return };
+    for (expr, fix) in [
+        ("dock_permit_expiry_seconds < 14", Some("dock_permit_expiry_seconds < 1209600")),
+        (
+            "rate(yard_jobs_total{status='failed'}[5m]) > 1",
+            Some("rate(yard_jobs_total{status=\"error\"}[5m]) > 1"),
+        ),
+        ("rate(slipway_retries_total[5m]) > 5", None),
+        ("tank_fill_ratio > 0.9 and on (instance) sluice_open_ratio > 0.1", None),
+    ] {
+        let rules = json!({"rules": [{"alert": "A", "expr": expr}]}).to_string();
+        let report = report_on(&rules, &format!("--prometheus {}", store.url));
+        assert_eq!(each(&report["findings"], "fix"), json!([fix]), "{report:#}");
+    }
+}
+
+#[test]
+fn a_template_function_that_is_newer_than_the_server_is_an_error() {
+    let Some(store) = prometheus() else { return };
+    let rules = "rules: [{alert: A, expr: tank_fill_ratio > 0.9, annotations: {at: '{{ now }}'}}]";
+    assert_eq!(report_on(rules, "--fail-on-skipped")["findings"], json!([]));
+    let report = report_on(rules, &format!("--prometheus {}", store.url));
+    assert_eq!(
+        serious(&report, "", "message"),
+        ["A cannot be loaded: there is no function `now` before Prometheus 3.6"]
+    );
+}
+
+#[test]
 fn without_a_path_the_loaded_rules_are_checked_and_with_one_what_is_not_loaded_is_found()
 -> Result<()> {
     let Some(store) = prometheus() else { return Ok(()) };

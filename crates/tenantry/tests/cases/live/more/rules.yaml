@@ -191,3 +191,45 @@ groups:
   - alert: LatencyAsMilliseconds
     expr: dock_radio_latency_seconds > 300
     labels: {expect: wrong-unit}
+  - alert: LazyCounterOfAnyName
+    expr: increase(yard_breaker_trips_total[10m]) > 0
+    labels: {expect: none}
+  - alert: UndeclaredCounterOfFewEvents
+    expr: increase(yard_chargebacks_total[1h]) > 3
+    labels: {expect: none}
+  - alert: RestartsInNoSuchNamespace
+    expr: increase(yard_restarts_total{namespace="shopping"}[10m]) > 3
+    labels: {expect: unknown-value}
+  - alert: NoErrorInThatNamespaceYet
+    expr: increase(yard_faults_total{namespace="mail"}[10m]) > 3
+    labels: {expect: none}
+  - alert: OutcomeRenamed
+    expr: rate(yard_jobs_total{status="failed"}[5m]) > 1
+    labels: {expect: vanished-series}
+  - alert: StatusCodeBecameAClass
+    expr: rate(yard_calls_total{code=~"5[0-9][0-9]"}[5m]) > 1
+    labels: {expect: vanished-series}
+  - alert: UnrelatedQuotient
+    expr: dock_queue_trucks{queue="import"} / on () group_left yard_limit{pier="south"} > 80
+    labels: {expect: none}
+  - alert: Odds
+    expr: rate(yard_misses_total[5m]) / rate(yard_hits_total[5m]) > 10
+    labels: {expect: none}
+  - alert: QuietBatch
+    expr: yard_batch_duration_seconds > 4000
+    labels: {expect: none}
+  - alert: SelectedDivisorNeverPairs
+    expr: yard_used / on (berth, pier) yard_limit{kind="depth"} > 0.9
+    labels: {expect: impossible-join}
+  - alert: NamePatternMatchesNothing
+    expr: '{__name__=~"yard_usd_.*"} > 9'
+    labels: {expect: unknown-metric}
+  - alert: NamePatternMatches
+    expr: '{__name__=~"yard_use.*"} > 9'
+    labels: {expect: none}
+  - alert: NamePatternOfErrors
+    expr: '{__name__=~"yard_.*_errors_total"} > 0'
+    labels: {expect: none}
+  - alert: StateOneLetterAway
+    expr: yard_run_status{status="paused"} == 1
+    labels: {expect: none}

@@ -40,6 +40,19 @@ metrics:
   dock_swell_metres: gauge Height of the swell.
   dock_visitors: gauge Visitors.
   dock_radio_latency_seconds: gauge Time to answer a call.
+  yard_breaker_trips_total: counter Trips of a breaker.
+  yard_restarts_total: counter Restarts.
+  yard_faults_total: counter Faults, from the first on.
+  yard_jobs_total: counter Jobs.
+  yard_calls_total: counter Calls answered.
+  slipway_retries_total: counter Calls made again.
+  slipway_bad_orders_total: counter Orders that were refused.
+  yard_misses_total: counter Look-ups that missed.
+  yard_hits_total: counter Look-ups that hit.
+  yard_batch_duration_seconds: gauge Time that the last batch took.
+  yard_used: gauge Depth in use.
+  yard_limit: gauge Depth allowed.
+  yard_run_status: gauge 1 for the state of the last run.
   lk_lvl: gauge Height of the water.
   sluice_water_metres: gauge Height of the water.
 targets:
@@ -72,6 +85,24 @@ targets:
     dock_swell_metres: 1~5
     dock_visitors{group="crew"}: 1~5
     dock_visitors{group="press",escort="a"}: _; -5d 2; -3d _
+  yard yard-0:9400:
+    yard_breaker_trips_total: _; -6d 1; -5d 2; -1d _
+    yard_restarts_total{namespace="shop"}: 0
+    yard_faults_total{namespace="shop"}: 1; -2d 2
+    yard_jobs_total{status="failed"}: +0.01; -2d _
+    yard_jobs_total{status="error"}: _; -2d +0.01
+    yard_calls_total{code="500"}: +0.01; -2d _
+    yard_calls_total{code="5xx"}: _; -2d +0.01
+    slipway_retries_total: +0.5; -2d _
+    slipway_bad_orders_total: _; -2d +0.01
+    yard_misses_total: "+0.1"
+    yard_hits_total: "+1"
+    yard_batch_duration_seconds: 20~40
+    yard_used{berth="1",pier="north"}: 1~9
+    yard_used{berth="2",pier="south"}: 1~9
+    yard_limit{berth="2",pier="north",kind="depth"}: 100
+    yard_limit{berth="1",pier="south",kind="depth"}: 100
+    yard_run_status{status="passed"}: 1
   tug tug-0:9400:
     dock_calls_total{status="200"}: "+1"
   mill mill-0:9400:
