@@ -13,8 +13,9 @@ use crate::evaluated::evaluate;
 use crate::index::Index;
 use crate::promql::{Expr, Kind, Matcher, duration};
 use crate::rules::Rule;
+use crate::server::diagnosis::{Missing, Nearest};
 use crate::server::joins::{self, Unpaired};
-use crate::server::missing::{self, Missing, Nearest};
+use crate::server::missing;
 use crate::server::{Replayed, Server};
 use crate::verdict::{Always, Verdict, is_dead_mans_switch};
 

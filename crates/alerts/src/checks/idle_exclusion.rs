@@ -6,7 +6,7 @@ use crate::edit::{MatcherPart, in_matcher, label_list};
 use crate::promql::{Expr, MatchOp, Matcher, looks_like_pattern, metric_selector};
 use crate::quote::matcher_text;
 use crate::server::SeriesSet;
-use crate::server::missing::respelt_value;
+use crate::server::diagnosis::respelt_value;
 use crate::subject::Subject;
 
 pub(super) static CHECK: Check = check!("idle-exclusion", AlwaysFires);

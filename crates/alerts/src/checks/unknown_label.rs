@@ -4,7 +4,7 @@ use tenantry_findings::{Check, Finding, check};
 
 use crate::edit::{MatcherPart, in_matcher};
 use crate::promql::metric_selector;
-use crate::server::missing::{Nearest, What};
+use crate::server::diagnosis::{Nearest, What};
 use crate::subject::{Explanation, Subject};
 
 pub(super) static CHECK: Check = check!("unknown-label", NeverFires);

@@ -6,7 +6,7 @@ use super::vanished_series::over_history;
 use crate::edit::Edits;
 use crate::promql::{duration, metric_selector};
 use crate::quote::quoted;
-use crate::server::missing::{Nearest, What};
+use crate::server::diagnosis::{Nearest, What};
 use crate::subject::{Explanation, Subject};
 
 pub(super) static CHECK: Check = check!("unknown-metric", NeverFires);

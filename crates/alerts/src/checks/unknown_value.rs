@@ -5,7 +5,7 @@ use tenantry_findings::{Check, Finding, check};
 use crate::edit::{MatcherPart, in_matcher, label_list};
 use crate::promql::{MatchOp, metric_selector};
 use crate::quote::matcher_text;
-use crate::server::missing::{Nearest, What};
+use crate::server::diagnosis::{Nearest, What};
 use crate::subject::{Explanation, Subject};
 
 pub(super) static CHECK: Check = check!("unknown-value", NeverFires);

@@ -6,7 +6,7 @@ use crate::edit::{Edits, MatcherPart, in_matcher};
 use crate::promql::duration;
 use crate::quote::quoted;
 use crate::server::Facts;
-use crate::server::missing::{Nearest, What};
+use crate::server::diagnosis::{Nearest, What};
 use crate::server::names::{is_in_another_unit, names_the_same_thing};
 use crate::subject::{Explanation, Subject};
 

@@ -9,7 +9,6 @@ use regex::{Regex, bytes};
 use regex_syntax::hir::Hir;
 use regex_syntax::hir::literal::{Extractor, Seq};
 
-use super::pattern::may_be_large;
 use super::tokens::{label_name, string_literal};
 
 const MAX_KEPT_PATTERNS: usize = 256;
@@ -138,6 +137,10 @@ impl PartialEq for Pattern {
 }
 
 impl Eq for Pattern {}
+
+pub(super) fn may_be_large(pattern: &str) -> bool {
+    pattern.contains('{') || pattern.contains("\\p") || pattern.contains("\\P")
+}
 
 #[cfg(test)]
 mod tests {

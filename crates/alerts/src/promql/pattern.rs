@@ -6,7 +6,7 @@ use promql_parser::label;
 use regex_syntax::ast::{Ast, ErrorKind, RepetitionKind, RepetitionRange, Visitor};
 
 use super::dialect::has_placeholder;
-use super::matcher::{MatchOp, Matcher, Pattern};
+use super::matcher::{MatchOp, Matcher, Pattern, may_be_large};
 use super::tokens::{Class, Token, scan, string_literal};
 
 /// Go refuses a pattern that repeats anything more often.
@@ -91,10 +91,6 @@ pub(super) fn restore(parsed: &[label::Matcher], tokens: &[Token<'_>]) -> Vec<Ma
         Matcher { op, name: name.clone(), value: value.clone() }
     });
     restored.collect()
-}
-
-pub(super) fn may_be_large(pattern: &str) -> bool {
-    pattern.contains('{') || pattern.contains("\\p") || pattern.contains("\\P")
 }
 
 fn ascii_classes(pattern: &str) -> String {

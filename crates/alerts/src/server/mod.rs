@@ -4,6 +4,7 @@
 //! fetches it, and the rule is checked again. So only what some check needs is fetched, and only
 //! once, and the facts of one run are all that a snapshot has to hold.
 
+pub(crate) mod diagnosis;
 mod facts;
 pub(crate) mod joins;
 pub(crate) mod missing;

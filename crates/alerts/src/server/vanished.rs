@@ -2,10 +2,10 @@
 
 use tenantry_findings::Severity;
 
-use super::facts::Presence;
-use super::missing::{
+use super::diagnosis::{
     Diagnosis, Nearest, What, label_with_value, marks_events, required, respelt_value,
 };
+use super::facts::Presence;
 use super::names::{self, is_identity_label, is_of_rare_events};
 use super::series::SeriesSet;
 use super::view::{MetricType, Server};
