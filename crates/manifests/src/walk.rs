@@ -16,16 +16,19 @@ pub(crate) type Found = Result<PathBuf, (PathBuf, String)>;
 /// Remembers real paths, so that links and overlapping arguments lead to nothing twice.
 #[derive(Clone, Default)]
 pub(crate) struct Walker {
-    seen: Arc<Mutex<HashSet<PathBuf>>>,
+    /// Each with whether it was only searched for rules. Under a manifest's name it is read in full.
+    seen: Arc<Mutex<HashSet<(PathBuf, bool)>>>,
 }
 
 impl Walker {
     pub(crate) fn is_new(&self, path: &Path) -> bool {
-        self.is_new_real(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+        self.is_new_real(real_path(path), false)
     }
 
-    fn is_new_real(&self, real: PathBuf) -> bool {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(real)
+    fn is_new_real(&self, real: PathBuf, is_searched: bool) -> bool {
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_read = is_searched && seen.contains(&(real.clone(), false));
+        !is_read && seen.insert((real, is_searched))
     }
 
     pub(crate) fn files_under(&self, root: &Path) -> Vec<Found> {
@@ -50,7 +53,11 @@ impl Walker {
                 Ok(target) if target.is_dir() && self.is_new(&path) => {
                     self.list(&path, &mut found, &mut pending);
                 }
-                Ok(target) if target.is_file() && is_read(&path) && self.is_new(&path) => {
+                Ok(target)
+                    if target.is_file()
+                        && is_read(&path)
+                        && self.is_new_real(real_path(&path), !is_manifest_name(&path)) =>
+                {
                     found.push(Ok(path));
                 }
                 Err(error) if is_candidate(&path) => found.push(Err((path, error.to_string()))),
@@ -61,12 +68,13 @@ impl Walker {
     }
 
     fn list(&self, folder: &Path, found: &mut Vec<Found>, links: &mut VecDeque<PathBuf>) {
-        let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let real = real_path(folder);
         let in_repository = git_root(&real).is_some();
         // No link is followed from here on, so an entry's real path needs no look-up.
         let (walker, root) = (self.clone(), folder.to_owned());
         let is_new = move |entry: &DirEntry| {
-            walker.is_new_real(real.join(entry.path().strip_prefix(&root).unwrap_or(entry.path())))
+            let below = entry.path().strip_prefix(&root).unwrap_or(entry.path());
+            walker.is_new_real(real.join(below), !is_folder(entry) && !is_manifest_name(below))
         };
         let is_new_folder = is_new.clone();
         let entries = WalkBuilder::new(folder)
@@ -100,6 +108,10 @@ impl Walker {
 
 pub(crate) fn git_root(real: &Path) -> Option<&Path> {
     real.ancestors().find(|above| above.join(".git").exists())
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 fn is_folder(entry: &DirEntry) -> bool {

@@ -121,6 +121,15 @@ fn a_rule_file_is_checked_whatever_its_name() {
     assert_eq!(each(&report["coverage"]["skipped"], "file"), serde_json::json!(["Makefile"]));
 }
 
+#[test]
+fn a_file_that_is_named_is_read_although_its_folder_passed_it_over() {
+    let repository = Repository::of(&[("notes", "a: [")]);
+    let skipped =
+        |paths| repository.report(&format!("check {paths}"))["coverage"]["skipped"].take();
+    assert_eq!(skipped("."), serde_json::json!([]));
+    assert_eq!(each(&skipped(". notes"), "file"), serde_json::json!(["notes"]));
+}
+
 /// The files whose results are not those of the index, of which there are some on other engines.
 fn departures(flags: &str) -> Vec<String> {
     let mut wrong = Vec::new();
