@@ -67,7 +67,7 @@ pub use isolation::{
     Exception, Isolation, Leak, Passage, SharedPath, Summary, Tenancy, Unprotected,
 };
 pub use model::error::{Error, Problem};
-pub use model::lists::some_of;
+pub use model::lists::{counted, some_of};
 pub use model::objects::{ObjectRef, PodChoice};
 pub use model::policy::Direction;
 pub use model::ports::{Port, PortChoice, PortRange, PortSet, Protocol};

@@ -53,6 +53,6 @@ pub(crate) fn mermaid_text(text: &str) -> impl Display {
 }
 
 /// `1 pair`, `2 pairs`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use tenantry_backup::applications::{Application, Drill, Protection};
 use tenantry_findings::Severity;
 use tenantry_paths::{Outcome, Standing, State as Policy};
+use tenantry_reach::counted;
 
 use super::reason::{Part, State};
 use super::tenant::Tenant;
@@ -196,8 +197,4 @@ fn span(seconds: i64) -> String {
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, 's'));
     format!("{}{unit}", seconds.max(0) / size)
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
