@@ -66,7 +66,7 @@ impl Frozen {
             );
             return Err(unreadable(&closed.month, fault));
         }
-        let frozen: Self = parse(&closed.month, &text, &closed.digest)?;
+        let frozen: Self = decode(&closed.month, &text)?;
         let Terms { month, during, zone, .. } = &frozen.terms;
         if (month, during, zone) != (&closed.month, &closed.during, &closed.zone) {
             return Err(changed(&closed.month));
@@ -96,6 +96,10 @@ fn parse<T: DeserializeOwned>(month: &str, text: &str, expected_digest: &str) ->
     if digest(text) != expected_digest {
         return Err(changed(month));
     }
+    decode(month, text)
+}
+
+fn decode<T: DeserializeOwned>(month: &str, text: &str) -> Result<T, Error> {
     serde_json::from_str(text)
         .map_err(|error| unreadable(month, format!("cannot be read: {error}")))
 }
